@@ -1,0 +1,299 @@
+"""Strings to numbers and dates, as people and spreadsheets write them.
+
+Plain columns are converted by Arrow; others in Python, once per distinct value. Arrays are built from
+buffers, because `pyarrow.array` and Python scalars in compute calls import pandas.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tallybayes.errors import InputError, notify, quote
+
+Place = Callable[[int], str]
+
+
+class Ambiguous(InputError):
+    """A value with two readings, which the cells at hand do not settle. More of the file might."""
+
+
+def strings(values: Iterable[str | None]) -> pa.Array:
+    """An Arrow array in which empty strings are null. Lone surrogates become `?`."""
+    encoded = [value.encode(errors="replace") if value else b"" for value in values]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    valid = np.packbits(np.diff(offsets) > 0, bitorder="little")
+    buffers = [pa.py_buffer(part) for part in (valid, offsets, b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+
+
+def blank_out(cells: pa.Array, where: pa.Array) -> pa.Array:
+    """The cells, with nulls where the mask is true."""
+    return pc.if_else(where, pa.nulls(1, cells.type)[0], cells) if where.true_count else cells
+
+
+def empty_to_null(cells: pa.Array) -> pa.Array:
+    return blank_out(cells, pc.invert(pc.binary_length(cells).cast(pa.bool_())))
+
+
+_MISSING_WORDS = r"na n/a n.a. nan nat null none <na> ? - -- – — . \n"
+_SHEET_ERRORS = "#n/a #na #div/0! #value! #ref! #name? #num! #null! #spill! #calc! #error! #nv #wert!"
+_MISSING = strings(_MISSING_WORDS.split() + _SHEET_ERRORS.split())
+
+
+def present(cells: pa.Array) -> pa.Array:
+    """Trimmed cells, with nulls for whatever means "missing" among numbers or dates."""
+    cells = empty_to_null(pc.utf8_trim_whitespace(cells))
+    return blank_out(cells, pc.is_in(pc.ascii_lower(cells), value_set=_MISSING))
+
+
+def infer(cells: pa.Array, column: str, place: str) -> Literal["number", "date", "string"]:
+    """The type of a column, from a sample of its `present` cells without nulls.
+
+    A few stray words leave a column numeric, so that converting it reports them.
+    """
+    if not len(cells) or _has_codes(cells):
+        return "string"
+    if _cast(cells, pa.float64()) is not None:
+        return "number"
+    if _cast(cells, *_TIMESTAMPS) is not None:
+        return "date"
+    counts = Counter(cells.filter(pc.match_substring_regex(cells, r"^.{0,20}\pN.{0,40}$")).to_pylist())
+    tests: dict[Literal["number", "date"], Callable[[str], object]] = {"number": _number, "date": _date}
+    for kind, read in tests.items():
+        fitting = sum(count for text, count in counts.items() if read(text) != (None, None))
+        strays = len(cells) - fitting
+        if strays <= len(cells) / 10 or (strays == 1 and fitting >= 3):
+            return kind
+        if fitting >= strays:
+            notify(
+                f"{place}: column {quote(column)} is read as strings, "
+                f"because only {fitting / len(cells):.0%} of its values are {kind}s."
+            )
+            return "string"
+    measures = [found for text in counts if (found := re.fullmatch(r"-?[\d.,]+ ?([^\d\s.,]{1,5})", text))]
+    if len({found[1] for found in measures}) == 1 and sum(counts[m[0]] for m in measures) >= 0.9 * len(cells):
+        notify(
+            f"{place}: column {quote(column)} is read as strings, because of the unit in values such as "
+            f"{quote(measures[0][0])}. Remove the unit to have them read as numbers."
+        )
+    return "string"
+
+
+def _has_codes(cells: pa.Array) -> bool:
+    """Whether some digit strings would not survive as floats: 007, or a 19-digit identifier."""
+    suspects = cells.filter(pc.match_substring_regex(cells, r"^(0\d+|-?\d{16,})$")).to_pylist()
+    return any(text[0] == "0" or len(text) > 20 or abs(int(text)) > 2**53 for text in suspects)
+
+
+# Numbers
+
+_TWO_WAYS = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
+_PLAIN = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)", re.I)
+_DRESSED = re.compile(
+    r"(?P<sign>[+-]?)(?:[$€£¥₹] ?)?(?P<inner>-?)"
+    r"(?P<whole>\d+|(?!0)\d{1,3}(?P<gap>[, '])\d{3}(?:(?P=gap)\d{3})*|\d\d?(?:,\d\d)+,\d{3})"
+    r"(?P<rest>(?:\.\d+)?(?:[eE][+-]?\d+)?) ?(?P<unit>[$€£¥₹%]?)"
+)
+_TYPOGRAPHY = str.maketrans("−–－．，’\u00a0\u202f\u2009", "---.,'   ")
+_SWAP_MARKS = str.maketrans(".,", ",.")
+
+
+def numbers(
+    cells: pa.Array, column: str, place: Place, *, decimal: str | None = None, doubt_points: bool = False
+) -> pa.Array:
+    """Strings as float64, with nulls for missing values. Anything else is an error.
+
+    Only values such as 1,234 depend on the `decimal` mark, which the other cells may show if it is not
+    given. 1.234 is taken at face value unless there is reason to `doubt_points`.
+    """
+    if (doubt_points or decimal == ",") and pc.match_substring_regex(cells, _TWO_WAYS).true_count:
+        decimal = decimal or decimal_mark(cells)
+        plain = decimal == "."
+    else:
+        plain = True
+    values = _cast(cells, pa.float64()) if plain else None
+    if values is None:
+        cells = present(cells)
+        values = _cast(cells, pa.float64()) if plain else None
+    if values is not None:
+        return blank_out(values, pc.is_nan(values))
+    decimal = decimal or decimal_mark(cells)
+
+    def read(text: str) -> float:
+        point, comma = _number(text)
+        if point is None or comma is None or point == comma:
+            if (value := comma if point is None else point) is None:
+                raise InputError(f"is not a number. {_stray_remedy(column)}")
+            return value
+        if decimal is None and ("," in text or doubt_points):
+            raise Ambiguous(
+                f"could be {point:g} or {comma:g}. Write the column without thousands separators, "
+                "or with a number of decimals other than three."
+            )
+        return comma if decimal == "," else point
+
+    return _each_distinct(cells, read, np.float64, column, place)
+
+
+def decimal_mark(cells: pa.Array) -> str | None:
+    """The decimal mark that these numbers show, if any does."""
+    cells = cells.filter(pc.match_substring_regex(cells, "[.,]"))
+    cells = cells.filter(pc.invert(pc.match_substring_regex(cells, _TWO_WAYS)))
+    readings = [_number(text.strip()) for text in cells[:200].to_pylist()]
+    lead = sum((comma is None) - (point is None) for point, comma in readings)
+    return "." if lead > 0 else "," if lead < 0 else None
+
+
+def _number(text: str) -> tuple[float | None, float | None]:
+    """The value with a decimal point, and with a decimal comma."""
+    if len(text) > 400:
+        return None, None
+    text = text.translate(_TYPOGRAPHY)
+    if text.startswith("(") and text.endswith(")"):
+        text = "-" + text[1:-1]
+    return _with_point(text), None if text.endswith(",") else _with_point(text.translate(_SWAP_MARKS))
+
+
+def _with_point(text: str) -> float | None:
+    if _PLAIN.fullmatch(text):
+        return float(text)
+    parts = _DRESSED.fullmatch(text)
+    if not parts or (parts["sign"] and parts["inner"]):
+        return None
+    value = float(parts["sign"] + parts["inner"] + re.sub(r"\D", "", parts["whole"]) + parts["rest"])
+    return value / 100 if parts["unit"] == "%" else value
+
+
+# Dates
+
+_TIMESTAMPS = pa.timestamp("us"), pa.timestamp("us", "UTC")
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:size]: i for i, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, 9)}
+_TIME = (
+    r"(?:(?:t|,? +(?:at )?)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<part>\d+))?)?"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?"
+)
+_DAY, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<year>\d{4}|\d\d)"
+_DATES = [
+    re.compile(r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?" + day + _TIME)
+    for day in (
+        r"(?P<year>\d{4})[-/.年](?P<month>\d\d?|[a-z]{3})[-/.月](?P<day>\d\d?)日?",
+        # With points and a short year, 1.2.10 is a version number.
+        r"(?!\d\.\d+\.\d\d$|\d+\.\d\.\d\d$)(?P<day>\d\d?)(?P<gap>[-/.])(?P<month>\d\d?)(?P=gap)" + _YEAR,
+        _DAY + r"\.?[-/ ]?(?P<month>[a-z]{3,9})\.?,?[-/ ]?" + _YEAR,
+        r"(?P<month>[a-z]{3,9})\.?[-/ ]+" + _DAY + r"(?:, ?|[-/ ])" + _YEAR,
+        r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)",
+    )
+]
+
+
+def dates(cells: pa.Array, column: str, place: Place, *, order: str | None = None) -> pa.Array:
+    """Strings as timestamp[us], in UTC where they have a zone, with nulls for missing values.
+
+    `order` says whether the "day" or the "month" comes first in 01/02/2024; other cells may show it.
+    """
+    values = _cast(cells, *_TIMESTAMPS)
+    if values is None:
+        cells = present(cells)
+        values = _cast(cells, *_TIMESTAMPS)
+    if values is not None:
+        return values.cast(pa.timestamp("us"))
+    order = order or date_order(cells)
+
+    def read(text: str) -> int:
+        day, month = _date(text)
+        if day is None and month is None:
+            raise InputError(f"is not a date. {_stray_remedy(column)}")
+        # Dates with points put the day first wherever they are in common use.
+        first = order or ("day" if re.match(r"\d+\.", text) else None)
+        if first is None and day != month and None not in (day, month):
+            raise Ambiguous("could have the day or the month first. Write the column's dates as YYYY-MM-DD.")
+        value = month if first == "month" or (order is None and day is None) else day
+        if value is None:
+            raise InputError(f"does not have the {first} first, as other dates do. Write them as YYYY-MM-DD.")
+        return value
+
+    return _each_distinct(cells, read, np.int64, column, place).cast(pa.timestamp("us"))
+
+
+def date_order(cells: pa.Array) -> str | None:
+    """Whether the "day" or the "month" comes first, by the first date that can be read only one way."""
+    day = r"(1[3-9]|2\d|3[01])"
+    telling = pc.match_substring_regex(cells, rf"^\D*({day}[-/.]\d\d?|\d\d?[-/.]{day})[-/.]\d\d")
+    for text in cells.filter(telling)[:200].to_pylist():
+        day_first, month_first = _date(text.strip())
+        if day_first != month_first:
+            return "month" if day_first is None else "day"
+    return None
+
+
+def _date(text: str) -> tuple[int | None, int | None]:
+    """Microseconds since 1970 if the day comes first, and if the month does."""
+    if len(text) <= 64:
+        text = " ".join(text.lower().split())
+        for pattern in _DATES:
+            if parts := pattern.fullmatch(text):
+                day, month = parts["day"], parts["month"]
+                value = _instant(parts, day, month)
+                return value, _instant(parts, month, day) if "gap" in pattern.groupindex else value
+    return None, None
+
+
+def _instant(parts: re.Match[str], day: str, month: str) -> int | None:
+    year, hour, minute, second, hours, minutes = (
+        int(part or 0) for part in parts.group("year", "hour", "minute", "second", "hours", "minutes")
+    )
+    if len(parts["year"]) == 2:
+        year += 1900 if year >= 69 else 2000
+    if parts["half"]:
+        hour = hour % 12 + 12 * (parts["half"] == "pm")
+    try:
+        moment = datetime(year, _MONTHS.get(month) or int(month), int(day), hour, minute, second)
+    except ValueError:
+        return None
+    zone = timedelta(hours=hours, minutes=minutes) * (-1 if parts["sign"] == "-" else 1)
+    micros = int((parts["part"] or "").ljust(6, "0")[:6])
+    return (moment - datetime(1970, 1, 1) - zone) // timedelta(microseconds=1) + micros
+
+
+# Shared by both
+
+
+def _cast(cells: pa.Array, *types: pa.DataType) -> pa.Array | None:
+    for to in types:
+        try:
+            cells[:16].cast(to)  # A failing cast runs to the end, slowly, so try a few cells first.
+            return cells.cast(to)
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def _each_distinct(
+    cells: pa.Array, read: Callable[[str], float], dtype: type[np.generic], column: str, place: Place
+) -> pa.Array:
+    """Apply `read`, whose errors say what is wrong with a value, and add where that value is."""
+    encoded = cells.dictionary_encode()
+    values = np.empty(len(encoded.dictionary), dtype)
+    for i, text in enumerate(encoded.dictionary.to_pylist()):
+        try:
+            values[i] = read(text)
+        except InputError as error:
+            where = place(encoded.indices.to_pylist().index(i))
+            raise type(error)(f"{where}, column {quote(column)}: {quote(text)} {error}") from None
+    distinct = pa.Array.from_buffers(pa.from_numpy_dtype(dtype), len(values), [None, pa.py_buffer(values)])
+    return distinct.take(encoded.indices)
+
+
+def _stray_remedy(column: str) -> str:
+    option = f"{column}=categorical"
+    option = option if re.fullmatch(r"[\w.=-]+", option) else quote(option, 200)
+    return f"Fix or empty the cell, or train with --kind {option} if the column holds categories."

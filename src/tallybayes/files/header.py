@@ -1,0 +1,68 @@
+"""Which of a table's first rows is its header: the one that names the columns we are looking for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from statistics import median_low
+from typing import NamedTuple
+
+from tallybayes.errors import notify
+from tallybayes.files.source import Request, fold
+
+SEARCHED_ROWS = 100
+Rows = Sequence[Sequence[str]]
+
+
+class Header(NamedTuple):
+    """A candidate. The fields are in order of importance, so the greatest is the best."""
+
+    matches: int  # How many of the wanted names it has.
+    tabular: bool  # It has several cells, and about as many as the rows below it.
+    earliness: int
+
+    @property
+    def row(self) -> int:
+        return -self.earliness
+
+
+def find_header(rows: Rows, request: Request) -> Header:
+    """The best candidate. Where no row has a wanted name, the first that looks like part of a table."""
+    wanted = set(map(fold, request.names))
+    used = [(i, row, filled) for i, row in enumerate(rows) if (filled := _filled(row))]
+    candidates = [Header(0, False, -used[0][0] if used else 0)]
+    if not request.header:
+        return candidates[0]
+    for at, (i, row, filled) in enumerate(used):
+        below = used[at + 1 :]
+        found = {fold(cell): j for j, cell in enumerate(row) if len(cell) < 1000 and fold(cell) in wanted}
+        if at and len(found) == 1:
+            # A name that recurs in its column is one of that column's values: --target spam, say.
+            (j,) = found.values()
+            if any(other != row and other[j : j + 1] == row[j : j + 1] for _, other, _ in below):
+                continue
+        usual = median_low([count for _, _, count in below[:20] or used])
+        width = median_low([len(other) for _, other, _ in below[:20] or used])
+        tabular = filled > 1 and width >= filled and 2 * filled > usual
+        candidates.append(Header(len(found), tabular, -i))
+        if not at and tabular and len(found) == len(wanted):
+            break
+    return max(candidates)
+
+
+def column_names(name: str, rows: Rows, header: Header, request: Request) -> list[str]:
+    """The names in the header, with a notice about anything that might have been meant as data."""
+    row = rows[header.row]
+    below = [other for other in rows[header.row + 1 :] if _filled(other)]
+    if not request.header:
+        width = max((j + 1 for other in (row, *below) for j, cell in enumerate(other) if cell), default=1)
+        return [str(j + 1) for j in range(min(width, len(row)))]
+    if header.matches and header.row and _filled(rows[header.row - 1]) >= _filled(row) > 1:
+        notify(f"{name}: row {header.row + 1} is taken as the header, and the rows above it are left out.")
+    for j, cell in enumerate(row if request.others and header.matches else ()):
+        if not cell.strip() and 2 * sum(_filled(other[j : j + 1]) for other in below) > len(below):
+            notify(f"{name}: column {j + 1} has no name and is left out. Name it to have it used.")
+    return list(row)
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(1 for cell in row if cell and not cell.isspace())
