@@ -66,6 +66,7 @@ class Delimited(Source):
         lengths = Counter(len(row) for row in rows[self._skipped_rows :] if len(row) >= self._named)
         self._width = max(lengths, key=lengths.__getitem__, default=len(self.names))
         source.check_width(self.name, self._width)
+        self._ends_empty = self._any_ends_empty(rows[self._skipped_rows :])
 
     def batches(self, names: Sequence[str]) -> Batches:
         positions = {name: j for j, name in enumerate(self.names)}
@@ -168,7 +169,7 @@ class Delimited(Source):
         """Refuse ragged rows, but not ones that differ only by separators at the end."""
         named, known = self._named, max(self._width, len(self.names))
         # Where the last column may be empty, an extra empty cell could be that one, pushed along.
-        may_be_empty = any(len(row) == self._width and any(row) and not row[named - 1] for row in rows)
+        may_be_empty = self._ends_empty or self._any_ends_empty(rows)
         for i, row in enumerate(rows):
             if len(row) == self._width <= len(self.names):
                 continue
@@ -186,6 +187,9 @@ class Delimited(Source):
                     f"{self.name}, row {first + i} has {len(row)} cell{'s' * (len(row) != 1)}, "
                     f"but the file has {named} column{'s' * (named != 1)}. {remedy}"
                 )
+
+    def _any_ends_empty(self, rows: Rows) -> bool:
+        return any(len(row) == self._width and any(row) and not row[self._named - 1] for row in rows)
 
 
 def _first_rows(data: Input) -> tuple[str, dict[str, list[tuple[list[str], int]]]]:
@@ -216,7 +220,7 @@ def _layout(layouts: Mapping[str, Rows], request: Request) -> tuple[str, Header]
         split = bool(rows) and len(rows[header.row]) > 1
         if header.matches:
             return header, split, mark == _NO_SEPARATOR
-        return Header(0, False, 0), split and _regularity(rows), mark == _NO_SEPARATOR
+        return Header(0, 0, 0), split and _regularity(rows), mark == _NO_SEPARATOR
 
     best = max(layouts, key=merit)
     return best, headers[best]

@@ -10,14 +10,14 @@ from tallybayes.errors import notify
 from tallybayes.files.source import Request, fold
 
 SEARCHED_ROWS = 100
-Rows = Sequence[Sequence[str]]
+Rows = Sequence[list[str]]
 
 
 class Header(NamedTuple):
     """A candidate. The fields are in order of importance, so the greatest is the best."""
 
     matches: int  # How many of the wanted names it has.
-    tabular: bool  # It has several cells, and about as many as the rows below it.
+    fit: int  # With several cells: 2 if as many as the rows below it have, 1 if over half as many.
     earliness: int
 
     @property
@@ -29,7 +29,7 @@ def find_header(rows: Rows, request: Request) -> Header:
     """The best candidate. Where no row has a wanted name, the first that looks like part of a table."""
     wanted = set(map(fold, request.names))
     used = [(i, row, filled) for i, row in enumerate(rows) if (filled := _filled(row))]
-    candidates = [Header(0, False, -used[0][0] if used else 0)]
+    candidates = [Header(0, 0, -used[0][0] if used else 0)]
     if not request.header:
         return candidates[0]
     for at, (i, row, filled) in enumerate(used):
@@ -38,15 +38,17 @@ def find_header(rows: Rows, request: Request) -> Header:
         if at and len(found) == 1:
             # A name that recurs in its column is one of that column's values: --target spam, say.
             (j,) = found.values()
-            if any(other != row and other[j : j + 1] == row[j : j + 1] for _, other, _ in below):
+            if any(n >= filled and other != row and other[j : j + 1] == [row[j]] for _, other, n in used):
                 continue
         usual = median_low([count for _, _, count in below[:20] or used])
         width = median_low([len(other) for _, other, _ in below[:20] or used])
-        tabular = filled > 1 and width >= filled and 2 * filled > usual
-        candidates.append(Header(len(found), tabular, -i))
-        if not at and tabular and len(found) == len(wanted):
+        fit = (filled >= usual) + (2 * filled > usual) if 1 < filled <= width else 0
+        candidates.append(Header(len(found), fit, -i))
+        if not at and fit == 2 and len(found) == len(wanted):
             break
-    return max(candidates)
+    best = max(candidates)
+    # Nothing was found, so the aim is only to list the likeliest names in the error.
+    return best if best.matches else max(candidates, key=lambda header: (header.fit > 0, header.earliness))
 
 
 def column_names(name: str, rows: Rows, header: Header, request: Request) -> list[str]:

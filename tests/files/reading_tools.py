@@ -1,0 +1,37 @@
+"""Shorthand for the tests of reading."""
+
+import io
+import sys
+
+from tallybayes.files import Files
+
+
+def read(*paths, **options):
+    """Every column as a list. Unless `columns` are named, files are read as for training on `label`."""
+    if "columns" not in options:
+        options = {"target": "label", "others": True, **options}
+    found = {}
+    with Files(paths, **options) as files:
+        for chunk in files:
+            for name, column in chunk.columns.items():
+                assert len(column) == chunk.rows
+                values = column.to_pylist() if hasattr(column, "to_pylist") else column.tolist()
+                found.setdefault(name, []).extend(values)
+    return found
+
+
+def places(path, **options):
+    with Files([path], **options) as files:
+        return [chunk.place(i) for chunk in files for i in range(chunk.rows)]
+
+
+def write(name, content):
+    with open(name, "wb") as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+    return name
+
+
+def pipe(monkeypatch, content):
+    data = content.encode() if isinstance(content, str) else content
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(data))))
+    return "-"

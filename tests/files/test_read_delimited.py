@@ -1,0 +1,183 @@
+import csv
+import gzip
+import io
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from reading_tools import pipe, places, read, write
+
+from tallybayes import limits
+from tallybayes.errors import InputError, Notice
+from tallybayes.files import Files, source
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture(autouse=True, params=[source.BLOCK_BYTES, 16], ids=["one block", "tiny blocks"])
+def in_scratch_folder(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(source, "BLOCK_BYTES", request.param)
+
+
+CLEAN = 'text,size,label\n"one, two",1.5,a\ncafé,2,b\n"say ""hi""",,NA\n'
+VALUES = {"text": ["one, two", "café", 'say "hi"'], "size": [1.5, 2, None], "label": ["a", "b", "NA"]}
+BARE = 'text;size;label\none, two;1.5;a\ncafé;2;b\nsay "hi";;NA\n'
+FORMS = {
+    "clean": CLEAN,
+    "semicolons": BARE,
+    "tabs": BARE.replace(";", "\t"),
+    "bars": BARE.replace(";", "|"),
+    "sep line": "sep=;\n" + BARE,
+    "unusual sep line": "sep=~\n" + BARE.replace(";", "~"),
+    "space after separator": 'size, text, label\n1.5, "one, two", a\n2, café, b\n, "say ""hi""", NA\n',
+    "spaces and quoted names": '"size", "text", "label"\n1.5, "one, two", a\n2, café, b\n, say "hi", NA\n',
+    "decimal comma": BARE.replace("1.5", "1,5"),
+    "quoted decimal comma": CLEAN.replace("1.5", '"1,5"'),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 1).replace("a\n", "a\r"),
+    "no last line end": CLEAN.rstrip(),
+    "title": "Tickets; March, 2024\n\n" + CLEAN,
+    "title like the target": "Label\n" + CLEAN,
+    "title with an open quote": '"Tickets\n' + CLEAN,
+    "padded details": "Export,,\nTarget,label,\n,,\n" + CLEAN,
+    "blank rows": "\n" + CLEAN.replace("a\n", "a\n\n  \n,,\n") + ",,\n\n",
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators below the header": CLEAN.replace("\n", ",\n").replace("label,", "label"),
+    "trailing separator in the header": CLEAN.replace("label", "label,,"),
+    "trailing separator in one row": CLEAN.replace("b\n", "b,\n"),
+    "unnamed column with a note": CLEAN.replace("\n", ",\n").replace("b,", "b,check this"),
+    "spaces around names": CLEAN.replace("text,size,label", " text ,size , LABEL"),
+    "spaces around labels": CLEAN.replace(",a\n", ", a \n"),
+    "two files joined": CLEAN.replace("b\n", "b\ntext,size,label\n"),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_reads_like_the_clean_file(form):
+    assert read(write("data", FORMS[form])) == VALUES
+
+
+@pytest.mark.parametrize("once", [False, True])
+@pytest.mark.parametrize("form", ["clean", "title", "gzip", "byte-order mark"])
+def test_standard_input_reads_like_a_file(form, once, monkeypatch):
+    columns = {"text": "string", "size": "number"}
+    assert read(pipe(monkeypatch, FORMS[form]), target="label", columns=columns, once=once) == VALUES
+
+
+def test_standard_input_can_be_read_again(monkeypatch):
+    with Files([pipe(monkeypatch, CLEAN)], target="label", others=True) as files:
+        assert [sum(chunk.rows for chunk in files) for _ in range(3)] == [3, 3, 3]
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], deadline=None, max_examples=60)
+@given(
+    st.lists(st.text('a ,;"\n\r\té\0', max_size=8), min_size=1, max_size=8),
+    st.sampled_from(",;|"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.sampled_from(["", " \r\n"]),
+)
+def test_whatever_the_csv_module_writes_is_read_back(texts, separator, quoting, oddity):
+    file = io.StringIO()
+    writer = csv.writer(file, delimiter=separator, quoting=quoting)
+    writer.writerow(["text", "label"])
+    file.write(oddity)  # A line of spaces sends its block to the other parser.
+    writer.writerows([text, "x"] for text in texts)
+    assert read(write("a.csv", file.getvalue()))["text"] == [text or None for text in texts]
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ['"opens', "plain", 'closes"', "last"],
+        ['"never closes', "plain", "last"],
+        ['"Stop" she said', 'a 5" disk', '"', "last"],
+        ['"opens', *["plain"] * 1200, 'closes"'],
+    ],
+)
+@pytest.mark.parametrize("layout", ["{0}\t{1}\n", "{1}\t{0}\n"])
+def test_stray_quotes_in_tab_separated_text_swallow_no_rows(texts, layout):
+    content = layout.format("text", "label") + "".join(layout.format(text, "x") for text in texts)
+    assert read(write("a.tsv", content))["text"] == texts
+
+
+def test_tab_separated_text_may_also_be_quoted_properly():
+    content = 'text\tlabel\n"two\nlines"\ta\n"a\ttab"\tb\n"""hi"""\tc\n'
+    assert read(write("a.tsv", content))["text"] == ["two\nlines", "a\ttab", '"hi"']
+
+
+def test_places_are_the_rows_that_a_spreadsheet_shows():
+    path = write("a.csv", 'Title\n\ntext,label\n"two\nlines",a\n\nlast,b\n')
+    assert places(path, target="label") == ["a.csv, row 4", "a.csv, row 6"]
+
+
+def test_one_column_keeps_commas_and_inner_blank_lines():
+    path = write("a.csv", 'text\nhello, world\n\n"two\nlines"\n""\n\n\n')
+    assert read(path, columns={"text": "string"}) == {"text": ["hello, world", None, "two\nlines", None]}
+
+
+def test_columns_are_numbered_without_a_header():
+    path = write("a.txt", "a;1,5\nb;2,5\n")
+    assert read(path, target="1", header=False) == {"1": ["a", "b"], "2": [1.5, 2.5]}
+
+
+def test_a_full_column_without_a_name_is_left_out_with_a_notice():
+    with pytest.warns(Notice, match="column 1 has no name"):
+        assert read(write("a.csv", ",text,label\n0,x,a\n1,y,b\n")).keys() == {"text", "label"}
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_other_encodings_must_be_named(encoding):
+    path = write("a.csv", CLEAN.encode(encoding))
+    assert read(path, encoding=encoding) == VALUES
+    with pytest.raises(InputError, match=r"a.csv, (row 3|line 1) is not UTF-8.*--encoding"):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "a.csv is empty"),
+        ("\n \n", "a.csv is empty"),
+        ("Title\n\ntext;kind\nx;a\ny;b\n", "no column 'label'. Its columns are: 'text', 'kind'"),
+        ("text,kind\nx,label\ny,b\nz,label\n", "no column 'label'. Its columns are: 'text', 'kind'"),
+        ("text,label\nx,a\none, two,b\nz,c\n", "row 3 has 3 cells, but the file has 2 columns. Put quotes"),
+        ("text,label\none, two,b\nthree, four,c\n", "row 2 has 3 cells"),
+        ("text,label\nx,a\n\nalone\n", "row 4 has 1 cell,"),
+        ("text,label,note\nx,a,\ny,a,\none, two,b,\n", "row 4 has 4 cells"),
+        ("text,label,\nx,a,\ny,a,\none, two,b,\n", "row 4 has 4 cells"),
+        ('label,text\na,x\nb,"open\nc,y\n', "row 3: a quote opens a cell and never closes"),
+        ('label,text\nb,"open\nc,"y, z"\n', "row 2: a quote opens a cell and never closes"),
+        ("x,x,label\n1,2,a\n", "several columns that could be 'x'"),
+        ("Label,LABEL\na,b\n", "several columns that could be 'label'"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "Cannot read a.csv"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_cause(content, message):
+    with pytest.raises(InputError, match=message):
+        read(write("a.csv", content))
+
+
+def test_a_missing_file_and_an_unknown_encoding_are_named():
+    with pytest.raises(InputError, match=r"Cannot read gone\.csv"):
+        read("gone.csv")
+    with pytest.raises(InputError, match="Unknown encoding 'klingon'"):
+        read(write("a.csv", CLEAN), encoding="klingon")
+
+
+def test_a_cell_may_be_far_larger_than_a_block(monkeypatch):
+    monkeypatch.setattr(source, "BLOCK_BYTES", max(source.BLOCK_BYTES, 4096))
+    word, document = "x" * 10_000_000, "a line\n" * 1_000_000
+    assert read(write("a.csv", f'text,label\n{word},a\n"{document}",b\n'))["text"] == [word, document]
+
+
+def test_limits_are_enforced(monkeypatch):
+    monkeypatch.setattr(limits, "CELL_BYTES", 1000)
+    monkeypatch.setattr(limits, "COLUMNS", 5)
+    with pytest.raises(InputError, match=r"row 3.* longer than the limit"):
+        read(write("a.csv", "text,label\nx,a\n" + "x" * 2000 + ",a\n"))
+    with pytest.raises(InputError, match="more than 5 columns"):
+        read(write("a.csv", "label,a,b,c,d,e,f\n1,2,3,4,5,6,7\n"))
