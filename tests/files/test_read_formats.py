@@ -271,3 +271,7 @@ def test_bad_images_are_refused(monkeypatch):
     monkeypatch.setattr(limits, "IMAGE_PIXELS", 99)
     with pytest.raises(InputError, match="more than 99 pixels"):
         read(folder({"a/1.png": Image.new("L", (10, 10))}))
+
+
+def test_a_last_line_without_a_line_end_can_bring_a_key():
+    assert read(write("a.jsonl", '{"label": "a"}\n{"label": "b", "size": 1}'))["size"] == [None, 1]

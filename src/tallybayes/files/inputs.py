@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from io import BufferedReader
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import cast
 
@@ -82,14 +82,20 @@ class Input:
         """Batches of whole lines, each with the number of its first."""
         parts: list[bytes] = []
         number, held, after_cr = 1, 0, False
-        for block in chain(filter(None, self.blocks()), [b""]):
-            final = not block
+        # A pipe's next block may be long in coming, so its end is known only once that has passed.
+        blocks = chain(filter(None, self.blocks()), [b""])
+        ends = (
+            ((b, not b) for b in blocks) if self.live else ((b, not after) for b, after in pairwise(blocks))
+        )
+        for block, final in ends:
             # A line is answered at its CR, so the LF of a CRLF may be left to open the next block.
             block, after_cr = block.removeprefix(b"\n") if after_cr else block, block.endswith(b"\r")
-            end = max(block.rfind(b"\n"), block.rfind(b"\r")) + 1
+            end = len(block) if final else max(block.rfind(b"\n"), block.rfind(b"\r")) + 1
             if end or final:
                 raw = b"".join([*parts, block[:end]]).splitlines()
                 parts, held = [], 0
+                if raw and len(raw[0]) > limits.CELL_BYTES:
+                    raise source.too_long(f"{self.name}, line {number}")
                 if raw:
                     yield number, [decode(line, self.name, number + i) for i, line in enumerate(raw)]
                 number += len(raw)

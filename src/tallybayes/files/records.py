@@ -14,6 +14,7 @@ import numpy as np
 from tallybayes import limits
 
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n)?")
+_LF_LINE = re.compile(r"(.*)\n?")  # Several times faster, for text without carriage returns.
 _QUOTED = re.compile(r' *"([^"]*+(?:""[^"]*+)*+)("?) *')
 
 
@@ -29,7 +30,9 @@ def regular_end(data: bytes, separator: str, *, final: bool) -> int:
     if not final:
         newline = b"\n" if b"\n" in data else b"\r"
         end = data.rfind(newline) + 1
-        while (before := int(quotes.searchsorted(end))) % 2:
+        for _ in range(1000):  # Step back out of a quoted cell. `records` is quicker on a huge one.
+            if (before := int(quotes.searchsorted(end))) % 2 == 0:
+                break
             end = data.rfind(newline, 0, quotes[before - 1]) + 1
         quotes = quotes[:before]
     if len(quotes) % 2:
@@ -56,9 +59,10 @@ def records(
     """
     plain = re.compile(f"[^{re.escape(separator)}\r\n]*")
     tabs = separator == "\t"
+    lines = _LINE if "\r" in text else _LF_LINE
     start = 0
     while start < len(text):
-        line = _match(_LINE, text, start)
+        line = _match(lines, text, start)
         cells, end = line[1].split(separator, limits.COLUMNS), line.end()
         if '"' in line[1]:
             quoted, stop = _quoted_row(text, start, separator, plain, final=final, lenient=lenient or tabs)
