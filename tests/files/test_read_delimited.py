@@ -181,3 +181,18 @@ def test_limits_are_enforced(monkeypatch):
         read(write("a.csv", "text,label\nx,a\n" + "x" * 2000 + ",a\n"))
     with pytest.raises(InputError, match="more than 5 columns"):
         read(write("a.csv", "label,a,b,c,d,e,f\n1,2,3,4,5,6,7\n"))
+
+
+@pytest.mark.parametrize("before", range(8, 12))
+def test_oddities_are_handled_after_a_regular_start(before):
+    start = "label,text\n" + 'a,"plain"\n' * before
+    for cell, text in [
+        ('"two\nb,lines"', "two\nb,lines"),
+        ('"Stop" she said', "Stop she said"),
+        ("x\n ", "x"),
+    ]:
+        for end in "", "\n", "\nb,last\n" * 9:
+            assert read(write("a.csv", f"{start}a,{cell}{end}"))["text"][before] == text
+    for end in "", "\n", "\nb,last\n" * 9:
+        with pytest.raises(InputError, match=f"row {before + 2}: a quote opens a cell and never closes"):
+            read(write("a.csv", f'{start}a,"open{end}'))

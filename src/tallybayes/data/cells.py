@@ -43,6 +43,7 @@ def empty_to_null(cells: pa.Array) -> pa.Array:
     return blank_out(cells, pc.invert(pc.binary_length(cells).cast(pa.bool_())))
 
 
+_DIGIT = "[0-9０-９]"
 _MISSING_WORDS = r"na n/a n.a. nan nat null none <na> ? - -- – — . \n"
 _SHEET_ERRORS = "#n/a #na #div/0! #value! #ref! #name? #num! #null! #spill! #calc! #error! #nv #wert!"
 _MISSING = strings(_MISSING_WORDS.split() + _SHEET_ERRORS.split())
@@ -59,13 +60,14 @@ def infer(cells: pa.Array, column: str, place: str) -> Literal["number", "date",
 
     A few stray words leave a column numeric, so that converting it reports them.
     """
-    if not len(cells) or _has_codes(cells):
+    distinct = cells.unique()
+    if not pc.match_substring_regex(distinct, _DIGIT).true_count or _has_codes(distinct):
         return "string"
-    if _cast(cells, pa.float64()) is not None:
+    if _cast(distinct, pa.float64()) is not None:
         return "number"
-    if _cast(cells, *_TIMESTAMPS) is not None:
+    if _cast(distinct, *_TIMESTAMPS) is not None:
         return "date"
-    counts = Counter(cells.filter(pc.match_substring_regex(cells, r"^.{0,20}\pN.{0,40}$")).to_pylist())
+    counts = Counter(cells.filter(pc.match_substring_regex(cells, _DIGIT)).to_pylist())
     tests: dict[Literal["number", "date"], Callable[[str], object]] = {"number": _number, "date": _date}
     for kind, read in tests.items():
         fitting = sum(count for text, count in counts.items() if read(text) != (None, None))
@@ -78,7 +80,11 @@ def infer(cells: pa.Array, column: str, place: str) -> Literal["number", "date",
                 f"because only {fitting / len(cells):.0%} of its values are {kind}s."
             )
             return "string"
-    measures = [found for text in counts if (found := re.fullmatch(r"-?[\d.,]+ ?([^\d\s.,]{1,5})", text))]
+    measures = [
+        found
+        for text in counts
+        if len(text) < 40 and (found := re.fullmatch(r"-?[\d.,]+ ?([^\d\s.,]{1,5})", text))
+    ]
     if len({found[1] for found in measures}) == 1 and sum(counts[m[0]] for m in measures) >= 0.9 * len(cells):
         notify(
             f"{place}: column {quote(column)} is read as strings, because of the unit in values such as "

@@ -121,7 +121,7 @@ class Converter:
             for index, size in enumerate(pc.binary_length(cells).to_pylist()):
                 if size and size > limits.CELL_BYTES:
                     raise too_long(f"{place(index)}, column {quote(name)},")
-        return empty_to_null(cells)
+        return empty_to_null(cells) if self._source.types else cells  # Other readers have seen to it.
 
     def _numbers(self, batch: Batch, name: str) -> pa.Array:
         if self._doubt_points is None:

@@ -23,11 +23,12 @@ from tallybayes.errors import InputError
 from tallybayes.files import source
 from tallybayes.files.header import SEARCHED_ROWS, Header, Rows, column_names, find_header
 from tallybayes.files.inputs import UNDECODED, Input, decode, wrong_encoding
-from tallybayes.files.records import UnclosedQuote, records, regular_end
+from tallybayes.files.records import UnclosedQuote, count_lines, records, regular_end
 from tallybayes.files.source import Batch, Batches, Request, Source
 
 _SEPARATORS = "\t;|,"  # In a tie the comma loses, being the likeliest to occur inside cells.
 _NO_SEPARATOR = "\x1f"  # For a file of one column, whose commas are text.
+_PIECE_BYTES = 1 << 19
 _Columns = list[pa.Array]
 
 
@@ -37,7 +38,7 @@ class Delimited(Source):
 
     def __init__(self, data: Input, request: Request) -> None:
         self.name, self.live, self._data = data.name, data.live, data
-        text, tables = _first_rows(data)
+        text, tables = _first_rows(data, request)
         if declared := re.match(r'"?sep=([\t -~])"?[,;\t]*(?:[\r\n]|$)', text, re.I):
             tables = {declared[1]: [([], 0), *_sample(text, declared[1], final=True)[1:]]}
         layouts = {mark: [cells for cells, _ in table] for mark, table in tables.items()}
@@ -96,43 +97,77 @@ class Delimited(Source):
         return reduce(pc.and_, masks) if masks else None
 
     def _tables(self) -> Iterator[tuple[_Columns, int]]:
-        """All the columns of each block, blank rows included, and the number of its first row."""
-        blocks = self._data.blocks()
-        rest, skip, final = b"", self._skipped_bytes, False
+        """All the columns of each block, blank rows included, and the number of its first row.
+
+        Checking every quote costs as much as parsing. So once the first block has shown regular rows of
+        one line each, the rest is cut at line ends unchecked, until Arrow finds a row that is not one line.
+        """
+        blocks = self._data.blocks(first=source.BLOCK_BYTES // 4)  # No thread can help with that one.
+        rest, skip, final, by_lines = b"", self._skipped_bytes, False, False
         row = start = self._skipped_rows + 1
         parsing: deque[tuple[memoryview, Future[_Columns | None]]] = deque()
         threads = min(pa.cpu_count(), 3)
         with ThreadPoolExecutor(threads) as pool:
             while not final:
                 # Doubling the read while a row stays unfinished keeps the cost of a long one linear.
-                more = min(max(source.BLOCK_BYTES // 2, len(rest)), limits.CELL_BYTES + 1 - len(rest))
+                more = min(
+                    max(source.BLOCK_BYTES // (2 if row > start else 8), len(rest)),
+                    limits.CELL_BYTES + 1 - len(rest),
+                )
                 data, final = _extend(rest, blocks, skip + more)
                 data, skip = data[skip:], 0
-                body = data.rstrip(b"\r\n")  # Blank lines count only once something follows them.
-                if end := regular_end(body, self.separator, final=final):
-                    block = memoryview(body)[:end]
-                    parsing.append((block, pool.submit(self._parse_regular, block)))
+                if by_lines:
+                    body, end = data, len(data) if final else data.rfind(b"\n") + 1
+                else:
+                    body = data.rstrip(b"\r\n")  # Blank lines count only once something follows them.
+                    end = regular_end(body, self.separator, final=final)
+                block, rest = memoryview(body)[:end], data[end:]
+                if end:
+                    parsing.append(
+                        (block, pool.submit(self._parse_lines if by_lines else self._parse_regular, block))
+                    )
                 # Nothing is read ahead of the first block, which may be all that is wanted.
-                while len(parsing) > (0 if final or not end or row == start else threads - 1):
+                while len(parsing) > (0 if final or not end or row == start else threads):
                     block, parsed = parsing.popleft()
-                    columns = parsed.result() or self._parse_irregular(bytes(block), row, final=True)[0]
+                    if (columns := parsed.result()) is None and by_lines:
+                        rest = b"".join([block, *(later for later, _ in parsing), rest])
+                        parsing.clear()
+                        by_lines, final, end = False, False, 1
+                        break
+                    columns = columns or self._parse_irregular(bytes(block), row, final=True)[0]
                     yield columns, row
+                    if row == start and not final and self.separator != "\t" and len(self.names) > 1:
+                        by_lines = count_lines(block) == len(columns[0])
                     row += len(columns[0])
                 if not end:
                     columns, end = self._parse_irregular(body, row, final=final)
                     yield columns, row
-                    row += len(columns[0])
-                rest = data[end:]
-                if len(rest) > limits.CELL_BYTES:
-                    raise source.too_long(f"{self.name}, row {row}", "Look for a quote that never closes.")
+                    row, rest = row + len(columns[0]), data[end:]
+                    if len(rest) > limits.CELL_BYTES:
+                        raise source.too_long(
+                            f"{self.name}, row {row}", "Look for a quote that never closes."
+                        )
 
-    def _parse_regular(self, block: memoryview) -> _Columns | None:
+    def _parse_lines(self, block: memoryview) -> _Columns | None:
+        """The columns, if each line is one row. A quote that is left open takes a line end into a cell."""
+        columns = self._parse_regular(block, by_lines=True) if block[-1] == ord("\n") else None
+        if columns is None or count_lines(block) != len(columns[0]):
+            return None
+        return None if "\n" in (columns[-1][-1].as_py() or "") else columns
+
+    def _parse_regular(self, block: memoryview, *, by_lines: bool = False) -> _Columns | None:
         keys = list(map(str, range(self._width)))
+        # Arrow is faster on long texts when it takes them in pieces, but no row may span three.
+        piece = len(block) + 1
+        if by_lines:
+            piece = min(piece, max(_PIECE_BYTES, 40_000 * self._width))
         try:
             table = csv.read_csv(
                 pa.py_buffer(block),
-                csv.ReadOptions(column_names=keys, use_threads=False, block_size=len(block) + 1),
-                csv.ParseOptions(delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False),
+                csv.ReadOptions(column_names=keys, use_threads=False, block_size=piece),
+                csv.ParseOptions(
+                    delimiter=self.separator, newlines_in_values=not by_lines, ignore_empty_lines=False
+                ),
                 csv.ConvertOptions(
                     column_types=dict.fromkeys(keys, pa.string()), null_values=[""], strings_can_be_null=True
                 ),
@@ -192,13 +227,25 @@ class Delimited(Source):
         return any(len(row) == self._width and any(row) and not row[self._named - 1] for row in rows)
 
 
-def _first_rows(data: Input) -> tuple[str, dict[str, list[tuple[list[str], int]]]]:
+def _first_rows(data: Input, request: Request) -> tuple[str, dict[str, list[tuple[list[str], int]]]]:
     """The start of the file, and its rows under each possible separator."""
     size = 1 << 18
     while True:
         head = data.head(size)
         text, final = head.decode(errors="surrogateescape"), len(head) < size
-        tables = {mark: _sample(text, mark, final=final) for mark in _SEPARATORS + _NO_SEPARATOR}
+        # Most files name every wanted column in their first line, which leaves little to try.
+        line, wanted = re.split("[\r\n]", text[:10_000], maxsplit=1)[0], set(map(source.fold, request.names))
+        marks = [
+            mark
+            for mark in _SEPARATORS
+            if mark in line
+            and wanted
+            and wanted <= {source.fold(cell.strip(' "')) for cell in line.split(mark)}
+        ]
+        tables = {
+            mark: _sample(text, mark, final=final)
+            for mark in (request.header and marks) or _SEPARATORS + _NO_SEPARATOR
+        }
         if final or size > limits.CELL_BYTES or all(tables.values()):
             return text, tables
         size = min(size * 8, limits.CELL_BYTES + 1)
@@ -235,7 +282,7 @@ def _regularity(rows: Rows) -> float:
 
 def _extend(data: bytes, blocks: Iterator[bytes], size: int) -> tuple[bytes, bool]:
     """`data` and at least `size` more bytes, and whether the input ended first."""
-    parts = [data]
+    parts = [data] if data else []  # Joining a single part does not copy it.
     for block in blocks:
         parts.append(block)
         if (size := size - len(block)) <= 0:

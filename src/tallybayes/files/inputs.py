@@ -59,7 +59,7 @@ class Input:
     def head(self, size: int, *, one_line: bool = False) -> bytes:
         """The first `size` bytes. With `one_line`, a pipe is not waited on for more than a line."""
         if not self.live:
-            blocks = self._utf8(self._read(size))
+            blocks = self._utf8(self._read(size, size))
             head = b""
             while len(head) < size and (block := next(blocks, b"")):
                 head += block
@@ -72,11 +72,11 @@ class Input:
             held += len(block)
         return b"".join(self._seen)[:size]
 
-    def blocks(self) -> Iterator[bytes]:
+    def blocks(self, first: int | None = None) -> Iterator[bytes]:
         """From the start: whole blocks of a file, or whatever has arrived in a pipe."""
         if self.live:
             return chain([b"".join(self._seen)], self._unseen)
-        return self._utf8(self._read(source.BLOCK_BYTES))
+        return self._utf8(self._read(first or source.BLOCK_BYTES, source.BLOCK_BYTES))
 
     def lines(self) -> Iterator[tuple[int, list[str]]]:
         """Batches of whole lines, each with the number of its first."""
@@ -104,13 +104,14 @@ class Input:
             if held > limits.CELL_BYTES:
                 raise source.too_long(f"{self.name}, line {number}")
 
-    def _read(self, size: int) -> Iterator[bytes]:
+    def _read(self, size: int, later: int) -> Iterator[bytes]:
         with self.path.open("rb") as file:
             total = self.path.stat().st_size
             stream = gzip.GzipFile(fileobj=file) if self.start.startswith(GZIP) else file
-            while block := stream.read(size):
+            while block := stream.read(size + (_rest_of_line(file, size) if stream is file else 0)):
                 self.done = file.tell() / max(total, file.tell())
                 yield block
+                size = later
 
     def _utf8(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
         with reporting(self.name):
@@ -122,6 +123,15 @@ class Input:
                 yield from blocks
             except UnicodeError:
                 raise wrong_encoding(self.name, self._encoding) from None
+
+
+def _rest_of_line(file: BufferedReader, ahead: int) -> int:
+    """How much further a line end is. Blocks that end at one need not be copied to be joined up."""
+    start = file.tell()
+    file.seek(start + ahead)
+    length = len(file.readline(ahead // 64))
+    file.seek(start)
+    return length
 
 
 def decode(data: bytes, name: str, line: int = 1) -> str:

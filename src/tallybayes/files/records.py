@@ -49,6 +49,12 @@ def regular_end(data: bytes, separator: str, *, final: bool) -> int:
     return end
 
 
+def count_lines(data: memoryview) -> int:
+    view = np.frombuffer(data, np.uint8)
+    step = 1 << 18  # Small enough for the comparison's result to stay in cache.
+    return sum(int(np.count_nonzero(view[at : at + step] == ord("\n"))) for at in range(0, len(view), step))
+
+
 def records(
     text: str, separator: str, *, final: bool, width: int = 0, lenient: bool = False
 ) -> Iterator[tuple[list[str], int]]:
@@ -87,7 +93,10 @@ def _quoted_row(
             cells.append(cell[1].replace('""', '"'))
         elif cell and not lenient and (not cell[2] or "\n" in cell[1] or "\r" in cell[1]):
             raise UnclosedQuote
-        else:  # Also a cell that only starts with a quotation: "Stop" she said.
+        elif cell and not lenient and text[at] == '"':  # "Stop" she said: as Arrow and Excel read it.
+            opening, cell = cell, _match(plain, text, cell.end(2))
+            cells.append(opening[1].replace('""', '"') + cell[0])
+        else:
             cell = _match(plain, text, at)
             cells.append(cell[0])
         at = cell.end()
