@@ -1,0 +1,49 @@
+"""The compiled loops, and the plain records that they take."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Array = np.ndarray[Any, np.dtype[Any]]
+
+
+class Rows(NamedTuple):
+    """Rows of table ids: row i has `ids[starts[i]:starts[i + 1]]`, each `values` times (else once)."""
+
+    ids: Array
+    starts: Array
+    values: Array | None = None
+
+    @classmethod
+    def even(cls, ids: Array, each: int = 1, values: Array | None = None) -> Rows:
+        return cls(ids, np.arange(0, len(ids) + 1, each), values)
+
+    def masses(self) -> Array:
+        """Each row's total."""
+        sizes = np.diff(self.starts)
+        if self.values is None:
+            return sizes
+        return np.bincount(np.repeat(np.arange(len(sizes)), sizes), self.values, len(sizes))
+
+
+class Formula(IntEnum):
+    """See weights.h."""
+
+    MULTINOMIAL = 0
+    COMPLEMENT = 1
+    BERNOULLI = 2
+    SHARE = 3
+    STRONG = 4
+
+
+class Term(NamedTuple):
+    """One formula's share of a table's weights. See weights.h."""
+
+    formula: Formula
+    weight: float
+    alpha: float
+    per_class: Array | None = None
+    floors: Array | None = None

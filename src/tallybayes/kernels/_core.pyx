@@ -1,0 +1,30 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
+# cython: auto_pickle=False, binding=False
+"""Strings, count tables and text, for Python: arguments and ownership, no policy. See _core.pyi."""
+
+from libc.math cimport pow
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy, memset
+
+cimport cython
+
+import os
+
+import numpy as np
+
+include "base.pxi"
+include "declarations.pxi"
+
+fold_init()
+keys_seed = int.from_bytes(os.urandom(8), "little")
+
+
+def commit(list steps):
+    """Run compiled calls back to back. No bytecode runs between them, so no interrupt can."""
+    for function, arguments in steps:
+        function(*arguments)
+
+
+include "strings.pxi"
+include "table.pxi"
+include "text.pxi"

@@ -1,0 +1,52 @@
+#define _GNU_SOURCE
+#include "base.h"
+
+#include <stdlib.h>
+
+/* Big tables are probed at random, so page faults and TLB misses would be most of their cost.
+ * Linux gives huge pages on request, and moves a growing block without copying it. */
+#if defined(__linux__) && !defined(__SANITIZE_ADDRESS__)
+#include <sys/mman.h>
+#define HUGE_PAGE ((size_t)2 << 20)
+#define IS_MAPPED(size) ((size) >= HUGE_PAGE / 4)
+
+static int grow_mapped(Buffer *buffer, size_t size) {
+    size = (size + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
+    void *data = IS_MAPPED(buffer->size)
+                     ? mremap(buffer->data, buffer->size, size, MREMAP_MAYMOVE)
+                     : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED) return TB_NO_MEMORY;
+    madvise(data, size, MADV_HUGEPAGE);
+    if (buffer->size && !IS_MAPPED(buffer->size)) {
+        memcpy(data, buffer->data, buffer->size);
+        free(buffer->data);
+    }
+    *buffer = (Buffer){data, size};
+    return 0;
+}
+#endif
+
+int buffer_grow(Buffer *buffer, size_t size) {
+#ifndef __SANITIZE_ADDRESS__ /* Slack would hide an overrun from the sanitiser. */
+    if (size < 2 * buffer->size) size = 2 * buffer->size;
+#endif
+#ifdef IS_MAPPED
+    if (IS_MAPPED(size)) return grow_mapped(buffer, size);
+#endif
+    char *data = realloc(buffer->data, size);
+    if (!data) return TB_NO_MEMORY;
+    memset(data + buffer->size, 0, size - buffer->size);
+    *buffer = (Buffer){data, size};
+    return 0;
+}
+
+void buffer_free(Buffer *buffer) {
+#ifdef IS_MAPPED
+    if (IS_MAPPED(buffer->size)) {
+        munmap(buffer->data, buffer->size);
+        buffer->data = NULL;
+    }
+#endif
+    free(buffer->data);
+    *buffer = (Buffer){0};
+}

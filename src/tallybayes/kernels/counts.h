@@ -1,0 +1,73 @@
+/* One number per id and class, stored so that memory follows the numbers that are not zero. */
+#ifndef TB_COUNTS_H
+#define TB_COUNTS_H
+
+#include "base.h"
+
+/* Each id has one head cell, whose `n` says what it holds:
+ *   0       nothing;
+ *   1       its one class and value;
+ *   DENSE   `at`, the place in the pool of a value for every class;
+ *   other   `at`, the place of `n` cells sorted by class, with room up to a power of two.
+ * With at most two classes a head is simply the two values. */
+typedef struct {
+    union {
+        double value;
+        uint64_t at;
+    };
+    uint32_t cls, n;
+} Cell;
+
+#define DENSE UINT32_MAX
+#define IS_FLAT(counts) ((counts)->n_classes <= 2)
+
+typedef struct {
+    Buffer heads, pool; /* Places in the pool count doubles. */
+    size_t pool_used;
+    uint32_t n_classes;
+    size_t live;    /* Ids that have a count. */
+    double *totals; /* Per class, the sum over all ids. */
+} Counts;
+
+/* An id's values, whichever way they are stored: value i is `values[i * step]`. */
+typedef struct {
+    double *values;
+    uint32_t n, step;
+} Row;
+
+TB_INLINE Row counts_row(const Counts *counts, uint32_t id) {
+    Cell *head = (Cell *)counts->heads.data + id;
+    if (IS_FLAT(counts)) return (Row){(double *)head, counts->n_classes, 1};
+    if (head->n <= 1) return (Row){(double *)head, head->n, 2};
+    double *values = (double *)counts->pool.data + head->at;
+    return head->n == DENSE ? (Row){values, counts->n_classes, 1} : (Row){values, head->n, 2};
+}
+
+TB_INLINE uint32_t row_class(Row row, uint32_t i) { return row.step == 1 ? i : ((const Cell *)row.values)[i].cls; }
+TB_INLINE double row_value(Row row, uint32_t i) { return row.values[(size_t)i * row.step]; }
+
+TB_INLINE double row_total(Row row) {
+    double total = 0;
+    for (uint32_t i = 0; i < row.n; i++) total += row_value(row, i);
+    return total;
+}
+
+TB_INLINE int counts_reserve(Counts *counts, size_t n_ids) {
+    return buffer_reserve(&counts->heads, n_ids * sizeof(Cell));
+}
+
+int counts_init(Counts *counts, uint32_t n_classes);
+void counts_free(Counts *counts);
+/* Add `weight` (times each of `values`, if given) to one class of each id. All must be positive. */
+int counts_add(Counts *counts, const uint32_t *ids, const double *values, size_t n, uint32_t cls, double weight);
+/* Set aside all the memory that merging these ids of `other` can need. */
+int counts_prepare(Counts *counts, const Counts *other, const uint32_t *which, const uint32_t *into, size_t n);
+/* Add `scale` times the counts of `other`'s ids `which` to the ids `into`, renumbering classes.
+ * TB_NOT_COUNTED, with `*culprit` an index into `which`, if a count would go below zero or falls
+ * in a class that maps to -1. */
+int counts_merge(Counts *counts, const Counts *other, const uint32_t *which, const uint32_t *into, size_t n,
+                 const int32_t *classes, double scale, size_t *culprit);
+/* Add each id's values (times `values`, if given) to `out`. Returns how much of the input was known. */
+double counts_sum(const Counts *counts, const uint32_t *ids, const double *values, size_t n, double *out);
+
+#endif

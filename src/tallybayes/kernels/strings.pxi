@@ -1,0 +1,131 @@
+cdef Doc doc_of(object text):
+    cdef Py_ssize_t length = PyUnicode_GET_LENGTH(text)
+    return Doc(PyUnicode_DATA(text), min(length, 0xFFFFFFFF), 0 if PyUnicode_IS_ASCII(text) else PyUnicode_KIND(text))
+
+
+@cython.final
+cdef class Strings:
+    cdef Doc *docs
+    cdef Py_ssize_t n
+    cdef object owner  # Whatever keeps the characters alive.
+    cdef Strings whole  # If this is a slice, the owner of `docs`.
+    cdef readonly size_t nbytes, longest
+
+    def __dealloc__(self):
+        if self.whole is None:
+            free(self.docs)
+
+    @staticmethod
+    cdef Strings sized(Py_ssize_t n, object owner):
+        cdef Strings self = Strings.__new__(Strings)
+        self.docs = <Doc *> malloc((n + 1) * sizeof(Doc))
+        if not self.docs:
+            raise MemoryError()
+        self.n, self.owner = n, owner
+        return self
+
+    cdef Strings measured(self):
+        cdef Py_ssize_t i
+        for i in range(self.n):
+            self.nbytes += self.docs[i].length
+            self.longest = max(self.longest, self.docs[i].length)
+        return self
+
+    @staticmethod
+    def of(values):
+        cdef tuple items = tuple(values)  # A copy, as another thread may change a list.
+        cdef Strings self = Strings.sized(len(items), items)
+        cdef Py_ssize_t i = 0
+        for item in items:
+            if isinstance(item, str):
+                self.docs[i] = doc_of(item)
+            elif item is None or (isinstance(item, float) and item != item):
+                self.docs[i] = Doc(NULL, 0, 0)
+            else:
+                return None
+            i += 1
+        return self.measured()
+
+    @staticmethod
+    def of_buffers(const int64_t[::1] offsets, const uint8_t[::1] data, const uint8_t[::1] present=None):
+        cdef Strings self = Strings.sized(offsets.shape[0] - 1, data)
+        cdef const uint8_t *start = &data[0] if data.shape[0] else <const uint8_t *> b""
+        cdef Py_ssize_t i
+        for i in range(self.n):
+            if present is not None and not present[i]:
+                self.docs[i] = Doc(NULL, 0, 0)
+            elif 0 <= offsets[i] <= offsets[i + 1] <= data.shape[0]:
+                self.docs[i] = Doc(start + offsets[i], min(offsets[i + 1] - offsets[i], 0xFFFFFFFF), 0)
+            else:
+                raise ValueError("string offsets point outside their data")
+        return self.measured()
+
+    def __len__(self):
+        return self.n
+
+    def __reduce__(self):
+        return strings_of, (self.tolist(),)
+
+    cdef object item(self, Py_ssize_t i):
+        if not 0 <= i < self.n:
+            raise IndexError(i)
+        if not self.docs[i].data:
+            return None
+        if self.whole is not None:
+            return self.whole.item(i + (self.docs - self.whole.docs))
+        if isinstance(self.owner, tuple):
+            return self.owner[i]
+        return (<const char *> self.docs[i].data)[:self.docs[i].length].decode("utf-8", "replace")
+
+    def __getitem__(self, rows):
+        cdef Strings part
+        cdef Py_ssize_t start, stop
+        if isinstance(rows, slice):
+            start, stop, _ = rows.indices(self.n)
+            part = Strings.__new__(Strings)
+            part.whole = self if self.whole is None else self.whole
+            part.docs, part.n = self.docs + start, max(stop - start, 0)
+            return part.measured()
+        if isinstance(rows, np.ndarray):
+            return Strings.of([self.item(i) for i in rows.tolist()])
+        return self.item(rows)
+
+    def tolist(self):
+        return [self.item(i) for i in range(self.n)]
+
+    def hashes(self, bint exact):
+        result = np.zeros(self.n, np.uint64)
+        cdef uint64_t[::1] out = result
+        cdef Folded folded
+        cdef const uint8_t *text
+        cdef size_t size
+        cdef Py_ssize_t i
+        memset(&folded, 0, sizeof(folded))
+        try:
+            with nogil:
+                for i in range(self.n):
+                    if self.docs[i].length:
+                        check(fold_category(&folded, self.docs[i], exact, &text, &size))
+                        out[i] = hash_bytes(text, size, 0) if size else 0
+        finally:
+            folded_free(&folded)
+        return result
+
+
+def strings_of(values):
+    return Strings.of(values)
+
+
+def factorise(values):
+    cdef dict seen = {}
+    cdef tuple items = tuple(values)
+    result = np.empty(len(items), np.int32)
+    cdef int32_t[::1] codes = result
+    cdef Py_ssize_t i = 0
+    for item in items:
+        code = seen.get(item)
+        if code is None:
+            code = seen[item] = len(seen)
+        codes[i] = code
+        i += 1
+    return list(seen), result
