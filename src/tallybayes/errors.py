@@ -15,6 +15,14 @@ class InputError(ValueError):
     """Bad input, or a call that the model cannot answer. The message names the place and the remedy."""
 
 
+class NotTrained(InputError, AttributeError):
+    """Also an AttributeError, so that `hasattr(model, "classes_")` is false before training."""
+
+
+class NotLearned(InputError):
+    """Rows were to be subtracted that the counts cannot contain."""
+
+
 class Notice(UserWarning):
     """Something the user should know about a call that succeeded."""
 

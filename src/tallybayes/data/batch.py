@@ -1,0 +1,201 @@
+"""A batch of rows: what every feature counts and scores, wherever the rows came from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .. import limits
+from ..errors import InputError, quote
+from ..kernels import Array
+from ..kernels._core import Strings
+from .columns import Column, as_strings, join, oversized_row, strings, to_arrow, to_column
+
+Value = TypeVar("Value")
+
+# Squares of larger numbers, summed over many rows, would overflow.
+LARGEST_NUMBER = 1e140
+_WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
+_MONTHS = "January February March April May June July August September October November December"
+DATE_PARTS = {
+    "weekday": _WEEKDAYS.split(),
+    "month": _MONTHS.split(),
+    "hour": [f"{hour:02}:00" for hour in range(24)],
+}
+
+
+def row_number(row: int) -> str:
+    return f"row {row}"
+
+
+def is_sparse(matrix: Any) -> bool:
+    return hasattr(matrix, "tocsr")
+
+
+def floats(values: Array) -> Array:
+    """The array as the dense kernels take it: itself, if it is already so."""
+    return np.require(values, np.float32 if values.dtype == np.float32 else np.float64, ["C", "A"])
+
+
+def stored(matrix: Any) -> tuple[Array, Array, Array]:
+    """A CSR matrix as the sparse kernels take it."""
+    starts = np.ascontiguousarray(matrix.indptr)
+    return (
+        starts,
+        np.ascontiguousarray(matrix.indices, starts.dtype),
+        np.require(matrix.data, np.float64, ["C", "A"]),
+    )
+
+
+class Batch:
+    """Named columns, or one matrix (dense or CSR) whose columns are named "0", "1" and so on."""
+
+    __slots__ = ("_cache", "columns", "matrix", "place", "rows")
+
+    def __init__(
+        self,
+        rows: int,
+        columns: dict[str, Column],
+        matrix: Any = None,
+        place: Callable[[int], str] = row_number,
+    ) -> None:
+        self.rows, self.columns, self.matrix, self.place = rows, columns, matrix, place
+        self._cache: dict[Hashable, Any] = {}
+        for name, column in columns.items():
+            if (row := oversized_row(column)) is not None:
+                raise self.error(
+                    row, name, f"the cell is over {limits.CELL_BYTES >> 20} MB. Shorten or split it."
+                )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Batch, (self.rows, self.columns, self.matrix)
+
+    def __getitem__(self, rows: slice | Array) -> Batch:
+        chosen: Any = range(self.rows)[rows] if isinstance(rows, slice) else rows
+        if isinstance(chosen, range) and len(chosen) == self.rows:
+            return self
+        place = self.place
+        return Batch(
+            len(chosen),
+            {name: column[rows] for name, column in self.columns.items()},
+            None if self.matrix is None else self.matrix[rows],
+            lambda row: place(int(chosen[row])),
+        )
+
+    @staticmethod
+    def join(batches: Sequence[Batch]) -> Batch:
+        """The rows of all, in memory of their own."""
+        batches = [batch for batch in batches if batch.rows] or batches[:1]
+        matrix = batches[0].matrix
+        if is_sparse(matrix):
+            from scipy.sparse import vstack
+
+            matrix = vstack([batch.matrix for batch in batches], "csr")
+        elif matrix is not None:
+            matrix = np.concatenate([batch.matrix for batch in batches])
+        columns = {name: join([batch.columns[name] for batch in batches]) for name in batches[0].columns}
+        places = [batch.place(row) for batch in batches for row in range(batch.rows)]
+        return Batch(len(places), columns, matrix, places.__getitem__)
+
+    def cuts(self, most_rows: int | None = None) -> Iterator[slice]:
+        """Even pieces: enough to share among threads and to hear Ctrl-C, and no more."""
+        if is_sparse(self.matrix):
+            work = self.matrix.nnz / max(1 << 19, self.matrix.shape[1])
+        elif self.matrix is not None:
+            work = min(self.matrix.size / (1 << 21), self.rows / 256)
+        else:
+            sizes = [column.nbytes + 16 * self.rows for column in self.columns.values()]
+            work = sum(sizes) / (min(len(sizes), 64) << 19)
+        step = max(1, -(-self.rows // (int(work) + 1)))
+        step = min(step, most_rows or step)
+        return (slice(start, start + step) for start in range(0, self.rows, step))
+
+    def error(self, row: int, name: str, problem: str) -> InputError:
+        return InputError(f"{self.place(int(row))}, column {quote(name)}: {problem}")
+
+    def cached(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        if key not in self._cache:
+            self._cache[key] = make()
+        return self._cache[key]
+
+    def column(self, name: str) -> Column:
+        if self.matrix is None:
+            return self.columns[name]
+        if is_sparse(self.matrix):
+            return self.cached("by column", self.matrix.tocsc)[:, [int(name)]].toarray()[:, 0]
+        return self.matrix[:, int(name)]
+
+    def strings(self, name: str, view: str = "") -> Strings:
+        """A column as text or categories. `view` is one of DATE_PARTS."""
+        if not view:
+            return as_strings(self._flat(name))
+        moments = self._dates(name)
+        unit, shift = {"weekday": ("D", 3), "month": ("M", 0), "hour": ("h", 0)}[view]
+        names = np.array([*DATE_PARTS[view], None], object)
+        codes = (moments.astype(f"M8[{unit}]").view(np.int64) + shift) % (len(names) - 1)
+        return strings(names[np.where(np.isnat(moments), -1, codes)].tolist())
+
+    def numbers(self, name: str, view: str = "") -> Array:
+        """A column as finite float64, with NaN for missing. The view "time" is days since 1970."""
+        if view:
+            return (self._dates(name) - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+        column = self._flat(name)
+        if isinstance(column, Strings):
+            column = self._parse(name, column, "numbers")
+        if column.dtype.kind == "M":
+            raise self.error(
+                0, name, "this is a date, where a number is needed. Convert it, or let its kind be inferred."
+            )
+        values = column.astype(np.float64)
+        self.refuse_infinite(values[:, None], (name,))
+        return values
+
+    def block(self, names: Sequence[str], view: str = "") -> Any:
+        """Several columns (with no names, all) as a contiguous float array or a CSR matrix."""
+        if self.matrix is None:
+            return np.stack([self.numbers(name, view) for name in names or self.columns], axis=1)
+        matrix = self.matrix[:, [int(name) for name in names]] if names else self.matrix
+        return matrix if is_sparse(matrix) else floats(matrix)
+
+    def refuse(self, values: Any, names: Sequence[str], test: Callable[[Array], Array], problem: str) -> None:
+        """Raise at the first value of a block that `test` is true of."""
+        wrong = test(values.data if is_sparse(values) else values)
+        if not wrong.any():
+            return
+        at = int(wrong.argmax())
+        if is_sparse(values):
+            row, column = int(np.searchsorted(values.indptr, at, "right")) - 1, int(values.indices[at])
+        else:
+            row, column = divmod(at, values.shape[1])
+        name = names[column] if names else str(column)
+        raise self.error(row, name, f"the value {values[row, column]:g} {problem}")
+
+    def refuse_infinite(self, values: Any, names: Sequence[str]) -> None:
+        problem = "is infinite or too large. Replace it with a number, or leave it missing."
+        self.refuse(values, names, lambda x: np.abs(x) > np.float64(LARGEST_NUMBER), problem)
+
+    def _flat(self, name: str) -> Column:
+        column = self.column(name)
+        if not isinstance(column, Strings) and column.ndim > 1:
+            raise self.error(0, name, "this is an image. Give it the kind Image(), or one value per row.")
+        return column
+
+    def _dates(self, name: str) -> Array:
+        column = self._flat(name)
+        if not isinstance(column, Strings) and column.dtype.kind == "M":
+            return column
+        return self.cached(("dates", name), lambda: self._parse(name, as_strings(column), "dates"))
+
+    def _parse(self, name: str, column: Strings, what: str) -> Array:
+        values = column.tolist()
+        if not any(values):
+            return np.full(self.rows, None, "M8[us]" if what == "dates" else np.float64)
+        if what == "numbers" and set(values) <= {"true", "false", None}:
+            return np.array([value and value == "true" for value in values], np.float64)
+        from . import cells
+
+        parsed = to_column(getattr(cells, what)(to_arrow(column), name, self.place), name)
+        assert not isinstance(parsed, Strings)
+        return parsed

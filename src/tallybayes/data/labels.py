@@ -1,0 +1,208 @@
+"""Labels and sample weights, checked and attached to their rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .. import limits
+from ..errors import InputError, listing, quote
+from ..kernels import Array
+from ..kernels._core import Strings, factorise
+from .batch import Batch
+from .columns import spell, to_column
+
+Label: TypeAlias = Any  # str, int, bool or float; one model's labels are all of a kind.
+
+SEVERAL_LABELS = "Several labels in a row are not supported: give each row one, or train a model per label."
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Rows, each with an index into the sorted `labels`, and a positive weight (else 1)."""
+
+    batch: Batch
+    labels: list[Label]
+    codes: Array
+    weights: Array | None = None
+
+    @property
+    def rows(self) -> int:
+        return self.batch.rows
+
+    def __getitem__(self, rows: slice | Array) -> Labelled:
+        weights = None if self.weights is None else self.weights[rows]
+        return Labelled(self.batch[rows], self.labels, self.codes[rows], weights)
+
+    def pieces(self) -> Iterator[Labelled]:
+        return (self[cut] for cut in self.batch.cuts())
+
+    def renamed(self, rename: Callable[[Label], Label]) -> Labelled:
+        """Labels that get the same name become one."""
+        names = [rename(label) for label in self.labels]
+        labels = sorted(set(names), key=lambda label: (isinstance(label, str), label))
+        return replace(self, labels=labels, codes=positions(names, labels)[self.codes])
+
+
+def positions(labels: Iterable[Label], classes: Sequence[Label]) -> Array:
+    """Each label's index among `classes`, or -1."""
+    index = {label: at for at, label in enumerate(classes)}
+    return np.array([index.get(label, -1) for label in labels], np.int32)
+
+
+def class_array(classes: Sequence[Label]) -> Array:
+    # Fixed-width strings would cost every prediction the longest label's length, and drop final NULs.
+    odd = any(isinstance(label, str) and (len(label) > 100 or label.endswith("\0")) for label in classes)
+    return np.array(classes, object if odd else None)
+
+
+def read_labels(y: Any, name: str = "y") -> tuple[list[Label], Array]:
+    """The distinct labels, sorted, and each row's index among them: -1 where it has none."""
+    if y is None:
+        raise InputError(f"{name} is None. Give one label per row.")
+    if len(getattr(y, "shape", ())) == 2:
+        if y.shape[1] != 1:
+            raise InputError(f"{name} has {y.shape[1]} columns. {SEVERAL_LABELS}")
+        y = np.asarray(y)[:, 0]
+    if (isinstance(y, np.ndarray) and y.dtype.kind in "OUT") or (hasattr(y, "iloc") and y.dtype == object):
+        y = y.tolist()
+    column = y if isinstance(y, list | tuple) else to_column(y, name)
+    if isinstance(column, np.ndarray):
+        distinct, codes = np.unique(column, return_inverse=True)
+        found = distinct.tolist()
+    else:
+        try:
+            found, codes = factorise(column.tolist() if isinstance(column, Strings) else column)
+        except TypeError:
+            raise InputError(f"{name} holds lists. {SEVERAL_LABELS}") from None
+    found = [_plain(label, name) for label in found]
+    labels = {label for label in found if label is not None}
+    if len({isinstance(label, str) for label in labels}) > 1:
+        raise InputError(
+            f"{name} mixes strings and numbers ({listing(labels)}). Convert the labels to one type."
+        )
+    ordered = sorted(labels)
+    return ordered, positions(found, ordered)[codes]
+
+
+def _plain(label: Any, name: str) -> Label:
+    if isinstance(label, str):
+        return str.__str__(label) if type(label) is not str else label
+    if isinstance(label, bool | np.bool_):
+        return bool(label)
+    if isinstance(label, Integral):
+        return int(label)
+    if isinstance(label, Real) and not math.isinf(label):
+        number = float(label)
+        return None if math.isnan(number) else int(number) if number.is_integer() else number
+    if label is None or type(label).__name__ in ("NAType", "NaTType"):
+        return None
+    remedy = SEVERAL_LABELS if isinstance(label, tuple | frozenset) else "Give strings, integers or booleans."
+    raise InputError(f"{name} has the label {quote(label)}. {remedy}")
+
+
+def attach(batch: Batch, y: Any, sample_weight: Any = None) -> Labelled:
+    """Label rows held in memory. Rows of weight 0 are gone from the result, and so are their labels."""
+    labels, codes = read_labels(y)
+    if len(codes) != batch.rows:
+        raise InputError(f"X has {batch.rows} rows, but y has {len(codes)} labels. Give one label per row.")
+    if len(codes) and codes.min() < 0:
+        raise InputError(f"y has no label in row {codes.argmin()}. Label that row, or leave it out.")
+    if sample_weight is None:
+        return Labelled(batch, labels, codes)
+    weights = _read_weights(sample_weight, batch.rows)
+    rows = Labelled(batch, labels, codes, weights)
+    return rows if weights.all() else only(rows, weights > 0)
+
+
+def only(rows: Labelled, keep: Array) -> Labelled:
+    rows = rows[np.flatnonzero(keep)]
+    used, codes = np.unique(rows.codes, return_inverse=True)
+    return replace(rows, labels=[rows.labels[code] for code in used], codes=codes.astype(np.int32))
+
+
+def _read_weights(sample_weight: Any, rows: int) -> Array:
+    try:
+        weights = np.array(sample_weight, np.float64)
+    except (TypeError, ValueError):
+        raise InputError("sample_weight is not numbers. Give one number per row.") from None
+    if weights.ndim == 0:
+        weights = np.full(rows, weights)
+    if weights.shape != (rows,):
+        raise InputError(
+            f"sample_weight has the shape {weights.shape}, but X has {rows} rows. Give one per row."
+        )
+    wrong = ~((weights >= 0) & (weights < 1e100))
+    if wrong.any():
+        row = wrong.argmax()
+        raise InputError(f"sample_weight is {weights[row]:g} in row {row}. Give finite weights of 0 or more.")
+    return weights
+
+
+def parse(text: str) -> Label:
+    """The integer, number or boolean that a label from a text file spells, or else the text."""
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    try:
+        number = int(text) if text.removeprefix("-").isdecimal() else float(text)
+    except ValueError:
+        return text
+    if isinstance(number, float) and not math.isfinite(number):
+        return text
+    # Codes such as 007, 1e5 and 1_000 are names; only zeros after the point may differ.
+    same = spell(number) == (text.rstrip("0").removesuffix(".") if "." in text else text)
+    return _plain(number, "") if same else text
+
+
+def matcher(classes: Sequence[Label]) -> Callable[[Label], Label]:
+    """Names a label as a model does: 1, 1.0 and "1" are one class. Others keep their name."""
+    if not classes:
+        return lambda label: label
+    if not isinstance(classes[0], str):
+        known = {label: label for label in classes}
+        return lambda label: known.get(value := parse(label) if isinstance(label, str) else label, value)
+    exact = set(classes)
+    alike: dict[Label, Label] = {}
+
+    def rename(label: Label) -> Label:
+        if label in exact:
+            return label
+        if not alike:
+            alike.update((parse(name), name) for name in classes)
+        return alike.get(parse(label) if isinstance(label, str) else label, spell(label))
+
+    return rename
+
+
+def union(ours: Sequence[Label], theirs: Sequence[Label]) -> list[Label]:
+    if ours and theirs and len({(isinstance(x, str), isinstance(x, bool)) for x in (*ours, *theirs)}) > 1:
+        raise InputError(
+            f"The labels {listing(theirs, 4)} are not of the same type as the classes {listing(ours, 4)}. "
+            "Convert them to one type."
+        )
+    classes = sorted({*ours, *theirs})
+    if len(classes) > limits.CLASSES:
+        raise InputError(
+            f"The target has over {limits.CLASSES:,} classes ({listing(classes, 3)}), so it looks like an "
+            "identifier. Choose the column that holds the classes."
+        )
+    return classes
+
+
+def refuse_continuous(rows: Labelled) -> None:
+    labels = rows.labels
+    if len(labels) > 5 and len(labels) > min(50, rows.rows / 2):
+        labels = labels[:: len(labels) // 100 + 1]
+        fractions = [
+            label for label in labels if isinstance(parse(label) if isinstance(label, str) else label, float)
+        ]
+        if 2 * len(fractions) > len(labels):
+            raise InputError(
+                f"The target looks like a continuous number ({listing(fractions, 3)}), not a set of classes. "
+                "Group it into ranges, or use a regression model."
+            )
