@@ -1,0 +1,158 @@
+"""Names, codes and booleans."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from ..data.batch import Batch
+from ..data.columns import strings
+from ..errors import quote
+from ..kernels import Array, Formula, Rows, Term
+from ..kernels._core import Table
+from . import shares, tables
+from .base import (
+    Arrays,
+    Classes,
+    Feature,
+    Field,
+    HeldOut,
+    Kind,
+    Parts,
+    Reading,
+    Reasons,
+    Step,
+    TopFeature,
+    most_telling,
+)
+from .events import EventModel
+
+_MISSING = strings([None])
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Categorical(Kind):
+    """One of a set of values, which may number millions.
+
+    alpha: the pseudocount.
+    exact: letter case and outer spaces matter.
+    """
+
+    alpha: float | None = None
+    exact: bool | None = None
+
+    cells: ClassVar = "string"
+
+    def __post_init__(self) -> None:
+        self._number("alpha")
+        self._flags("exact")
+
+    def resolved(self, tuned: bool) -> Self:
+        return replace(self, exact=bool(self.exact))
+
+    def feature(self, field: Field, tuned: bool, n_classes: int) -> Feature:
+        return CategoricalFeature(field, tuned, n_classes)
+
+
+class CategoricalFeature(Feature):
+    """Missing cells are counted as the empty string. Only a tuned model reads that count."""
+
+    def __init__(self, field: Field, tuned: bool, n_classes: int) -> None:
+        super().__init__(field, tuned, n_classes)
+        assert isinstance(field.kind, Categorical)
+        self.kind, self.table = field.kind, Table(n_classes)
+
+    def _ids(self, batch: Batch, grow: bool = False) -> Array:
+        values = batch.strings(self.field.column(), self.field.view)
+        return self.table.find_categories(values, bool(self.kind.exact), grow)
+
+    def _name(self, value: str | None) -> str:
+        return f"{self.field.title()} = {value.strip()}" if value else f"{self.field.title()} is missing"
+
+    def _read(self) -> tuple[Array, int]:
+        """The class totals and the number of values that the model reads."""
+        if self.tuned:
+            return self.table.class_totals(), self.size
+        (missing,) = self.table.dense(self.table.find_categories(_MISSING, True))
+        totals = self.table.class_totals()
+        return np.where(totals - missing > 1e-9 * totals, totals - missing, 0), self.size - int(missing.any())
+
+    def _textbook(self) -> EventModel:
+        return EventModel.of("multinomial", self.kind.alpha, tuned=False)
+
+    @property
+    def size(self) -> int:
+        return self.table.n_features
+
+    def count(self, batch: Batch, codes: Array, weights: Array | None) -> None:
+        self.table.add(Rows.even(self._ids(batch, grow=True)), codes, weights)
+
+    def stage(self, other: Self, classes: Array, scale: float, least: float = 0) -> list[Step]:
+        which = other.table.live(least)
+        into = self.table.adopt(other.table, which)
+        return tables.stage(
+            self.table,
+            other.table,
+            which,
+            into,
+            classes,
+            scale,
+            lambda id: tables.spelling(other.table, id)[0] or "(missing)",
+        )
+
+    def export(self) -> dict[str, Array]:
+        return tables.export_spelled(self.table)[0]
+
+    def restore(self, arrays: Arrays) -> None:
+        tables.restore_spelled(self.table, arrays)
+
+    def leave_out(self, held: HeldOut) -> Parts:
+        counts = self.table.dense(self._ids(held.batch))
+        own, total = counts[np.arange(len(counts)), held.codes], counts @ np.ones(self.n_classes)
+        choices = shares.ALPHAS if self.kind.alpha is None else [self.kind.alpha]
+        alpha = min(choices, key=lambda alpha: shares.loss(own, total, alpha, held))
+        scores, known = shares.left_out(counts, alpha, held)
+        return Parts(scores[None], known, {"alpha": alpha}, constant=np.array([self.size < 2]))
+
+    def prepare(self, reading: Reading, classes: Classes) -> None:
+        self.weight = float(reading.weights[0])
+        self.skipped = 0 if self.tuned else int(self.table.find_categories(_MISSING, True)[0])
+        if self.tuned:
+            alpha = reading.chosen.get("alpha", self._textbook().alpha)
+            term = Term(Formula.SHARE, self.weight, 0, shares.pseudocounts(alpha, classes.frequencies))
+            self.constant = np.zeros(self.n_classes)
+        else:
+            model, (totals, n_values) = self._textbook(), self._read()
+            term = model.term(1, totals, n_values, totals, classes.shares)
+            self.constant = model.constants(term, totals, n_values, totals)[0]
+        self.table.weigh([term])
+
+    def score(self, batch: Batch, out: Array, informed: Array) -> None:
+        if not self.weight:
+            return
+        ids = self._ids(batch)
+        ids[ids == self.skipped] = 0
+        known = self.table.score(Rows.even(ids), out)
+        informed |= known > 0
+        if not self.tuned:
+            out += known[:, None] * self.constant
+
+    def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
+        name = self._name(batch.strings(self.field.column(), self.field.view)[0])
+        self._explain_whole(self.field.column(), name, batch, label, against, reasons)
+
+    def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
+        ids, own, rest = tables.split(self.table, label)
+        own[ids == self.skipped] = 0
+        model, (totals, n_values) = self._textbook(), self._read()
+        sizes = totals[label], totals.sum() - totals[label]
+        for at, strength in most_telling(own, rest, *sizes, classes, n if self.weight else 0):
+            name = self._name(tables.spelling(self.table, ids[at])[0])
+            here, elsewhere = (
+                model.probability(c[at], size, n_values, 0)
+                for c, size in zip((own, rest), sizes, strict=True)
+            )
+            yield TopFeature(self.field.column(), name, float(own[at]), here, elsewhere, strength)

@@ -1,0 +1,183 @@
+"""A matrix of counts or flags, under any of the three event models."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ..data.batch import Batch, is_sparse
+from ..errors import quote
+from ..kernels import Array, Rows
+from ..kernels._core import Table
+from . import tables
+from .base import (
+    Arrays,
+    Classes,
+    Contribution,
+    Feature,
+    Field,
+    HeldOut,
+    Kind,
+    NotCounted,
+    Parts,
+    Reading,
+    Reasons,
+    Step,
+    TopFeature,
+    merged_totals,
+)
+from .events import EVENTS, Bag, Event, EventModel, damped, models_for
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Counts(Kind):
+    """Columns that count the outcomes of one process, such as a document-term matrix.
+
+    event: "multinomial", "bernoulli" (any value above 0 is present) or "complement".
+    alpha: the pseudocount.
+    """
+
+    event: Event | None = None
+    alpha: float | None = None
+
+    grouped: ClassVar = True
+
+    def __post_init__(self) -> None:
+        self._demand("event", self.event in EVENTS, "'multinomial', 'bernoulli' or 'complement'")
+        self._number("alpha")
+
+    def counted(self) -> Self:
+        return type(self)(event="bernoulli" if self.event == "bernoulli" else None)
+
+    def feature(self, field: Field, tuned: bool, n_classes: int) -> Feature:
+        return CountsFeature(field, tuned, n_classes)
+
+
+def non_negative(batch: Batch, field: Field) -> Any:
+    """The field's columns, refused if any value is negative or infinite."""
+    values = batch.block(field.columns)
+    problem = f"is negative, but {type(field.kind).__name__} needs counts. Correct it, or use Gaussian()."
+    batch.refuse(values, field.columns, lambda x: x < 0, problem)
+    batch.refuse_infinite(values, field.columns)
+    return values
+
+
+class CountsFeature(Feature):
+    def __init__(self, field: Field, tuned: bool, n_classes: int) -> None:
+        super().__init__(field, tuned, n_classes)
+        assert isinstance(field.kind, Counts)
+        self.kind, self.table, self.documents = field.kind, Table(n_classes), np.zeros(n_classes)
+        self.models = models_for(self.kind.event, self.kind.alpha, tuned)
+        self.binary = self.kind.event == "bernoulli"
+
+    def _rows(self, batch: Batch, grow: bool = False) -> tuple[Rows, Array]:
+        """The cells above zero (so not the missing ones), and their columns."""
+        block = non_negative(batch, self.field)
+        if is_sparse(block):
+            kept = block.data > 0
+            starts, columns, values = (
+                np.r_[0, np.cumsum(kept)][block.indptr],
+                block.indices[kept],
+                block.data[kept],
+            )
+        else:
+            row_of, columns = np.nonzero(block > 0)
+            starts, values = np.searchsorted(row_of, np.arange(batch.rows + 1)), block[row_of, columns]
+        ids = self.table.find(columns.astype(np.uint64), grow)
+        return Rows(ids, starts, None if self.binary else values.astype(np.float64)), columns
+
+    def _bag(self) -> Bag:
+        # In the textbook, a column that was always zero is still one of the outcomes.
+        return Bag([self.table], self.documents, None if self.tuned else self.field.width)
+
+    def _column(self, id: int) -> str:
+        return self.field.column(tables.key_of(self.table, id))
+
+    @property
+    def size(self) -> int:
+        return self.table.n_features
+
+    def count(self, batch: Batch, codes: Array, weights: Array | None) -> None:
+        self.table.add(self._rows(batch, grow=True)[0], codes, weights)
+        self.documents += np.bincount(codes, weights, self.n_classes)
+
+    def stage(self, other: Self, classes: Array, scale: float, least: float = 0) -> list[Step]:
+        which = other.table.live(least)
+        into = self.table.find(other.table.keys(which), True)
+        steps = tables.stage(
+            self.table,
+            other.table,
+            which,
+            into,
+            classes,
+            scale,
+            other._column,
+        )
+        return [
+            *steps,
+            (setattr, (self, "documents", merged_totals(self.documents, other.documents, classes, scale))),
+        ]
+
+    def verify(self, rows: Array) -> None:
+        if self.binary and tables.exceeds(self.table, rows):
+            raise NotCounted("these rows")
+
+    def export(self) -> dict[str, Array]:
+        return {"documents": self.documents, **tables.export_keyed(self.table)[0]}
+
+    def restore(self, arrays: Arrays) -> None:
+        self.documents = arrays.take("documents", np.float64, self.n_classes).clip(0)
+        tables.restore_keyed(self.table, arrays, below=self.field.width)
+
+    def start(self) -> Array:
+        return np.array([0.3, 1.0] if len(self.models) == 2 else [1.0])
+
+    def leave_out(self, held: HeldOut) -> Parts:
+        rows, _ = self._rows(held.batch)
+        compared = [
+            EventModel.of(event, self.kind.alpha, True) for event in EVENTS[:: 1 if self.binary else 2]
+        ]
+        wanted = list(dict.fromkeys(self.models + compared))
+        scores, known = self._bag().leave_out(wanted, rows, np.ones(held.batch.rows, bool), held)
+        alone = {model.event: scores[wanted.index(model)] for model in compared}
+        return Parts(
+            scores[: len(self.models)] * damped(rows)[:, None], (known > 0) | self.binary, alone=alone
+        )
+
+    def prepare(self, reading: Reading, classes: Classes) -> None:
+        self.per_feature, self.per_row = self._bag().weigh(self.models, reading.weights, classes.shares)
+
+    def score(self, batch: Batch, out: Array, informed: Array) -> None:
+        rows, _ = self._rows(batch)
+        sums = np.zeros_like(out)
+        known = self.table.score(rows, sums)
+        # With flags, all of them being off is an observation too.
+        informed |= (known > 0) | self.binary
+        sums += (known if self.tuned else rows.masses())[:, None] * self.per_feature + self.per_row
+        out += sums * damped(rows)[:, None] if self.tuned else sums
+
+    def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
+        rows, columns = self._rows(batch)
+        scale = float(damped(rows)[0]) if self.tuned else 1.0
+        weights = self.table.dense(rows.ids, weights=True)
+        values = np.ones(len(columns)) if rows.values is None else rows.values
+        gaps = weights[:, label] - weights[:, against] + self.per_feature[label] - self.per_feature[against]
+        for at, value, gap, known in zip(
+            columns, values, scale * values * gaps, np.count_nonzero(weights, axis=1), strict=True
+        ):
+            column = self.field.column(at)
+            name = f"{column} is present" if self.binary else f"{column} = {value:g}"
+            if known or not self.tuned:
+                reasons.contributions.append(Contribution(column, name, float(gap)))
+            else:
+                reasons.ignored.append(name)
+        if self.binary:
+            absent = scale * float(self.per_row[label] - self.per_row[against])
+            reasons.contributions.append(Contribution(None, "absent columns", absent))
+
+    def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
+        for id, *numbers in self._bag().top(self.table, self.models[0], label, n, classes):
+            yield TopFeature(self._column(id), self._column(id), *numbers)

@@ -1,0 +1,130 @@
+"""Numbers that follow a bell curve in each class."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..data.batch import Batch, is_sparse
+from ..errors import InputError, quote
+from ..kernels import Array, _arrays
+from .base import Classes, Feature, Field, HeldOut, Kind, Parts, Reading
+from .moments import MomentsFeature, add_sparse, dense_rows, has_values, pooled
+
+_LOWEST_SCORE = -1e300  # As in kernels/dense.c.
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Gaussian(Kind):
+    """Numbers with a normal distribution in each class.
+
+    var_smoothing: a class's variance is at least this share of the column's (default 1e-9).
+    """
+
+    var_smoothing: float | None = None
+
+    reading: ClassVar = ("var_smoothing",)
+    grouped: ClassVar = True
+
+    def __post_init__(self) -> None:
+        self._number("var_smoothing")
+
+    def feature(self, field: Field, tuned: bool, n_classes: int) -> Feature:
+        return GaussianFeature(field, tuned, n_classes)
+
+
+class GaussianFeature(MomentsFeature):
+    @property
+    def _floor(self) -> float:
+        # Even with no smoothing, a variance of exactly 0 has no density.
+        return max(self.field.kind.options.get("var_smoothing", 1e-9), 1e-30)
+
+    def _bells(
+        self, weight: Array, mean: Array, scatter: Array, centre: Any, overall: Any
+    ) -> tuple[Array, Array]:
+        """Means and variances. A class without values has the column's, and a constant column 1."""
+        if self.tuned:  # One row's worth of the overall variance keeps small classes from being too sure.
+            variance = (scatter + overall) / (weight + 1)
+        else:
+            variance = np.where(weight > 0, scatter / np.maximum(weight, 1e-300), overall)
+        variance = np.where(overall > 0, np.maximum(variance, self._floor * overall), 1)
+        return np.where(weight > 0, mean, centre), variance
+
+    def verify(self, rows: Array) -> None:
+        super().verify(rows)
+        (weight, _, scatter, doubt), (_, overall) = self.moments, pooled(self.moments)
+        lost = (doubt > np.maximum(1e-6 * scatter, max(self._floor, 1e-9) * overall * weight)) & (overall > 0)
+        if lost.any():
+            raise InputError(
+                f"Column {quote(self.field.column(int(lost.any(axis=0).argmax())))}: "
+                "the values to subtract are so far "
+                "from the rest that the variance left would have lost its digits. Nothing was changed. "
+                "Train again without those rows."
+            )
+
+    def leave_out(self, held: HeldOut) -> Parts:
+        x, (centre, overall) = dense_rows(self._finite(held.batch)), pooled(self.moments)
+        present = ~np.isnan(x)
+        weight, mean, scatter, _ = self.moments
+        means, variances = self._bells(weight, mean, scatter, centre, overall)
+        scores = _log_density(x[:, None], means, variances)
+        weight, mean, scatter = weight[held.codes], mean[held.codes], scatter[held.codes]
+        copies, gap = held.copies[:, None] * present, np.nan_to_num(x - mean)
+        left = np.where(weight - copies > 1e-9 * weight, weight - copies, 0)
+        share = np.divide(copies, left, out=np.zeros_like(left), where=left > 0)
+        scatter = (scatter - gap**2 * weight * share).clip(0) * (left > 0)
+        scores[np.arange(len(x)), held.codes] = _log_density(
+            x, *self._bells(left, mean - gap * share, scatter, centre, overall)
+        )
+        scores = np.where((present & (overall > 0))[:, None], scores, 0)
+        return Parts(scores.transpose(2, 0, 1), present @ (overall > 0), constant=overall == 0)
+
+    def prepare(self, reading: Reading, classes: Classes) -> None:
+        self.centre, overall = pooled(self.moments)
+        weight, mean, scatter, _ = self.moments
+        self.means, self.variances = self._bells(weight, mean, scatter, self.centre, overall)
+        weights = reading.weights * (overall > 0)
+        self.used = weights > 0
+        self.slope = np.sqrt(weights / (2 * self.variances))
+        self.offset = -self.slope * (self.means - self.centre)
+        self.constant = -weights / 2 * np.log(2 * np.pi * self.variances)
+        self.by_column: list[Array] | None = None
+
+    def _terms(self, x: Array) -> Array:
+        return self.constant - np.abs(self.slope * (x - self.centre) + self.offset).clip(max=1e150) ** 2
+
+    def _beyond(self, threshold: Array) -> Array:
+        from scipy.special import ndtr
+
+        return ndtr((self.means - threshold) / np.sqrt(self.variances))
+
+    def score(self, batch: Batch, out: Array, informed: Array) -> None:
+        block = self._block(batch)
+        if is_sparse(block):
+            self._score_sparse(self._finite(batch), out)
+        else:
+            try:
+                _arrays.add_gaussian(block, self.centre, self.slope, self.offset, self.constant, out)
+            except FloatingPointError:
+                self._finite(batch)
+                raise
+        informed |= has_values(block, self.used)
+
+    def _score_sparse(self, block: Any, out: Array) -> None:
+        """Start from a row of zeros, and correct for each stored value."""
+        if self.by_column is None:
+            at_zero = self.offset - self.slope * self.centre
+            planes = self.constant - at_zero**2, -2 * self.slope * at_zero, -(self.slope**2)
+            self.by_column = [np.ascontiguousarray(plane.T) for plane in planes]
+        zeros, linear, square = self.by_column
+        missing, x = np.isnan(block.data.astype(np.float64)), np.nan_to_num(block.data.astype(np.float64))
+        out += zeros.sum(axis=0)
+        for values, slope in ((-1.0 * missing, zeros), (x, linear), (x * x, square)):
+            add_sparse(block, values, slope, out)
+        np.fmax(out, _LOWEST_SCORE, out=out)
+
+
+def _log_density(x: Array, mean: Array, variance: Array) -> Array:
+    return -((np.abs(x - mean) / np.sqrt(variance)).clip(max=1e3) ** 2 + np.log(variance)) / 2

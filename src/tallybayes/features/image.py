@@ -1,0 +1,268 @@
+"""Images: Gaussian pixels in the textbook, and random ferns when tuned.
+
+A fern is a fixed handful of yes-or-no tests on pixels that lie close together. Its answers form
+one categorical value, so it captures local shape, and its counts merge like any others.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import pairwise
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ..data.batch import Batch, floats
+from ..kernels import Array, Formula, Rows, Term, _arrays
+from ..kernels._core import Strings, Table
+from . import shares, tables
+from .base import (
+    Arrays,
+    Classes,
+    Contribution,
+    Feature,
+    Field,
+    HeldOut,
+    Kind,
+    Parts,
+    Reading,
+    Reasons,
+    Step,
+    TopFeature,
+    is_whole,
+    most_telling,
+)
+from .gaussian import GaussianFeature
+
+LARGEST_SIDE = 512
+_FERNS = 400
+_ALPHA = 0.1
+# Long ferns are the most telling once there are thousands of images; short ones work from a few.
+_BITS = (16, 16, 16, 16, 16, 12, 8, 4)
+_CONTRAST = 0.04
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Image(Kind):
+    """Grey or colour pixels.
+
+    ferns: how many groups of pixel tests to count (default 400; without tuning, Gaussian pixels).
+    size: the side, or (height, width), that images are resized to. By default they keep their
+        size up to 64 pixels a side, and are otherwise made 32 x 32.
+    """
+
+    ferns: int | None = None
+    size: int | tuple[int, int] | None = None
+
+    reading: ClassVar = ("size",)  # The field's shape says what is counted.
+    cells: ClassVar = "image"
+
+    def __post_init__(self) -> None:
+        self._whole("ferns", 1, 20_000)
+        if self.size is not None:
+            sides = tuple(self.size) if isinstance(self.size, tuple | list) else (self.size, self.size)
+            valid = len(sides) == 2 and all(is_whole(side, 1, LARGEST_SIDE) for side in sides)
+            self._demand("size", valid, f"a side or (height, width), from 1 to {LARGEST_SIDE} pixels")
+            object.__setattr__(self, "size", tuple(map(int, sides)))
+
+    def resolved(self, tuned: bool) -> Self:
+        return replace(self, ferns=self.ferns or (_FERNS if tuned else None))
+
+    def field(self, column: str, batch: Batch) -> Field:
+        """The field for images like the batch's."""
+        images = _images(batch, column)
+        height, width, channels = images.shape[1:]
+        own = (height, width) if max(height, width) <= 64 else (32, 32)
+        height, width = self.size if isinstance(self.size, tuple) else own
+        # Scales are snapped to the usual ones, so that models trained apart agree.
+        top = float(np.nanmax(np.abs(images), initial=0))
+        top = 1 if top <= 1 else 255 if 64 < top <= 255 else 2 ** np.ceil(np.log2(min(top, 1e30)))
+        channels = 3 if channels == 4 else channels
+        return Field(self, (column,), height * width * channels, shape=(height, width, channels, float(top)))
+
+    def feature(self, field: Field, tuned: bool, n_classes: int) -> Feature:
+        return (FernFeature if self.ferns else PixelFeature)(field, tuned, n_classes)
+
+
+def _images(batch: Batch, column: str) -> Array:
+    images = batch.column(column)
+    if isinstance(images, Strings) or images.ndim not in (3, 4):
+        raise batch.error(
+            0, column, "this is not an image. Give an array of shape (n, height, width[, channels])."
+        )
+    return images.reshape(*images.shape[:3], -1)
+
+
+def _averager(old: int, new: int) -> Array:
+    """A matrix that gives each new pixel the mean of the old ones under it."""
+    edges, starts = np.linspace(0, old, new + 1), np.arange(old)
+    overlap = (np.minimum(edges[1:, None], starts + 1) - np.maximum(edges[:-1, None], starts)).clip(0)
+    return (overlap * new / old).astype(np.float32)
+
+
+def _pixels(batch: Batch, field: Field) -> Array:
+    """The images in the field's shape, one to a row."""
+    images, (height, width, channels) = _images(batch, field.column()), map(int, field.shape[:3])
+    if images.shape[3] == 4 and channels != 4:
+        images = images[..., :3]
+    if images.shape[3] != channels and 1 not in (images.shape[3], channels):
+        problem = (
+            f"the images have {images.shape[3]} channels, but the model's have {channels}. Convert them."
+        )
+        raise batch.error(0, field.column(), problem)
+    if images.dtype.kind == "f":
+        batch.refuse_infinite(images.reshape(batch.rows, -1), field.columns * images[0].size)
+    if images.shape[1:3] != (height, width):
+        down, across = _averager(images.shape[1], height), _averager(images.shape[2], width)
+        images = (down @ images.transpose(0, 3, 1, 2).astype(np.float32) @ across.T).transpose(0, 2, 3, 1)
+    if images.shape[3] != channels:
+        images = images.mean(axis=3, keepdims=True) if channels == 1 else images.repeat(channels, axis=3)
+    return floats(images.reshape(batch.rows, -1))
+
+
+def _region(top: int, bottom: int, left: int, right: int) -> str:
+    return f"rows {top} to {bottom}, columns {left} to {right}"
+
+
+def _explain_regions(field: Field, per_pixel: Array, reasons: Reasons) -> None:
+    height, width, channels = map(int, field.shape[:3])
+    reasons.pixels = pixels = per_pixel.reshape(height, width, channels).sum(axis=2)
+    down, across = (np.unique(np.linspace(0, side, 5).astype(int)).tolist() for side in (height, width))
+    for top, bottom in pairwise(down):
+        for left, right in pairwise(across):
+            weight = float(pixels[top:bottom, left:right].sum())
+            reasons.contributions.append(
+                Contribution(field.column(), _region(top, bottom - 1, left, right - 1), weight)
+            )
+
+
+class _PixelField(Field):
+    """Names pixels, where a block of numbers names columns."""
+
+    def column(self, at: int = 0) -> str:
+        return self.columns[0]
+
+    def title(self, at: int = 0) -> str:
+        row, column, channel = np.unravel_index(at, tuple(map(int, self.shape[:3])))
+        return f"pixel ({row}, {column}{f', {channel}' if self.shape[2] > 1 else ''})"
+
+
+class PixelFeature(GaussianFeature):
+    def __init__(self, field: Field, tuned: bool, n_classes: int) -> None:
+        super().__init__(_PixelField(**vars(field)), tuned, n_classes)
+
+    def _block(self, batch: Batch) -> Any:
+        return _pixels(batch, self.field)
+
+    _finite = _block
+
+    def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
+        _explain_regions(self.field, self.gaps(batch, label, against)[1], reasons)
+
+
+@cache
+def _layout(ferns: int, height: int, width: int, channels: int) -> tuple[Array, Array]:
+    """Each test's two pixels and threshold. Pixel -1 is always 0, and an unused test never passes.
+
+    The draws come from the kernels' fixed hash, as NumPy's generators may change between releases.
+    """
+    draws = _arrays.mixed(np.arange(ferns * 17 * 8, dtype=np.uint64)).reshape(ferns, 17, 8) >> np.uint64(8)
+    window, tests = draws[:, :1].astype(np.int64), draws[:, 1:].astype(np.int64)
+    tall, wide = (min(side, max(side // 4 + 1, 3)) for side in (height, width))
+    rows = window[..., :1] % (height - tall + 1) + tests[..., 0:2] % tall
+    columns = window[..., 1:2] % (width - wide + 1) + tests[..., 2:4] % wide
+    pixels = (rows * width + columns) * channels + tests[..., 4:6] % channels
+    thresholds = np.full((ferns, 16), _CONTRAST)
+    # Differences alone cannot tell dark from bright, so two tests of each fern look at one pixel.
+    pixels[:, :2, 1], thresholds[:, :2] = -1, (tests[:, :2, 6] % 100 + 0.5) / 100
+    thresholds[np.arange(16) >= np.resize(_BITS, ferns)[:, None]] = np.inf
+    return pixels.astype(np.int32), thresholds
+
+
+class FernFeature(Feature):
+    def __init__(self, field: Field, tuned: bool, n_classes: int) -> None:
+        super().__init__(field, tuned, n_classes)
+        self.ferns, self.table = int(field.kind.options["ferns"]), Table(n_classes)
+        self.tests, self.thresholds = _layout(self.ferns, *map(int, field.shape[:3]))
+
+    def _ids(self, batch: Batch, grow: bool = False) -> Array:
+        top, pixels = self.field.shape[3], np.zeros((batch.rows, self.field.width + 1), np.float32)
+        pixels[:, :-1] = _pixels(batch, self.field)
+        if top == 1 and (brightest := np.nanmax(pixels)) > 16:
+            problem = f"pixels reach {brightest:g}, but the model's run from 0 to 1. Scale them alike."
+            raise batch.error(int(np.nanargmax(pixels)) // pixels.shape[1], self.field.column(), problem)
+        keys = _arrays.fern_keys(
+            pixels, self.tests % pixels.shape[1], (self.thresholds * top).astype(np.float32)
+        )
+        return self.table.find(keys.ravel(), grow)
+
+    def _pixels_of(self, fern: int) -> Array:
+        used = self.tests[fern][np.isfinite(self.thresholds[fern])]
+        return used[used >= 0]
+
+    @property
+    def size(self) -> int:
+        return self.table.n_features
+
+    def count(self, batch: Batch, codes: Array, weights: Array | None) -> None:
+        self.table.add(Rows.even(self._ids(batch, grow=True), self.ferns), codes, weights)
+
+    def stage(self, other: Self, classes: Array, scale: float, least: float = 0) -> list[Step]:
+        which = other.table.live(least)
+        into = self.table.find(other.table.keys(which), True)
+        return tables.stage(
+            self.table, other.table, which, into, classes, scale, lambda id: "this pattern of pixels"
+        )
+
+    def export(self) -> dict[str, Array]:
+        return tables.export_keyed(self.table)[0]
+
+    def restore(self, arrays: Arrays) -> None:
+        tables.restore_keyed(self.table, arrays, below=self.ferns << 16)
+
+    def start(self) -> Array:
+        return np.full(self.ferns, np.nan)
+
+    def leave_out(self, held: HeldOut) -> Parts:
+        ids = np.ascontiguousarray(self._ids(held.batch).reshape(-1, self.ferns).T)
+        scores, informed = np.empty((*ids.shape, self.n_classes)), np.zeros(held.batch.rows, bool)
+        for fern, codes in enumerate(ids):
+            scores[fern], known = shares.left_out(self.table.dense(codes), _ALPHA, held)
+            informed |= known
+        return Parts(scores, informed)
+
+    def prepare(self, reading: Reading, classes: Classes) -> None:
+        self.weights = reading.weights
+        self.table.weigh([Term(Formula.SHARE, 1, 0, shares.pseudocounts(_ALPHA, classes.frequencies))])
+
+    def score(self, batch: Batch, out: Array, informed: Array) -> None:
+        rows = Rows.even(self._ids(batch), self.ferns, np.tile(self.weights, batch.rows))
+        informed |= self.table.score(rows, out) > 0
+
+    def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
+        """A fern's weight is shared among the pixels that it tests."""
+        weights = self.table.dense(self._ids(batch), weights=True)
+        used = np.isfinite(self.thresholds)[..., None] & (self.tests >= 0)
+        each = self.weights * (weights[:, label] - weights[:, against]) / used.sum(axis=(1, 2))
+        per_pixel = np.bincount(
+            self.tests[used], np.broadcast_to(each[:, None, None], used.shape)[used], self.field.width
+        )
+        _explain_regions(self.field, per_pixel, reasons)
+
+    def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
+        ids, own, rest = tables.split(self.table, label)
+        size, others = classes.rows[label], max(classes.rows.sum() - classes.rows[label], 1e-300)
+        for at, strength in most_telling(own, rest, size, others, classes, n):
+            pixels = self._pixels_of(tables.key_of(self.table, ids[at]) >> 16)
+            rows, columns, _ = np.unravel_index(pixels, tuple(map(int, self.field.shape[:3])))
+            name = f"a pattern in {_region(rows.min(), rows.max(), columns.min(), columns.max())}"
+            yield TopFeature(
+                self.field.column(),
+                name,
+                float(own[at]),
+                float(own[at] / size),
+                float(rest[at] / others),
+                strength,
+            )

@@ -1,0 +1,99 @@
+"""Counts of events, each column at a rate of its own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..data.batch import Batch, is_sparse
+from ..kernels import Array, _arrays
+from .base import Classes, Feature, Field, HeldOut, Kind, NotCounted, Parts, Reading, floored_log
+from .counts import non_negative
+from .moments import DOUBT, MEAN, WEIGHT, MomentsFeature, add_sparse, dense_rows, has_values, pooled
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Poisson(Kind):
+    """How many times something happened.
+
+    alpha: events added to each class's total before it is divided by the class's rows (default 1).
+    """
+
+    alpha: float | None = None
+
+    grouped: ClassVar = True
+
+    def __post_init__(self) -> None:
+        self._number("alpha")
+
+    def feature(self, field: Field, tuned: bool, n_classes: int) -> Feature:
+        return PoissonFeature(field, tuned, n_classes)
+
+
+class PoissonFeature(MomentsFeature):
+    def _block(self, batch: Batch) -> Any:
+        return non_negative(batch, self.field)
+
+    def _rates(self, weight: Array, events: Array) -> Array:
+        """A class without values has the column's rate."""
+        alpha, (rows, mean) = self.field.kind.options.get("alpha", 1.0), self.moments[[WEIGHT, MEAN]]
+        overall = ((rows * mean).sum(axis=0) + alpha) / np.where(rows.any(axis=0), rows.sum(axis=0), 1)
+        return np.where(weight > 0, (events.clip(0) + alpha) / np.where(weight > 0, weight, 1), overall)
+
+    def verify(self, rows: Array) -> None:
+        super().verify(rows)
+        if (self.moments[MEAN] < -np.sqrt(self.moments[DOUBT])).any():
+            raise NotCounted("so many events")
+
+    def leave_out(self, held: HeldOut) -> Parts:
+        x = dense_rows(self._block(held.batch))
+        present, weight, events = (
+            ~np.isnan(x),
+            self.moments[WEIGHT],
+            self.moments[WEIGHT] * self.moments[MEAN],
+        )
+        x, rates = np.nan_to_num(x), self._rates(weight, events)
+        scores = x[:, None] * floored_log(rates) - rates
+        copies, size = held.copies[:, None] * present, weight[held.codes]
+        rates = self._rates(
+            np.where(size - copies > 1e-9 * size, size - copies, 0), events[held.codes] - copies * x
+        )
+        scores[np.arange(len(x)), held.codes] = x * floored_log(rates) - rates
+        scores *= present[:, None]
+        return Parts(
+            scores.transpose(2, 0, 1), present.sum(axis=1) > 0, constant=pooled(self.moments)[1] == 0
+        )
+
+    def prepare(self, reading: Reading, classes: Classes) -> None:
+        self.weights = reading.weights * self.moments[WEIGHT].any(axis=0)
+        self.used = self.weights > 0
+        self.rates = self._rates(self.moments[WEIGHT], self.moments[WEIGHT] * self.moments[MEAN])
+        self.slope, self.constant = self.weights * floored_log(self.rates), -self.weights * self.rates
+
+    def _terms(self, x: Array) -> Array:
+        return self.constant + self.slope * x
+
+    def _beyond(self, threshold: Array) -> Array:
+        from scipy.special import pdtrc
+
+        return pdtrc(np.floor(threshold.clip(0)), self.rates)
+
+    def score(self, batch: Batch, out: Array, informed: Array) -> None:
+        block = self._block(batch)
+        informed |= has_values(block, self.used)
+        if is_sparse(block):
+            x = block.data.astype(np.float64)
+            out += self.constant.sum(axis=1)
+            add_sparse(block, np.nan_to_num(x), np.ascontiguousarray(self.slope.T), out)
+            add_sparse(block, -1.0 * np.isnan(x), np.ascontiguousarray(self.constant.T), out)
+        else:
+            _arrays.add_linear(block, self.slope, self.constant, out)
+        if not self.tuned:  # ln x! is the same for every class, but the evidence needs it.
+            from scipy.special import gammaln
+
+            factorials = block.astype(np.float64)
+            values = factorials.data if is_sparse(block) else factorials
+            values[:] = gammaln(np.nan_to_num(values) + 1)
+            out -= (factorials @ self.weights)[:, None]
