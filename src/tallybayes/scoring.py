@@ -1,0 +1,50 @@
+"""A tally and its settings, made ready to answer."""
+
+from __future__ import annotations
+
+import copy
+
+import numpy as np
+
+from .data.batch import Batch
+from .data.labels import class_array
+from .features.base import floored_log
+from .kernels import Array
+from .settings import Priors, Settings, prior_probabilities
+from .tally import Tally
+from .threads import each, thread_count
+
+# Scores are made this many at a time, so that thousands of classes need no huge temporary arrays.
+_MOST_SCORES = 1 << 20
+
+
+class Scorer:
+    """Valid until the tally, the settings or the priors change."""
+
+    def __init__(self, tally: Tally, settings: Settings, priors: Priors) -> None:
+        self.tally, self.settings, self.priors = tally, settings, copy.copy(priors)
+        self.labels = class_array(tally.classes)
+        self.classes = settings.classes(tally)
+        self.log_priors = floored_log(prior_probabilities(priors, tally))
+        # The biases were fitted beside the training frequencies; other priors just take their place.
+        self.base = self.log_priors + [settings.biases.get(label, 0.0) for label in tally.classes]
+        self.base[tally.rows == 0] = -1e300
+        for feature, reading in zip(tally.features, settings.readings, strict=True):
+            feature.prepare(reading, self.classes)
+
+    def scores(self, batch: Batch, n_jobs: int | None = 1) -> tuple[Array, Array]:
+        """Joint log scores (rows x classes), and for each row whether it gave any evidence (uint8)."""
+        out, informed = np.empty((batch.rows, len(self.base))), np.zeros(batch.rows, np.uint8)
+        if batch.rows == 1:
+            self._fill(batch, out, informed)
+        else:
+            cuts = batch.cuts(max(_MOST_SCORES // len(self.base), 1))
+            each(lambda cut: self._fill(batch[cut], out[cut], informed[cut]), cuts, thread_count(n_jobs))
+        return out, informed
+
+    def _fill(self, batch: Batch, out: Array, informed: Array) -> None:
+        out[:] = self.base
+        for feature in self.tally.features:
+            feature.score(batch, out, informed)
+        if self.tally.schema.tuned and 0 in informed.tobytes():
+            out[informed == 0] = self.log_priors

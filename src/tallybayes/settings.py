@@ -1,0 +1,89 @@
+"""How a tally is read: the few numbers that tuning fits."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from .data.labels import Label, matcher
+from .errors import InputError, listing, quote
+from .features.base import Classes, Reading
+from .kernels import Array
+from .tally import Tally
+
+Priors: TypeAlias = Mapping[Any, float] | Literal["uniform"] | None
+
+
+@dataclass(frozen=True)
+class Settings:
+    readings: tuple[Reading, ...]  # One for each field of the schema.
+    rows: float = 0  # How many there were at tuning.
+    biases: dict[Label, float] = field(default_factory=dict)
+    shares: dict[Label, float] = field(default_factory=dict)  # Of the rows, at tuning.
+    # Confidence, the share of rows that had at least as much, and how often those were right.
+    curve: tuple[tuple[float, float, float], ...] = ()
+    estimate: dict[str, Any] = field(default_factory=dict)  # For the summary.
+
+    @classmethod
+    def untuned(cls, tally: Tally) -> Settings:
+        """The textbook's; or, for a tuned schema, weights that are fair on most data."""
+        starts = [feature.start() for feature in tally.features]
+        # Columns repeat each other's evidence, and more so the more there are.
+        shared = max(sum(np.isnan(start).sum() for start in starts), 1) ** -0.5 if tally.schema.tuned else 1.0
+        return cls(
+            tuple(Reading(np.nan_to_num(start, nan=shared)) for start in starts), float(tally.rows.sum())
+        )
+
+    def classes(self, tally: Tally) -> Classes:
+        even = 1 / len(tally.classes)
+        shares = np.array([self.shares.get(label, even) for label in tally.classes])
+        return Classes(tally.rows, shares / shares.sum())
+
+    def without(self, gone: set[Label]) -> Settings:
+        biases, shares = (
+            {k: v for k, v in by_class.items() if k not in gone} for by_class in (self.biases, self.shares)
+        )
+        return replace(self, biases=biases, shares=shares)
+
+
+def check_priors(priors: Any) -> None:
+    if priors is None or (isinstance(priors, str) and priors == "uniform"):
+        return
+    if not isinstance(priors, Mapping):
+        raise InputError(
+            f"priors is {quote(priors)}. Give a dict from labels to probabilities, 'uniform', or None."
+        )
+    for label, value in priors.items():
+        if not (isinstance(value, Real) and 0 <= float(value) <= 1):
+            raise InputError(f"priors has {quote(value)} for {quote(label)}. Give a probability from 0 to 1.")
+    if not math.isclose(total := sum(priors.values()), 1, abs_tol=2e-3):
+        raise InputError(
+            f"priors add up to {total:g}. Give every class a probability, so that they add up to 1."
+        )
+
+
+def prior_probabilities(priors: Priors, tally: Tally, later: Sequence[Label] | None = None) -> Array:
+    """Each class's prior. Priors may also name the classes in `later`; with None, any other."""
+    check_priors(priors)
+    if not isinstance(priors, Mapping):
+        weights = tally.rows if priors is None else (tally.rows > 0).astype(float)
+    else:
+        rename = matcher(tally.classes)
+        named = {rename(label): value for label, value in priors.items()}
+        if later is not None and (unknown := set(named) - {*tally.classes, *later}):
+            raise InputError(
+                f"priors names {listing(sorted(unknown, key=str))}, but the classes are "
+                f"{listing(tally.classes)}. Name only those."
+            )
+        if lacking := [label for label in tally.classes if label not in named]:
+            raise InputError(
+                f"priors lacks the classes {listing(lacking)}. "
+                "Give every class a probability, with set_params if the model is trained."
+            )
+        weights = np.array([named[label] for label in tally.classes], float) * (tally.rows > 0)
+    return weights / max(weights.sum(), 1e-300)

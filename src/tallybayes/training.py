@@ -1,0 +1,126 @@
+"""From labelled rows to a trained state: sample, plan the schema, count, tune.
+
+The steps are separate so that Spark can run the first and third on its executors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import chain
+
+from . import schema as schemas
+from .data.batch import Batch
+from .data.labels import Labelled, refuse_continuous
+from .data.sample import Sample
+from .errors import InputError, listing, notify, quote
+from .features import Categorical, Histogram
+from .schema import Features, Schema
+from .settings import Settings
+from .tally import Tally
+
+FEWEST_TO_TUNE = 200  # For a first partial_fit, which more rows will follow.
+OUTGROWN = 10
+
+
+def no_rows() -> InputError:
+    return InputError("There are no rows to learn from. Give at least one with a label and a weight above 0.")
+
+
+@dataclass(frozen=True)
+class Trainer:
+    features: Features
+    tuned: bool
+    threads: int = 1
+    event: str | None = None
+
+    def needs_sample(self, batch: Batch) -> bool:
+        return self.tuned or schemas.needs_sample(batch, self.features)
+
+    def sample(self, batches: Iterable[Labelled]) -> Sample | None:
+        def exact(column: str) -> bool:
+            kind = schemas.given_kind(self.features, column)
+            return isinstance(kind, Categorical) and bool(kind.exact)
+
+        def checked() -> Iterable[Labelled]:
+            for rows in batches:
+                refuse_continuous(rows)
+                yield rows
+
+        return Sample.draw(checked(), exact, self.threads)
+
+    def plan(self, batch: Batch, sample: Sample | None = None) -> Schema:
+        """The schema, from the sample if one is needed and else from any batch."""
+        schema = schemas.infer(sample.rows.batch if sample else batch, self.features, self.tuned, self.event)
+        if not (self.tuned and sample):
+            return schema
+        from .tuning import pairs
+
+        muted = schemas.identifiers(sample, schema, self.features)
+        return replace(schema, fields=schema.fields + pairs.search(schema, sample, muted, self.threads))
+
+    def count(self, batches: Iterable[Labelled], inputs: tuple[str, ...] = ()) -> tuple[Tally, Sample | None]:
+        """Reads `batches` twice if a sample is needed, and else once."""
+        rest = (rows for rows in batches if rows.rows)
+        if (first := next(rest, None)) is None:
+            raise no_rows()
+        stream, batch = chain([first], rest), first.batch
+        sample = self.sample(stream) if self.needs_sample(batch) else None
+        schema = replace(self.plan(batch, sample), inputs=inputs)
+        del first, batch
+        return Tally(schema).counted(batches if sample else stream, self.threads), sample
+
+    def settings(self, tally: Tally, sample: Sample | None, *, learned: bool = True) -> Settings:
+        """Tune, if this trainer does, and tell the user what that found."""
+        rows = tally.rows.sum()
+        if rows >= 20 and len(tally.classes) > 0.5 * rows and (tally.rows == 1).mean() > 0.5:
+            notify(
+                f"The target looks like an identifier: {len(tally.classes):,} classes in {rows:,.0f} rows. "
+                "Check that it is the column that holds the classes."
+            )
+        if not (self.tuned and sample):
+            return Settings.untuned(tally)
+        from .tuning.tune import tune
+
+        muted = schemas.identifiers(sample, tally.schema, self.features)
+        tuning = tune(tally, sample, muted, learned=learned, threads=self.threads)
+        if muted:
+            notify(
+                f"These columns look like identifiers, and get no weight: {listing(sorted(muted))}. "
+                "To use one, give it a kind."
+            )
+        if tuning.constant:
+            notify(f"These columns are constant, and get no weight: {listing(tuning.constant)}.")
+        for column in tuning.revealing:
+            notify(
+                f"Column {quote(column)} gives the label away: alone, it predicts nearly every row. "
+                "If it is not known before the label is, leave it out."
+            )
+        if rare := [
+            label
+            for label, size in zip(tally.classes, tally.rows, strict=True)
+            if size <= 5 and size < rows / 10
+        ]:
+            notify(
+                f"These classes have five rows or fewer, and may never be predicted: {listing(rare)}. "
+                "Add rows for them."
+            )
+        return tuning.settings
+
+
+def notice_weights(rows: Labelled) -> None:
+    if rows.weights is not None and rows.rows and not 0.1 <= (mean := rows.weights.mean()) <= 10:
+        notify(
+            f"sample_weight averages {mean:.3g}. Weights count as numbers of rows, so small ones drown in "
+            "the "
+            "smoothing and large ones override it. Unless they are counts, scale them to average 1."
+        )
+
+
+def remedy_for_growth(schema: Schema) -> str:
+    """Column pairs belong to the schema, so only a new fit can find better ones."""
+    if sum(isinstance(field.kind, Categorical | Histogram) for field in schema.fields) > 1:
+        return (
+            "Fit again on all the rows, which also chooses the column pairs anew; retune repairs only part."
+        )
+    return "Call retune with a thousand or more labelled rows (`tallybayes retune`)."

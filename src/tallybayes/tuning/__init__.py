@@ -1,0 +1,1 @@
+"""Settings and column pairs, chosen by scoring a sample against the counts without it."""
