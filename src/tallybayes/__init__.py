@@ -1,0 +1,23 @@
+"""Naive Bayes for text, tables and images that tunes itself, explains, updates and forgets."""
+
+from .api import evaluate, train
+from .errors import InputError, Notice
+from .features import Categorical, Counts, Gaussian, Histogram, Image, Poisson, Text
+from .model import NaiveBayes, load
+
+__version__ = "0.1.0"
+__all__ = [
+    "Categorical",
+    "Counts",
+    "Gaussian",
+    "Histogram",
+    "Image",
+    "InputError",
+    "NaiveBayes",
+    "Notice",
+    "Poisson",
+    "Text",
+    "evaluate",
+    "load",
+    "train",
+]

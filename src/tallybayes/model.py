@@ -1,0 +1,469 @@
+"""NaiveBayes: the public verbs."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from . import container, storage, training
+from . import schema as schemas
+from .atomic import replacing
+from .data import memory
+from .data.labels import Label, Labelled, attach, class_array, matcher, read_labels, union
+from .errors import InputError, NotLearned, NotTrained, listing, notify, quote
+from .features.base import LOG_TINY, TopFeature, is_whole
+from .kernels import Array, _arrays, _core
+from .schema import Features
+from .scoring import Scorer
+from .settings import Priors, Settings, check_priors, prior_probabilities
+from .state import State
+from .tally import Tally
+from .threads import thread_count
+from .training import Trainer
+
+if TYPE_CHECKING:
+    from .analysis.decide import Costs
+    from .analysis.explain import Explanation
+
+_PARAMETERS = ("features", "priors", "tune", "n_jobs")
+
+
+class NaiveBayes:
+    """A classifier for text, tables, matrices and images.
+
+    features: one kind for all columns, or {column: kind}; None for a column drops it. The rest is inferred.
+    priors: {label: probability} in the wider population, or "uniform". Default: training frequencies.
+    tune: fit the model's few settings for accuracy and honest probabilities. False gives the textbook.
+    n_jobs: threads. -1 is all cores, and so is the default unless OMP_NUM_THREADS is set.
+
+    A call that fails or is interrupted leaves the model as it was, and any thread may call any method.
+    """
+
+    def __init__(
+        self,
+        features: Features = None,
+        *,
+        priors: Priors = None,
+        tune: bool = True,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.features, self.priors, self.tune, self.n_jobs = features, priors, tune, n_jobs
+        self._state: State | None = None
+        self._scorer: Scorer | None = None
+        self._told_of_growth = False
+        # Learners take turns on the first lock, and hold the second only to publish their result.
+        self._learning, self._reading = threading.RLock(), threading.RLock()
+
+    # Learning.
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn these rows, starting afresh."""
+        return self._fit_memory(X, y, sample_weight, None)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn more rows, with any new words, categories and classes. The first call fixes the schema.
+
+        `classes` is never needed; those named have a probability of 0 until they have rows.
+        """
+        declared = [] if classes is None else read_labels(classes, "classes")[0]
+        with self._learning:
+            if self._state is None:
+                return self._fit_memory(X, y, sample_weight, declared)
+            self._learn([self._labelled(X, y, sample_weight)], declared)
+        return self
+
+    def forget(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Take out rows that were learned with these labels and weights."""
+        with self._learning:
+            self._forget([self._labelled(X, y, sample_weight)])
+        return self
+
+    def decay(self, factor: float) -> Self:
+        """Multiply every count by `factor`, so that rows learned later weigh more."""
+        if not (isinstance(factor, Real) and 0 < factor <= 1):
+            raise InputError(
+                f"The decay factor is {quote(factor)}. Give a number above 0 and at most 1, such as 0.9."
+            )
+        with self._learning:
+            state = self._trained()
+            state.require_whole("decay")
+            if factor < 1:
+                self._publish(replace(state, tally=state.tally.copy(scale=float(factor)), decayed=True))
+        return self
+
+    def retune(self, X: Any, y: Any, *, learned: bool) -> Self:
+        """Fit the settings again on rows that are (`learned=True`) or are not in the counts."""
+        with self._learning:
+            self._retune([self._labelled(X, y)], learned)
+        return self
+
+    # Answers.
+
+    @property
+    def classes_(self) -> Array:
+        return class_array(self._trained().tally.classes)
+
+    def predict(self, X: Any) -> Array:
+        scorer, scores, _ = self._scores(X)
+        return scorer.labels[scores.argmax(axis=1)]
+
+    def predict_proba(self, X: Any) -> Array:
+        _arrays.normalise(scores := self._scores(X)[1], False)
+        return scores
+
+    def predict_log_proba(self, X: Any) -> Array:
+        _arrays.normalise(scores := self._scores(X)[1], True)
+        return scores
+
+    def predict_joint_log_proba(self, X: Any) -> Array:
+        """Unnormalised scores; for the textbook, ln P(class) + the sum of ln P(feature | class)."""
+        return self._scores(X)[1]
+
+    def log_odds(self, X: Any, label: Label) -> Array:
+        """ln P(label | x) / P(any other | x), finite even where the probability rounds to 1."""
+        scorer, scores, _ = self._scores(X)
+        at = _class_index(scorer, label)
+        if len(scorer.labels) == 1:
+            return np.full(len(scores), -LOG_TINY)
+        return scores[:, at] - np.logaddexp.reduce(np.delete(scores, at, axis=1), axis=1)
+
+    def log_evidence(self, X: Any) -> Array:
+        """ln P(x), which is low for rows unlike any class."""
+        schema = self._trained().tally.schema
+        if schema.tuned or any(field.kind.options.get("event") == "complement" for field in schema.fields):
+            raise InputError(
+                "Tuned and complement scores are not probabilities of a row, so this model has no "
+                "log_evidence. "
+                "Train with tune=False and a multinomial or Bernoulli event model."
+            )
+        return np.logaddexp.reduce(self._scores(X)[1], axis=1)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows answered correctly."""
+        with self._answering() as scorer:
+            rows = self._labelled(X, y, sample_weight)
+            if not rows.rows:
+                raise InputError("There are no rows to score. Give at least one.")
+            answers = scorer.labels[scorer.scores(rows.batch, self.n_jobs)[0].argmax(axis=1)]
+        return float(
+            np.average(
+                answers.astype(object) == np.array(rows.labels, object)[rows.codes], weights=rows.weights
+            )
+        )
+
+    def decide(
+        self,
+        X: Any,
+        *,
+        min_confidence: float | None = None,
+        accuracy: float | None = None,
+        costs: Costs | None = None,
+    ) -> Array:
+        """Labels, with None where the model is unsure or the row has no evidence.
+
+        accuracy: answer only where confident enough to be right this often, on data like the training data.
+        costs: {(truth, answer): cost}. Other mistakes cost 1, and the cheapest answer on average wins.
+        """
+        from .analysis.decide import Rule
+
+        scorer, scores, informed = self._scores(X)
+        _arrays.normalise(scores, False)
+        return Rule(scorer, min_confidence, accuracy, costs).apply(scores, informed)[0]
+
+    def explain(self, X: Any) -> list[Explanation]:
+        """For each row, terms that add up to the log-odds of its answer against the runner-up."""
+        from .analysis.explain import explain
+
+        with self._answering() as scorer:
+            return explain(scorer, scorer.tally.schema.read(X))
+
+    def top_features(self, label: Label, n: int = 10) -> list[TopFeature]:
+        """What best marks a class out from the others, with counts and conditional probabilities."""
+        from .analysis.explain import top_features
+
+        if not is_whole(n, 0, 2**62):
+            raise InputError(f"n is {quote(n)}. Give how many features to list.")
+        with self._answering() as scorer:
+            return top_features(scorer, _class_index(scorer, label), n)
+
+    # New models from old.
+
+    def blank(self) -> Self:
+        """A model with this schema and these settings, but no counts."""
+        state = self._trained()
+        return self._with(replace(state, tally=state.tally.blank(), decayed=False, pruned=False))
+
+    def prune(self, min_count: float) -> Self:
+        """A smaller model, without features seen under `min_count` times. It only predicts and explains."""
+        if not (isinstance(min_count, Real) and 0 <= min_count < np.inf):
+            raise InputError(f"min_count is {quote(min_count)}. Give a number of 0 or more, such as 2.")
+        with self._reading:
+            state = self._trained()
+            return self._with(replace(state, tally=state.tally.copy(least=float(min_count)), pruned=True))
+
+    def __add__(self, other: NaiveBayes) -> Self:
+        if not isinstance(other, NaiveBayes):
+            return NotImplemented
+        with self._both(other) as (ours, theirs):
+            total = ours.plus(theirs)
+        prior_probabilities(self.priors, total.tally)
+        return self._with(total)
+
+    def __radd__(self, other: int) -> Self:
+        """So that `sum(models)` works."""
+        return self + self.blank() if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __sub__(self, other: NaiveBayes) -> Self:
+        if not isinstance(other, NaiveBayes):
+            return NotImplemented
+        with self._both(other) as (ours, theirs):
+            rest = self._with(ours.minus(theirs))
+        rest.priors = _without_forgotten(self.priors, ours, rest._trained())
+        return rest
+
+    # Files and pickles.
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, which takes the place of any old one only when it is complete."""
+        parts = self._dump()
+        with replacing(path) as file:
+            file.writelines(parts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (type(self), self.get_params(), self._state and b"".join(self._dump()))
+
+    # scikit-learn's estimator protocol, which needs no import of it until it asks for tags.
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _PARAMETERS}
+
+    def set_params(self, **params: Any) -> Self:
+        """`priors` and `n_jobs` take effect at once; `features` and `tune` at the next `fit`."""
+        if unknown := [name for name in params if name not in _PARAMETERS]:
+            raise InputError(
+                f"NaiveBayes has no parameter {listing(unknown)}. It has {listing(_PARAMETERS)}."
+            )
+        with self._learning, self._reading:
+            if self._state and "priors" in params:
+                prior_probabilities(params["priors"], self._state.tally, self._expected(self._state))
+            vars(self).update(params)
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._state is not None
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
+
+        accepted = InputTags(
+            one_d_array=True, three_d_array=True, sparse=True, categorical=True, string=True, allow_nan=True
+        )
+        return Tags(
+            "classifier", TargetTags(required=True), classifier_tags=ClassifierTags(), input_tags=accepted
+        )
+
+    # Shared with the file, command line and Spark fronts.
+
+    def _trained(self) -> State:
+        if self._state is None:
+            raise NotTrained("This model has not been trained. Call fit, or load a saved model.")
+        return self._state
+
+    def _trainer(self, event: str | None = None) -> Trainer:
+        schemas.check_features(self.features)
+        check_priors(self.priors)
+        if not isinstance(self.tune, bool | np.bool_):
+            raise InputError(f"tune is {quote(self.tune)}. Give True or False.")
+        return Trainer(self.features, bool(self.tune), thread_count(self.n_jobs), event)
+
+    def _labelled(self, X: Any, y: Any, sample_weight: Any = None) -> Labelled:
+        tally = self._trained().tally
+        return attach(tally.schema.read(X), y, sample_weight).renamed(matcher(tally.classes))
+
+    def _fit_memory(self, X: Any, y: Any, sample_weight: Any, declared: list[Label] | None) -> Self:
+        """`declared` is None for `fit`, and lists the classes to come for a first `partial_fit`."""
+        trainer = self._trainer()
+        batch, inputs = memory.for_training(X, schemas.dropped(self.features))
+        rows = attach(batch, y, sample_weight)
+        training.notice_weights(rows)
+        schemas.notice_numbers_in_strings(batch, self.features)
+        tally, sample = trainer.count([rows], inputs)
+        if declared is not None and trainer.tuned and rows.rows < training.FEWEST_TO_TUNE:
+            notify(
+                f"Under {training.FEWEST_TO_TUNE} rows are too few to tune on, so the model has default "
+                "settings. Call retune once it has learned more."
+            )
+            sample = None
+        tally = tally.widened([*map(matcher(tally.classes), declared or ())])
+        prior_probabilities(self.priors, tally, () if declared is None else None)
+        self._begin(State(tally, trainer.settings(tally, sample)))
+        return self
+
+    def _begin(self, state: State) -> None:
+        with self._learning:
+            self._publish(state)
+            self._told_of_growth = False
+
+    def _learn(self, batches: Iterable[Labelled], declared: Sequence[Label] = ()) -> None:
+        state = self._trained()
+        state.require_whole("learn")
+        tally = state.tally
+        more = tally.counted(batches, thread_count(self.n_jobs))
+        known = set(tally.classes)
+        new = [
+            label for label in (*more.classes, *map(matcher(tally.classes), declared)) if label not in known
+        ]
+        # A big change is made to a copy, since an interrupt while it is committed would come too
+        # late to stop it. A small one is made in place, at a cost that does not follow the model's size.
+        if new or more.size > max(20_000, tally.size / 20):
+            state = replace(state, tally=tally.copy(union(tally.classes, new)).absorb(more))
+            prior_probabilities(self.priors, state.tally)
+            more = tally.blank()
+        self._notice_change(state.settings, tally, state.tally.rows.sum() + more.rows.sum(), new)
+        with self._reading:
+            self._publish(state, state.tally.stage(more))
+
+    def _notice_change(self, settings: Settings, tally: Tally, rows: float, new: list[Label]) -> None:
+        if not tally.schema.tuned:
+            return
+        if settings.shares and (untuned := sorted({label for label in new if label not in settings.shares})):
+            notify(
+                f"These classes are new since tuning: {listing(untuned)}. "
+                "While they have few rows they will be predicted too seldom: call retune."
+            )
+        if not self._told_of_growth and rows >= max(
+            training.OUTGROWN * settings.rows, training.FEWEST_TO_TUNE
+        ):
+            notify(
+                f"The model now has {rows:,.0f} rows, but its settings were made for {settings.rows:,.0f}. "
+                + training.remedy_for_growth(tally.schema)
+            )
+            self._told_of_growth = True
+
+    def _forget(self, batches: Iterable[Labelled]) -> None:
+        state = self._trained()
+        state.require_rows("forget")
+        rest = state.minus(replace(state, tally=state.tally.counted(batches, thread_count(self.n_jobs))))
+        self._publish(rest, [(setattr, (self, "priors", _without_forgotten(self.priors, state, rest)))])
+
+    def _retune(self, batches: Iterable[Labelled], learned: bool) -> None:
+        state = self._answerable()
+        tally = state.tally
+        if not tally.schema.tuned:
+            raise InputError(
+                "A model trained with tune=False has no settings to tune. Fit again with tuning on."
+            )
+        (state.require_rows if learned else state.require_whole)(
+            "retune on learned rows" if learned else "retune"
+        )
+        trainer = Trainer(self.features, True, thread_count(self.n_jobs))
+        if (sample := trainer.sample(batches)) is None:
+            raise training.no_rows()
+        if unknown := sorted(
+            set(sample.rows.labels) - {c for c, rows in zip(tally.classes, tally.rows, strict=True) if rows},
+            key=str,
+        ):
+            raise InputError(
+                f"The model has not learned the labels {listing(unknown)}. "
+                "Learn their rows first, or leave them out."
+            )
+        if learned:
+            try:
+                tally - tally.counted([sample.rows], trainer.threads)
+            except NotLearned:
+                raise InputError(
+                    "Some of these rows are not in the model's counts. "
+                    "Retune with learned=False (--new), or give rows that it has learned."
+                ) from None
+        self._begin(replace(state, settings=trainer.settings(tally, sample, learned=learned)))
+
+    def _publish(self, state: State, steps: Sequence[Any] = ()) -> None:
+        with self._reading:
+            _core.commit([*steps, (setattr, (self, "_state", state)), (setattr, (self, "_scorer", None))])
+
+    def _with(self, state: State) -> Self:
+        model = type(self)(**self.get_params())
+        model._state = state
+        return model
+
+    @staticmethod
+    def _expected(state: State) -> list[Label] | None:
+        """The classes that priors may name beside those learned. A blank model may get any."""
+        return list(state.settings.shares) if state.tally.classes else None
+
+    def _answerable(self) -> State:
+        state = self._trained()
+        if not state.tally.rows.any():
+            raise NotTrained(
+                "This model has no rows. Give it some with partial_fit, or add another model to it."
+            )
+        return state
+
+    def _current_scorer(self) -> Scorer:
+        """Call it, and use the result, while holding `_reading`."""
+        scorer = self._scorer
+        if scorer is None or scorer.priors != self.priors:
+            self._scorer, state = None, self._answerable()
+            scorer = self._scorer = Scorer(state.tally, state.settings, self.priors)
+        return scorer
+
+    @contextmanager
+    def _answering(self) -> Iterator[Scorer]:
+        with self._reading:
+            yield self._current_scorer()
+
+    def _scores(self, X: Any) -> tuple[Scorer, Array, Array]:
+        with self._reading:
+            scorer = self._current_scorer()
+            return scorer, *scorer.scores(scorer.tally.schema.read(X), self.n_jobs)
+
+    @contextmanager
+    def _both(self, other: NaiveBayes) -> Iterator[tuple[State, State]]:
+        first, second = sorted((self, other), key=id)  # One order, so that a + b and b + a cannot deadlock.
+        with first._reading, second._reading:
+            yield self._trained(), other._trained()
+
+    def _dump(self) -> list[bytes]:
+        with self._reading:
+            state = self._trained()
+            prior_probabilities(self.priors, state.tally)
+            return list(storage.dump(storage.Saved(state, self.features, self.priors)))
+
+
+def load(path: str | os.PathLike[str]) -> NaiveBayes:
+    """Open a model written by `save` or by the command line. No code in the file is ever run."""
+    name = os.fspath(path)
+    with open(path, "rb") as file:
+        container.check_signature(start := file.read(len(container.SIGNATURE)), name)
+        saved = storage.parse(start + file.read(), name)
+    return NaiveBayes(saved.features, priors=saved.priors, tune=saved.state.tally.schema.tuned)._with(
+        saved.state
+    )
+
+
+def _unpickled(cls: type[NaiveBayes], params: dict[str, Any], data: bytes | None) -> NaiveBayes:
+    model = cls(**params)
+    return model._with(storage.parse(data, "The pickled model").state) if data else model
+
+
+def _class_index(scorer: Scorer, label: Label) -> int:
+    classes = scorer.tally.classes
+    if (named := matcher(classes)(label)) not in classes:
+        raise InputError(f"The model has no class {quote(label)}. Its classes are {listing(classes)}.")
+    return classes.index(named)
+
+
+def _without_forgotten(priors: Priors, before: State, after: State) -> Priors:
+    """A forgotten class's name must not stay behind in the priors."""
+    gone, rename = set(before.tally.classes) - set(after.tally.classes), matcher(before.tally.classes)
+    if not (gone and isinstance(priors, Mapping)):
+        return priors
+    kept = {label: value for label, value in priors.items() if rename(label) not in gone}
+    return {label: value / total for label, value in kept.items()} if (total := sum(kept.values())) else None
