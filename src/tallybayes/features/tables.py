@@ -86,7 +86,8 @@ def export_spelled(table: Table) -> tuple[dict[str, Array], Array]:
     order = np.frombuffer(pc.sort_indices(spellings).buffers()[1] or b"", np.int64, len(ids))
     ids = ids[_frequent_first(table, ids, order)]
     offsets, data = table.spell(ids)
-    return {"lengths": np.diff(offsets), "spellings": data, **_export_counts(table, ids)}, ids
+    lengths = np.diff(offsets).astype(np.uint32)
+    return {"lengths": lengths, "spellings": data, **_export_counts(table, ids)}, ids
 
 
 def export_keyed(
