@@ -1,0 +1,219 @@
+"""The Spark front, on real executor processes."""
+
+from __future__ import annotations
+
+import datetime
+import importlib.util
+import os
+import shutil
+import sys
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import tallybayes as tb
+
+if not os.environ.get("CI") and not (
+    importlib.util.find_spec("pyspark") and (shutil.which("java") or os.environ.get("JAVA_HOME"))
+):
+    pytest.skip("needs pyspark and Java", allow_module_level=True)
+
+import pyspark
+from pyspark.ml.linalg import Vectors
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+
+from tallybayes.spark import predict, train
+
+
+@pytest.fixture(scope="module")
+def spark():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        patch.setenv("SPARK_HOME", os.path.dirname(pyspark.__file__))
+        settings = {
+            "spark.driver.host": "127.0.0.1",
+            "spark.ui.enabled": False,
+            "spark.ui.showConsoleProgress": False,
+            "spark.sql.session.timeZone": "Asia/Tokyo",  # It must not move a timestamp's hour.
+            "spark.sql.execution.arrow.maxRecordsPerBatch": 64,
+        }
+        with SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings).getOrCreate() as it:
+            yield it
+
+
+def reviews(n=400):
+    random = np.random.default_rng(0)
+    words = {"good": ["great", "fine", "naïve", "好"], "bad": ["not", "poor", "broken"], "so-so": ["okay"]}
+    labels = sorted(random.choice(list(words), n).tolist())  # So that partitions see different classes.
+    common = [f"w{at}" for at in range(30)] + [word for own in words.values() for word in own]
+    texts = [" ".join(random.choice(common + 3 * words[label], 6)) for label in labels]
+    return pa.table({"text": texts, "label": labels})
+
+
+def orders(n=400):
+    random = np.random.default_rng(1)
+    late = random.integers(0, 2, n)
+    start = datetime.datetime(2024, 1, 1, tzinfo=datetime.UTC)
+
+    def gaps(values):
+        return [None if at in (3, 250) else value for at, value in enumerate(values)]
+
+    return pa.table(
+        {
+            "ship.to": gaps(np.where(random.random(n) < 0.3 + 0.4 * late, "north", "south").tolist()),
+            "unit `price`": [Decimal(int(cents)) / 100 for cents in random.normal(900 + 200 * late, 150)],
+            "Items": gaps(random.poisson(2 + late).tolist()),
+            "gift": gaps((random.random(n) < 0.2 + 0.3 * late).tolist()),
+            "placed": gaps([start + datetime.timedelta(hours=int(h)) for h in random.integers(0, 2000, n)]),
+            "note": reviews(n)["text"],
+            "label": late * 10,
+        }
+    )
+
+
+def local(table, **options):
+    return tb.NaiveBayes(**options).fit(table.drop_columns("label"), table["label"])
+
+
+def assert_same(ours, theirs, table):
+    a, b = ours._state.tally, theirs._state.tally
+    assert (a.schema.fields, a.classes) == (b.schema.fields, b.classes)
+    a, b = a.export(), b.export()
+    assert a.keys() == b.keys()
+    for name in a:
+        np.testing.assert_allclose(a[name], b[name], rtol=1e-9, err_msg=name)
+    np.testing.assert_allclose(ours.predict_proba(table), theirs.predict_proba(table), atol=1e-6)
+
+
+@pytest.mark.parametrize("tune", [True, False])
+@pytest.mark.parametrize("make", [reviews, orders])
+def test_the_model_equals_the_local_one(spark, tmp_path, make, tune):
+    table = make()
+    model = train(spark.createDataFrame(table), "LABEL", tune=tune)
+    model.save(tmp_path / "model.tally")
+    assert tb.load(tmp_path / "model.tally")._state.target == "label"
+    assert_same(model, local(table, tune=tune), table)
+
+
+def test_a_deep_tree_with_empty_partitions_sends_the_driver_one_tally(spark, monkeypatch):
+    table = reviews()
+    df = spark.createDataFrame(table).repartition(10, F.length("text") % 6)
+    received, collect = [], type(df).collect
+
+    def watched(self):
+        received.append(len(rows := collect(self)))
+        return rows
+
+    monkeypatch.setattr(type(df), "collect", watched)
+    assert_same(train(df, tune=False), local(table, tune=False), table)
+    assert received == [1]  # And no sample, which a column named text does not need.
+
+
+def test_a_retried_task_counts_once(spark, tmp_path):
+    table, failures = reviews(), tmp_path / "failures"
+
+    def fail_once(batches):
+        task = pyspark.TaskContext.get()
+        yield from batches
+        if task.partitionId() == 1 and task.attemptNumber() == 0:
+            with failures.open("a") as file:
+                file.write("failed\n")
+            raise OSError("the disk went away")
+
+    df = spark.createDataFrame(table).repartition(2)
+    model = train(df.mapInArrow(fail_once, df.schema), tune=False)
+    assert failures.read_text() == "failed\n"
+    assert_same(model, local(table, tune=False), table)
+
+
+def test_unlabelled_rows_are_skipped_and_dropped_columns_never_computed(spark):
+    rows = [(None, 9.0), (None, 9.0), (None, 9.0), (True, 1.0), (True, 2.0), (False, 4.0), (False, 6.0)]
+    df = spark.createDataFrame(rows, "label boolean, x double").withColumn(
+        "Secret", F.raise_error(F.lit("!"))
+    )
+    with pytest.warns(tb.Notice, match="Skipped 3 rows with no label in column 'label'") as notices:
+        model = train(df, features={"secret": None}, priors="uniform", tune=False)
+    assert [notice.category for notice in notices].count(tb.Notice) == 1
+    table = pa.table({"x": [1.0, 2.0, 4.0, 6.0], "label": [True, True, False, False]})
+    assert_same(model, local(table, priors="uniform", tune=False), table)
+    assert model.classes_.dtype == bool
+
+
+def test_like_counts_with_another_models_schema_and_settings(spark):
+    table = orders()
+    first = local(table[:300])
+    df = spark.createDataFrame(table[300:]).withColumnRenamed("Items", "ITEMS").withColumn("extra", F.array())
+    second = train(df.withColumn("label", df.label.cast("string")), like=first)
+    assert_same(first + second, first.partial_fit(table[300:], table["label"][300:]), table)
+
+
+def test_an_executors_input_error_reaches_the_user(spark):
+    df = spark.createDataFrame([("a", 1.0), ("b", float("inf"))], "label string, x double").coalesce(1)
+    with pytest.raises(tb.InputError, match=r"^partition 0, row 1, column 'x': the value inf .* missing\.$"):
+        train(df, tune=False)
+
+
+def test_bad_training_input_is_refused(spark):
+    df = spark.createDataFrame([("a", Vectors.dense(1, 2), ["b"], "c")], ["label", "vector", "words", "text"])
+    texts = df.select("label", "text")
+    for message, data, options in [
+        ("'vector' has the type 'vector'", df, {}),
+        ("'words' has the type 'array<string>'", df, {"features": {"vector": None}}),
+        ("no column 'queue'", texts, {"target": "queue"}),
+        ("no column 'body'", texts, {"features": {"body": None}}),
+        ("is the target", texts, {"features": {"Label": tb.Text()}}),
+        ("With like", texts, {"like": local(reviews(), tune=False), "tune": False}),
+        ("no columns left", df.select("label"), {}),
+        ("no rows", texts.limit(0), {}),
+        ("no rows", texts.withColumn("label", F.lit(None).cast("string")), {"tune": False}),
+    ]:
+        with pytest.raises(tb.InputError, match=message):
+            train(data, **options)
+
+
+def test_predictions_equal_the_local_ones_and_keep_every_column(spark):
+    table = orders()
+    model = local(table)
+    df = (
+        spark.createDataFrame(table).withColumnRenamed("Items", "ITEMS").withColumn("tags", F.array(F.lit(1)))
+    )
+    result = predict(model, df, proba=True).toArrow()
+    assert result.column_names == [*df.columns, "prediction", "confidence", "p_0", "p_10"]
+    assert result.select(df.columns).equals(df.toArrow())
+    assert result["prediction"].type == pa.int64()
+    assert result["prediction"].to_pylist() == model.predict(table).tolist()
+    expected = model.predict_proba(table)
+    np.testing.assert_allclose(np.transpose([result["p_0"], result["p_10"]]), expected)
+    np.testing.assert_allclose(result["confidence"], expected.max(axis=1))
+
+
+@pytest.mark.parametrize("labels", [("no", "yes"), (False, True), (0.5, 1)])
+def test_only_a_decision_rule_leaves_rows_unanswered(spark, labels):
+    no, yes = labels
+    model = tb.NaiveBayes(tune=False).fit(["bad bad", "good good", "good fine"], [no, yes, yes])
+    df = spark.createDataFrame([("good good",), ("bad",), ("unseen",), (None,)], "text string")
+
+    def answers(**options):
+        return predict(model, df, **options).toArrow()["prediction"].to_pylist()
+
+    assert answers() == [yes, no, yes, yes]
+    assert type(answers()[1]) is type(no)
+    assert answers(min_confidence=0.8) == [yes, None, None, None]
+    assert answers(costs={(no, yes): 1000}) == [no, no, None, None]
+
+
+def test_bad_prediction_input_is_refused_before_any_job(spark):
+    model = local(reviews(), tune=False)
+    for message, columns, options in [
+        ("already has the columns 'prediction'", "text string, Prediction int", {}),
+        ("already has the columns 'p_bad'", "text string, p_bad int", {"proba": True}),
+        ("no column 'text'", "body string", {}),
+        ("has the type", "text array<string>", {}),
+        ("confidence curve", "text string", {"accuracy": 0.9}),
+    ]:
+        with pytest.raises(tb.InputError, match=message):
+            predict(model, spark.createDataFrame([], columns), **options)
