@@ -1,0 +1,100 @@
+"""Choosing what the page shows, and filling in its template."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from ...data.batch import Batch, is_sparse
+from ...data.labels import Label, Labelled
+from ...features import Image
+from ...features.base import Field
+from ...scoring import Scorer
+from ...state import State
+from .. import views
+from ..explain import Explanation, explain
+from ..summary import summarise
+from . import charts, columns, images
+from .confusion import confusion_matrix
+from .survey import Survey
+
+_MOST_CLASSES = 100
+_MOST_MAPS = 30
+_EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Case:
+    """One row and why it got its answer."""
+
+    place: str
+    truth: Label
+    explanation: Explanation
+    pictures: tuple[str, str] | None
+
+
+def render(state: State, scorer: Scorer, survey: Survey, title: str | None) -> str:
+    e, schema, classes = survey.evaluation, scorer.tally.schema, scorer.tally.classes
+    # An explanation has the pixels of the last image column.
+    image = next((field for field in schema.fields[::-1] if isinstance(field.kind, Image)), None)
+    largest = sorted(range(len(e.per_class)), key=lambda at: -e.per_class[at].rows)[:_MOST_CLASSES]
+    known = [at for at in largest if at < len(classes)]
+    # A list of pixel patterns says nothing; the evidence maps take its place.
+    described = [] if image and len(schema.fields) == 1 else known
+    sampled: dict[str, Any] = {"examples": [], "strengths": {}, "distributions": [], "maps": []}
+    if survey.sample and len(classes) > 1:
+        sampled |= _from_sample(scorer, survey.sample.rows, image, sorted(known[:_MOST_MAPS]))
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        finalize=views.escape,  # Jinja's own escaping lets lone surrogates through.
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("page.html").render(
+        views=views,
+        style=views.Html(views.STYLE),
+        title=title or "Model report",
+        e=e,
+        model=summarise(state),
+        matrix=confusion_matrix(e),
+        reliability=charts.reliability(e),
+        coverage=charts.coverage(e),
+        scores=[e.per_class[at] for at in sorted(largest)],
+        features={classes[at]: views.telling(scorer, at, 12 if len(known) < 8 else 6) for at in described},
+        mistakes=[_case(scorer, image, mistake.row, mistake.truth) for mistake in survey.mistakes],
+        **sampled,
+    )
+
+
+def _from_sample(scorer: Scorer, rows: Labelled, image: Field | None, mapped: list[int]) -> dict[str, Any]:
+    schema = scorer.tally.schema
+    # Explaining takes time for each field and each term, so wide rows get fewer. The sample is in
+    # order of hash, so its first rows are a fair draw.
+    cost = len(schema.fields) + (0 if is_sparse(rows.batch.matrix) else schema.width // 20)
+    some = rows[: int(np.clip(10_000 // cost, 10, 300)) if schema.width or len(schema.columns) > 1 else 40]
+    explanations = explain(scorer, some.batch)
+    assert some.weights is not None
+    strengths = columns.strengths(explanations, some.weights.tolist())
+    right = [at for at, e in enumerate(explanations) if e.label == some.labels[some.codes[at]]]
+    # A class is repeated only if there are too few others.
+    firsts = {explanations[at].label: at for at in right[::-1]}
+    examples = list(dict.fromkeys([*sorted(firsts.values()), *right]))[:_EXAMPLES]
+    return {
+        "examples": [
+            _case(scorer, image, some.batch[at : at + 1], explanations[at].label) for at in examples
+        ],
+        "strengths": strengths,
+        "distributions": columns.distributions(schema, rows, strengths),
+        "maps": list(images.class_maps(scorer, image, rows, mapped)) if image else [],
+    }
+
+
+def _case(scorer: Scorer, image: Field | None, row: Batch, truth: Label) -> Case:
+    explanations = explain(scorer, row)
+    pictures = images.pictures(image, row, explanations) if image else None
+    return Case(row.place(0), truth, explanations[0], pictures)

@@ -1,0 +1,350 @@
+"""Models, explanations and evaluations as people see them: reprs, and HTML for notebooks and the report."""
+
+from __future__ import annotations
+
+import html
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from ..errors import InputError, listing, quote
+from ..features import Text
+from .explain import top_features
+from .highlight import segments
+from .summary import summarise
+
+if TYPE_CHECKING:
+    from ..model import NaiveBayes
+    from ..scoring import Scorer
+    from .evaluate import ClassScore, Evaluation
+    from .explain import Explanation
+
+# Blue and orange stay apart in each common kind of colour blindness.
+FOR, AGAINST = "#2b83d6", "#ee8511"
+_MOST_ROWS = 12
+_MOST_CHARACTERS = 5000
+
+# Colours are translucent and text inherits its own, so light and dark themes need no rules of their own.
+STYLE = """
+.tb { line-height: 1.45; overflow-wrap: anywhere; font-variant-numeric: tabular-nums }
+.tb p { margin: .6em 0 }
+.tb small { opacity: .72; font-size: .87em; font-weight: normal }
+.tb .tb-table { border-collapse: collapse; table-layout: auto; margin: .6em 0; font-size: .93em }
+.tb .tb-table tr { background: none; border-bottom: 1px solid #8883 }
+.tb .tb-table :is(th, td) { padding: .3em .9em .3em 0; text-align: left; unicode-bidi: isolate }
+.tb .tb-table th { font-weight: 600; opacity: .72; white-space: nowrap }
+.tb .tb-table .tb-number { text-align: right; white-space: nowrap }
+.tb-figures { display: flex; flex-wrap: wrap; gap: .7em; margin: .7em 0 }
+.tb-figures > div { flex: 1 1 9em; padding: .7em 1em; border: 1px solid #8884; border-radius: 8px }
+.tb-figures b { display: block; font-size: 1.8em; line-height: 1.25; font-weight: 600 }
+.tb .tb-text { white-space: pre-wrap; line-height: 1.75; max-height: 18em; overflow-y: auto }
+.tb-text span { padding: .12em .05em; border-radius: 3px }
+.tb-chip { display: inline-block; margin: .15em .3em .15em 0; padding: .05em .5em; border-radius: 4px }
+.tb-bar { display: block; width: 6em }
+.tb-bar span { display: block; height: .7em; border-radius: 2px }
+"""
+
+
+# Plain text.
+
+
+def model_repr(model: NaiveBayes) -> str:
+    if (state := model._state) is None:
+        return _call(model)
+    tally = state.tally
+    sizes = (
+        count(tally.rows.sum(), "row"),
+        count(tally.schema.width or len(tally.schema.columns), "column"),
+        count(len(tally.classes), "class", "classes"),
+    )
+    return f"{_call(model)} <{', '.join(sizes)}>"
+
+
+def explanation_repr(e: Explanation) -> str:
+    against = "" if e.against is None else f" against {quote(e.against)}, margin {_signed(e.margin)}"
+    lines = [f"  {_signed(weight):>8}  {name}" for name, weight in _terms(e)]
+    lines += [f"  ignored: {listing(e.ignored, 8)}"] if e.ignored else []
+    return "\n".join(map(_one_line, [f"{quote(e.label)} ({percent(e.confidence)}){against}", *lines]))
+
+
+def evaluation_repr(e: Evaluation) -> str:
+    lines = [f"  {name:<18}{value:>7}  {note}" for name, value, note in _headline(e)]
+    lines += [
+        f"  {quote(c.truth)} taken for {quote(c.answer)}: {count(c.rows, 'row')}" for c in e.confusions[:3]
+    ]
+    lines += [f"  Never learned: {listing(e.unseen, 5)}"] if e.unseen else []
+    return "\n".join([f"Evaluation on {count(e.rows, 'row')}", *lines])
+
+
+def percent(share: float) -> str:
+    """Only none and all are shown as 0% and 100%."""
+    return "<0.1%" if 0 < share < 0.0005 else ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+
+
+def count(n: float, noun: str, plural: str = "") -> str:
+    return f"{_amount(n)} {noun if n == 1 else plural or noun + 's'}"
+
+
+def short(value: object, most: int = 60) -> str:
+    text = str(value)
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def _amount(n: float) -> str:
+    return f"{n:,.2f}".rstrip("0").removesuffix(".")
+
+
+def _signed(weight: float) -> str:
+    return f"{weight:+.2f}" if abs(weight) < 1e4 else f"{weight:+.1e}"
+
+
+def _one_line(text: str) -> str:
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def _call(model: NaiveBayes) -> str:
+    def spelt(value: object) -> str:
+        if not isinstance(value, Mapping):
+            return quote(value)
+        items = [f"{quote(key, 24)}: {quote(item, 40)}" for key, item in islice(value.items(), 3)]
+        return "{" + ", ".join(items + ["…"] * (len(value) > 3)) + "}"
+
+    params = model.get_params().items()
+    given = [f"{name}={spelt(value)}" for name, value in params if value is not {"tune": True}.get(name)]
+    return _one_line(f"{type(model).__name__}({', '.join(given)})")
+
+
+def _feature_name(column: str | None, feature: str, unnamed: Collection[str]) -> str:
+    """Words do not say which column they are from, and a matrix's columns are bare numbers."""
+    if column in unnamed:
+        return f"{short(column, 30)}: {short(feature)}"
+    numbered = column and column.isdecimal() and feature.partition(" ")[0] == column
+    return short(f"column {feature}" if numbered else feature, 90)
+
+
+def _terms(e: Explanation, most: int = 8) -> list[tuple[str, float]]:
+    """The largest terms and then the rest as one, so that they still add up to the margin."""
+    if e.against is None:
+        return []
+    unnamed = e.texts if len({term.column for term in e.contributions} - {None}) > 1 else {}
+    shown = e.contributions[: most + (len(e.contributions) == most + 1)]
+    terms = [(_feature_name(term.column, term.feature, unnamed), term.weight) for term in shown]
+    if rest := e.contributions[len(shown) :]:
+        terms.append((f"{len(rest):,} smaller terms", sum(term.weight for term in rest)))
+    return terms
+
+
+def _headline(e: Evaluation) -> list[tuple[str, str, str]]:
+    return [
+        ("Accuracy", percent(e.accuracy), "95% interval {} to {}".format(*map(percent, e.interval))),
+        ("Baseline", percent(e.baseline), "always the commonest class"),
+        ("Log loss", f"{e.log_loss:.3f}", "lower is better"),
+        ("Calibration error", percent(e.ece), "confidence against accuracy"),
+        *([] if e.auc is None else [("ROC AUC", f"{e.auc:.3f}", "0.5 is chance")]),
+    ]
+
+
+# Notebook views.
+
+
+def model_html(model: NaiveBayes) -> str:
+    call = _tag("p", _tag("code", _call(model)))
+    with model._reading:
+        if model._state is None:
+            return _view(call, _note("Not trained yet."))
+        summary = summarise(model._state)
+        sizes = summary["class_rows"]
+        largest = sorted(range(len(sizes)), key=lambda at: -sizes[at])[:_MOST_ROWS]
+        features = dict.fromkeys(largest, Html())
+        with suppress(InputError):  # A model without rows, or with bad priors, can still be shown.
+            features = {at: telling(model._current_scorer(), at, 6) for at in largest}
+    figures = [
+        ("Rows", _amount(summary["rows"]), "decayed" if summary["decayed"] else "learned"),
+        ("Classes", _amount(len(sizes)), ""),
+        ("Features", _amount(summary["features"]), "pruned" if summary["pruned"] else "counted"),
+    ]
+    if estimate := summary["estimate"]:
+        note = f"baseline {percent(estimate['baseline'])}"
+        figures.append(("Estimated accuracy", percent(estimate["accuracy"]), note))
+    classes = [(short(summary["classes"][at]), _amount(sizes[at]), features[at]) for at in sorted(largest)]
+    return _view(
+        call,
+        _figures(figures),
+        _table(["Class", "Rows", "Most telling"], classes, numbers=[1], total=len(sizes)),
+        columns_table(summary, _MOST_ROWS),
+    )
+
+
+def explanation_html(e: Explanation) -> str:
+    return _view(verdict(e), reasons(e))
+
+
+def evaluation_html(e: Evaluation) -> str:
+    weakest = sorted(e.per_class, key=lambda score: score.f1) if len(e.per_class) > _MOST_ROWS else []
+    return _view(
+        _tag("p", _tag("b", f"Evaluation on {count(e.rows, 'row')}")),
+        headline(e),
+        _note("The weakest classes come first.") if weakest else "",
+        scores_table((weakest or e.per_class)[:_MOST_ROWS], len(e.per_class)),
+        confusions_table(e, 5),
+    )
+
+
+# Pieces that the report uses too.
+
+
+class Html(str):
+    """Markup in which users' text is already escaped. Jinja knows it by `__html__`."""
+
+    def __html__(self) -> str:
+        return self
+
+
+def escape(value: object) -> Html:
+    """Also replaces control characters and lone surrogates, which HTML and UTF-8 cannot hold."""
+    if isinstance(value, Html):
+        return value
+    return Html(html.escape(re.sub("[\0-\x08\x0b\x0e-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", str(value))))
+
+
+def tint(share: float) -> str:
+    """A background for evidence from -1 to 1, pale enough for dark or light text."""
+    return f"background:{FOR if share >= 0 else AGAINST}{round(150 * min(abs(share), 1) ** 0.7):02x}"
+
+
+def bar(share: float, *, centred: bool = False) -> Html:
+    """A centred bar runs left, in orange, for a negative share."""
+    width = abs(share) * (50 if centred else 100)
+    left = 50 - width * (share < 0) if centred else 0
+    style = f"margin-left:{left:.0f}%;width:{width:.0f}%;background:{FOR if share >= 0 else AGAINST}"
+    return _tag("span", _tag("span", style=style), class_="tb-bar")
+
+
+def headline(e: Evaluation) -> Html:
+    unseen = f"The model never learned these labels, so their rows count as mistakes: {listing(e.unseen)}."
+    return _join(_figures(_headline(e)), _tag("p", unseen) if e.unseen else "")
+
+
+def verdict(e: Explanation) -> Html:
+    answer = _join(_chip(short(e.label), 0.6), _tag("b", percent(e.confidence)))
+    if e.against is None:
+        return _tag("p", answer, _tag("small", " the only class"))
+    return _tag("p", answer, _tag("small", " rather than "), _chip(short(e.against), -0.6))
+
+
+def reasons(e: Explanation, most: int = 8) -> Html:
+    """The texts with their words coloured, and the largest terms."""
+    terms = _terms(e, most)
+    largest = max((abs(weight) for _, weight in terms), default=0) or 1
+    rows = [(name, bar(weight / largest, centred=True), _signed(weight)) for name, weight in terms]
+    total = _tag("b", "Log-odds"), "", _tag("b", _signed(e.margin))
+    return _join(
+        *(_coloured(e, column) for column in e.texts),
+        _table([], [*rows, total], numbers=[2]) if terms else "",
+        _note(f"Ignored: {listing(e.ignored, 8)}") if e.ignored else "",
+    )
+
+
+def telling(scorer: Scorer, label: int, n: int) -> Html:
+    kinds = scorer.tally.schema.kinds()
+    unnamed = {name for name, kind in kinds.items() if isinstance(kind, Text) and len(kinds) > 1}
+    tops = top_features(scorer, label, n)
+    return _join(
+        *(
+            _chip(
+                _feature_name(top.column, top.feature, unnamed),
+                0.35 * top.strength / tops[0].strength,
+                f"Probability {top.probability:.2g} in this class, {top.elsewhere:.2g} in the others",
+            )
+            for top in tops
+        )
+    )
+
+
+def scores_table(
+    scores: Sequence[ClassScore], total: int, features: Mapping[Any, Html] | None = None
+) -> Html:
+    head = ["Class", "Rows", "Precision", "Recall", "F1"]
+    rows = [[short(s.label), _amount(s.rows), *map(percent, (s.precision, s.recall, s.f1))] for s in scores]
+    if features:
+        head.append("Most telling")
+        rows = [[*row, features.get(score.label, "")] for row, score in zip(rows, scores, strict=True)]
+    return _table(head, rows, numbers=[1, 2, 3, 4], total=total)
+
+
+def confusions_table(e: Evaluation, most: int) -> Html:
+    rows = [(short(c.truth), short(c.answer), _amount(c.rows)) for c in e.confusions[:most]]
+    return _table(["Label", "Taken for", "Rows"], rows, numbers=[2], total=len(e.confusions))
+
+
+def columns_table(summary: dict[str, Any], most: int) -> Html:
+    rows = [
+        (
+            short(name),
+            f"date, {kind}" if name in summary["dates"] else kind,
+            _tag("small", ", ".join(f"{key}={value}" for key, value in summary["options"][name].items())),
+        )
+        for name, kind in islice(summary["columns"].items(), most)
+    ]
+    return _table(["Column", "Kind", "Options"], rows, total=len(summary["columns"]))
+
+
+def _coloured(e: Explanation, column: str) -> Html:
+    pieces = segments(e, column)
+    # The floor keeps a text of nothing but weak words pale.
+    strongest = max([0.5, *(abs(weight) for _, weight in pieces)])
+    shown: list[str] = [_tag("small", f"{short(column)}: ")] if len(e.texts) > 1 else []
+    room = _MOST_CHARACTERS
+    for piece, weight in pieces:
+        # An underline tells "against" without colour.
+        style = tint(weight / strongest) + ";text-decoration:underline dotted" * (weight < -0.1 * strongest)
+        shown.append(
+            _tag("span", piece[:room], style=style, title=_signed(weight)) if weight else piece[:room]
+        )
+        if (room := room - len(piece)) < 0:
+            shown.append(_tag("small", f"… ({count(len(e.texts[column]), 'character')} in all)"))
+            break
+    return _tag("p", *shown, class_="tb-text", dir="auto")
+
+
+def _figures(figures: Iterable[tuple[str, str, str]]) -> Html:
+    tiles = (_tag("div", name, _tag("b", value), _tag("small", note)) for name, value, note in figures)
+    return _tag("div", *tiles, class_="tb-figures")
+
+
+def _table(
+    head: Sequence[str], rows: Sequence[Sequence[str]], *, numbers: Collection[int] = (), total: int = 0
+) -> Html:
+    """`numbers` are the columns to align right; `total` is how many rows there were to choose from."""
+
+    def line(cell: str, values: Sequence[str]) -> Html:
+        cells = (_tag(cell, value, class_="tb-number" * (at in numbers)) for at, value in enumerate(values))
+        return _tag("tr", *cells) if values else Html()
+
+    table = _tag("table", line("th", head), *(line("td", row) for row in rows), class_="tb-table")
+    return _join(table if rows else "", _note(f"and {total - len(rows):,} more") if total > len(rows) else "")
+
+
+def _chip(text: str, share: float, title: str = "") -> Html:
+    return _tag("bdi", text, class_="tb-chip", style=tint(share), title=title)
+
+
+def _note(text: str) -> Html:
+    return _tag("p", _tag("small", text))
+
+
+def _view(*parts: str) -> str:
+    # Without these classes, Jupyter would typeset whatever stands between two dollar signs.
+    classes = "tb tex2jax_ignore mathjax_ignore"
+    return str(_tag("div", _tag("style", Html(STYLE)), *parts, class_=classes, style="max-width:60em"))
+
+
+def _tag(name: str, *children: str, **attributes: str) -> Html:
+    spelt = "".join(f' {key.rstrip("_")}="{escape(value)}"' for key, value in attributes.items() if value)
+    return Html(f"<{name}{spelt}>{_join(*children)}</{name}>")
+
+
+def _join(*parts: str) -> Html:
+    return Html("".join(map(escape, parts)))
