@@ -1,0 +1,5 @@
+"""`python -m tallybayes` is the `tallybayes` command."""
+
+from .cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,90 @@
+"""The command line: a thin front over the library.
+
+options     the arguments that commands share, and what their values mean
+paths       opening data and models, and guarding what is written
+terminal    plain text, JSON and progress bars
+tables      Rich's tables, fed only with plain text
+The other files are the commands.
+"""
+
+from __future__ import annotations
+
+import importlib
+import io
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from .. import __version__
+from ..errors import InputError, Notice
+from .terminal import tell
+
+__all__ = ["main"]
+
+# Each command and its file. Only the one that runs is imported, so `predict` never waits for Rich.
+_COMMANDS = {
+    "train": "train",
+    "predict": "predict",
+    "evaluate": "evaluate",
+    "explain": "explain",
+    "inspect": "inspect",
+    "update": "change",
+    "forget": "change",
+    "retune": "change",
+    "merge": "derive",
+    "prune": "derive",
+    "report": "report",
+}
+
+
+def main(args: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    args = list(sys.argv[1:] if args is None else args) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            # Files may be read twice, and "default" shows each notice once.
+            warnings.simplefilter("default", Notice)
+            warnings.showwarning = lambda message, *_, **__: tell(f"Note: {message}")
+            return _app(args[0]).main(args, "tallybayes", standalone_mode=False) or 0
+    except KeyboardInterrupt:
+        return 130
+    except typer.TyperException as error:
+        command = f" {args[0]}" if args[0] in _COMMANDS else ""
+        tell(f"Error: {error.format_message()} (See 'tallybayes{command} --help'.)")
+        return error.exit_code
+    except (InputError, ImportError) as error:
+        tell(f"Error: {error}")
+    except OSError as error:
+        tell(f"Error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.")
+    except MemoryError:
+        tell("Error: Out of memory. For a huge vocabulary, train with --kind COLUMN=text:buckets=1000000.")
+    return 1
+
+
+def _app(first: str) -> typer.core.TyperGroup:
+    app = typer.Typer(
+        add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
+    )
+    app.callback()(_overview)
+    for name in [first] if first in _COMMANDS else _COMMANDS:
+        app.command()(getattr(importlib.import_module(f"{__name__}.{_COMMANDS[name]}"), name))
+    return typer.main.get_group(app)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"tallybayes {__version__}", flush=True)
+        raise typer.Exit
+
+
+def _overview(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Naive Bayes for text, tables and images that tunes itself, explains, updates and forgets."""

@@ -1,0 +1,118 @@
+"""tallybayes explain"""
+
+from typing import Annotated
+
+from rich.console import RenderableType
+from rich.text import Text
+from typer import Argument, BadParameter, Option
+
+from ..analysis import explain as reasons
+from ..analysis.explain import Explanation
+from ..analysis.highlight import segments
+from ..data.batch import Batch
+from ..data.stream import Stream
+from ..errors import InputError
+from .options import Encoding, Json, Model, NoHeader, Prior, Sheet
+from .paths import open_data, open_model, text_batch
+from .tables import console, facts, show, some, table
+from .terminal import counted, plain, say_json
+
+# Blue and orange stay apart for colour-blind readers, and these two show on dark and light backgrounds.
+_FOR, _AGAINST = "dodger_blue1", "dark_orange3"
+_MOST_CHARACTERS, _BAR = 3000, 16
+
+
+def explain(
+    path: Model,
+    data: Annotated[
+        list[str] | None, Argument(metavar="[DATA]...", help="Files or folders; - is standard input.")
+    ] = None,
+    text: Annotated[str | None, Option(metavar="TEXT", help="The text to explain.")] = None,
+    row: Annotated[int, Option(metavar="N", min=1, help="The row of DATA; the header is not counted.")] = 1,
+    top: Annotated[int, Option(metavar="N", min=0, help="How many terms to list.")] = 12,
+    prior: Prior = None,
+    as_json: Json = False,
+    encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+    no_header: NoHeader = False,
+) -> None:
+    """Show why a text or a row gets its answer."""
+    if bool(data) == (text is not None):
+        raise BadParameter("give one or the other.", param_hint="DATA or --text")
+    model = open_model(path, None, prior)
+    if data:
+        with open_data("Reading", model, data, None, encoding, sheet, no_header, labelled=False) as stream:
+            batch = _find(stream, row)
+    else:
+        batch = text_batch(model, [text or ""])
+    with model._answering() as scorer:
+        (explanation,) = reasons.explain(scorer, batch)
+    if as_json:
+        say_json(explanation.to_dict())
+        return
+    several = len(batch.columns) > 1
+    show(
+        facts([*([("Row", f"{row:,}")] if data else ()), *_verdict(explanation)]),
+        *(_highlighted(explanation, column, several) for column in explanation.texts),
+        _terms(explanation, top, several) if explanation.against is not None else None,
+        facts([("Ignored", some(explanation.ignored, 20))]) if explanation.ignored else None,
+    )
+
+
+def _find(stream: Stream, row: int) -> Batch:
+    before = 0
+    for chunk in stream.files:
+        if row <= before + chunk.rows:
+            return stream.batch(chunk)[row - before - 1 : row - before]
+        before += chunk.rows
+    raise InputError(f"There is no row {row:,}: the data has {counted(before, 'row')}. Give a lower --row.")
+
+
+def _verdict(explanation: Explanation) -> list[tuple[str, str]]:
+    lines = [("Answer", f"{explanation.label} ({explanation.confidence:.1%})")]
+    if explanation.against is not None:
+        lines.append(("Runner-up", f"{explanation.against} (log-odds {explanation.margin:.2f} behind)"))
+    return lines
+
+
+def _highlighted(explanation: Explanation, column: str, named: bool) -> Text:
+    """The text, with its telling words coloured, or else followed by their evidence in brackets."""
+    out, pieces = console(), segments(explanation, column)
+    coloured = out.color_system is not None and not out.no_color
+    strongest = max((abs(weight) for _, weight in pieces), default=0)
+    shown, room = Text(), _MOST_CHARACTERS
+    if named and pieces:
+        shown.append(f"{plain(column)}: ", "bold")
+    for piece, weight in pieces:
+        words = "\n".join(map(plain, piece[:room].replace("\r\n", "\n").replace("\t", " ").split("\n")))
+        if abs(weight) <= strongest / 8 or piece.isspace():
+            shown.append(words)
+        elif coloured:
+            style = _FOR if weight > 0 else f"{_AGAINST} underline"
+            shown.append(words, f"{style} bold" if abs(weight) > strongest / 2 else style)
+        else:
+            shown.append(f"{words}[{weight:+.1f}]")
+        if (room := room - len(piece)) < 0:
+            shown.append(f"... (the first {_MOST_CHARACTERS:,} characters)", "dim")
+            break
+    return shown
+
+
+def _terms(explanation: Explanation, top: int, named: bool) -> RenderableType:
+    terms = [
+        # Other kinds name their column in the feature itself.
+        (f"{c.column}: {c.feature}" if named and c.column in explanation.texts else c.feature, c.weight)
+        if c.column is not None
+        else ("(prior)", c.weight)
+        for c in explanation.contributions
+    ]
+    if rest := terms[top:]:
+        terms = [*terms[:top], (f"({counted(len(rest), 'other')})", sum(weight for _, weight in rest))]
+    largest = max(abs(weight) for _, weight in terms) or 1
+    rows: list[tuple[object, ...]] = []
+    for name, weight in terms:
+        sign, colour = ("+", _FOR) if weight > 0 else ("-", _AGAINST)
+        bar = sign * round(_BAR * abs(weight) / largest)
+        rows.append((name, f"{weight:+.2f}", Text(bar, colour, justify="left")))
+    rows.append((Text("Total", "bold"), Text(f"{explanation.margin:+.2f}", "bold")))
+    return table(["Evidence for the answer", "Log-odds", ""], rows)

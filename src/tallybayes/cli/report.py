@@ -1,0 +1,33 @@
+"""tallybayes report"""
+
+from typing import Annotated
+
+from typer import Option
+
+from .evaluate import headline
+from .options import Data, Encoding, Jobs, Model, NoHeader, Prior, Sheet, Target
+from .paths import check_output, open_data, open_model
+from .tables import facts, show
+from .terminal import plain
+
+
+def report(
+    path: Model,
+    data: Data,
+    output: Annotated[str, Option("-o", "--output", metavar="FILE", help="The HTML file to write.")],
+    title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
+    target: Target = None,
+    prior: Prior = None,
+    encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+    no_header: NoHeader = False,
+    jobs: Jobs = None,
+) -> None:
+    """Write an HTML page on how a model does."""
+    from ..analysis.report import write_report  # It needs an extra, which --help must not.
+
+    check_output(output, [path, *data])
+    model = open_model(path, jobs, prior)
+    with open_data("Reporting", model, data, target, encoding, sheet, no_header) as stream:
+        result = write_report(model, stream, output, title=title)
+    show(facts(headline(result)), plain(f"Saved {output}."))

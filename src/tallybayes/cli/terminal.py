@@ -1,0 +1,57 @@
+"""Plain text, JSON and progress bars. Rich is imported only once there is a bar to draw."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+# Control characters, line separators, marks that reorder text, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(value: object) -> str:
+    """One line that a terminal shows and does not obey."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(value))
+
+
+def say(result: str) -> None:
+    print(plain(result), flush=True)
+
+
+def tell(message: str) -> None:
+    print(plain(message), file=sys.stderr)
+
+
+def say_json(result: object) -> None:
+    # JSON has no NaN or infinity, and reading them back is the shortest way to make them null.
+    finite = json.loads(json.dumps(result), parse_constant=lambda _: None)
+    print(json.dumps(finite, indent=2), flush=True)
+
+
+def number(value: float) -> str:
+    """A count, which weights and decay can make fractional."""
+    return f"{value:,.1f}".removesuffix(".0")
+
+
+def counted(value: float, noun: str) -> str:
+    return f"{number(value)} {noun}{'' if number(value) == '1' else 'es' if noun.endswith('s') else 's'}"
+
+
+@contextmanager
+def progress(activity: str | None) -> Iterator[Callable[[float], None] | None]:
+    """A bar on standard error, if that is a terminal. Gives the function that moves it."""
+    if not (activity and sys.stderr.isatty()):
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TimeElapsedColumn
+
+    console = Console(stderr=True, soft_wrap=True, markup=False, emoji=False, highlight=False)
+    columns = SpinnerColumn("line"), activity, BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(activity, total=None)
+        # A full bar would stop the clock, though another pass or tuning may follow.
+        yield lambda done: bar.update(task, total=1, completed=min(done, 0.99))
