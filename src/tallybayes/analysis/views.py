@@ -202,11 +202,9 @@ class Html(str):
         return self
 
 
-def escape(value: object) -> Html:
-    """Also replaces control characters and lone surrogates, which HTML and UTF-8 cannot hold."""
-    if isinstance(value, Html):
-        return value
-    return Html(html.escape(re.sub("[\0-\x08\x0b\x0e-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", str(value))))
+def writable(text: str) -> str:
+    """Without the control characters and lone surrogates that HTML and UTF-8 cannot hold."""
+    return re.sub(r"[\0-\x08\x0b\x0e-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)
 
 
 def tint(share: float) -> str:
@@ -338,13 +336,13 @@ def _note(text: str) -> Html:
 def _view(*parts: str) -> str:
     # Without these classes, Jupyter would typeset whatever stands between two dollar signs.
     classes = "tb tex2jax_ignore mathjax_ignore"
-    return str(_tag("div", _tag("style", Html(STYLE)), *parts, class_=classes, style="max-width:60em"))
+    return writable(_tag("div", _tag("style", Html(STYLE)), *parts, class_=classes, style="max-width:60em"))
 
 
 def _tag(name: str, *children: str, **attributes: str) -> Html:
-    spelt = "".join(f' {key.rstrip("_")}="{escape(value)}"' for key, value in attributes.items() if value)
+    spelt = "".join(f' {key.rstrip("_")}="{html.escape(value)}"' for key, value in attributes.items() if value)
     return Html(f"<{name}{spelt}>{_join(*children)}</{name}>")
 
 
 def _join(*parts: str) -> Html:
-    return Html("".join(map(escape, parts)))
+    return Html("".join(part if isinstance(part, Html) else html.escape(part) for part in parts))

@@ -50,12 +50,11 @@ def render(state: State, scorer: Scorer, survey: Survey, title: str | None) -> s
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
         autoescape=True,
-        finalize=views.escape,  # Jinja's own escaping lets lone surrogates through.
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template("page.html").render(
+    page = environment.get_template("page.html").render(
         views=views,
         style=views.Html(views.STYLE),
         title=title or "Model report",
@@ -69,6 +68,7 @@ def render(state: State, scorer: Scorer, survey: Survey, title: str | None) -> s
         mistakes=[_case(scorer, image, mistake.row, mistake.truth) for mistake in survey.mistakes],
         **sampled,
     )
+    return views.writable(page)
 
 
 def _from_sample(scorer: Scorer, rows: Labelled, image: Field | None, mapped: list[int]) -> dict[str, Any]:
