@@ -66,8 +66,8 @@ class Schema:
         if lone := [name for name in ours | theirs if (name in ours) != (name in theirs)]:
             return f"only one has the columns {listing(lone)}"
         for name in ours:
-            if ours[name].counted() != theirs[name].counted():
-                return f"column {quote(name)} is {ours[name].counted()} in one and {theirs[name].counted()} in the other"
+            if (one := ours[name].counted()) != (another := theirs[name].counted()):
+                return f"column {quote(name)} is {one} in one and {another} in the other"
         for a, b in zip_longest(self.fields, other.fields):
             if a and b and replace(a, kind=a.kind.counted()) == replace(b, kind=b.kind.counted()):
                 continue

@@ -110,7 +110,7 @@ class Tally:
         return self.copy(union(self.classes, other.classes)).absorb(other)
 
     def __sub__(self, other: Tally) -> Tally:
-        advice = "Nothing was changed. Give only rows that the model has learned, with the same labels and weights."
+        advice = "Nothing was changed. Give only rows that were learned, with the same labels and weights."
         if unknown := sorted(
             {c for c, rows in zip(other.classes, other.rows, strict=True) if rows} - set(self.classes)
         ):

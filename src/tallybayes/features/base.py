@@ -146,6 +146,7 @@ class HeldOut:
     copies: Array
     weights: Array
     classes: Classes
+    unit: float = 1  # The weight of one observation, which is more than 1 if most rows are repeated.
     threads: int = 1
 
     def without(self, counts: Array, times: Any = 1) -> Array:

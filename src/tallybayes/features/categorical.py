@@ -10,7 +10,6 @@ import numpy as np
 
 from ..data.batch import Batch
 from ..data.columns import strings
-from ..errors import quote
 from ..kernels import Array, Formula, Rows, Term
 from ..kernels._core import Table
 from . import shares, tables

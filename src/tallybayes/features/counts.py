@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ..data.batch import Batch, is_sparse
-from ..errors import quote
 from ..kernels import Array, Rows
 from ..kernels._core import Table
 from . import tables
@@ -29,7 +28,7 @@ from .base import (
     TopFeature,
     merged_totals,
 )
-from .events import EVENTS, Bag, Event, EventModel, damped, models_for
+from .events import EVENTS, Bag, Event, EventModel, damped, models_for, models_to_compare
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -70,7 +69,6 @@ class CountsFeature(Feature):
         super().__init__(field, tuned, n_classes)
         assert isinstance(field.kind, Counts)
         self.kind, self.table, self.documents = field.kind, Table(n_classes), np.zeros(n_classes)
-        self.models = models_for(self.kind.event, self.kind.alpha, tuned)
         self.binary = self.kind.event == "bernoulli"
 
     def _rows(self, batch: Batch, grow: bool = False) -> tuple[Rows, Array]:
@@ -88,6 +86,9 @@ class CountsFeature(Feature):
             starts, values = np.searchsorted(row_of, np.arange(batch.rows + 1)), block[row_of, columns]
         ids = self.table.find(columns.astype(np.uint64), grow)
         return Rows(ids, starts, None if self.binary else values.astype(np.float64)), columns
+
+    def _models(self, unit: float = 1) -> list[EventModel]:
+        return models_for(self.kind.event, self.kind.alpha, self.tuned, unit)
 
     def _bag(self) -> Bag:
         # In the textbook, a column that was always zero is still one of the outcomes.
@@ -133,22 +134,20 @@ class CountsFeature(Feature):
         tables.restore_keyed(self.table, arrays, below=self.field.width)
 
     def start(self) -> Array:
-        return np.array([0.3, 1.0] if len(self.models) == 2 else [1.0])
+        return np.array([0.3, 1.0] if len(self._models()) == 2 else [1.0])
 
     def leave_out(self, held: HeldOut) -> Parts:
         rows, _ = self._rows(held.batch)
-        compared = [
-            EventModel.of(event, self.kind.alpha, True) for event in EVENTS[:: 1 if self.binary else 2]
-        ]
-        wanted = list(dict.fromkeys(self.models + compared))
-        scores, known = self._bag().leave_out(wanted, rows, np.ones(held.batch.rows, bool), held)
-        alone = {model.event: scores[wanted.index(model)] for model in compared}
-        return Parts(
-            scores[: len(self.models)] * damped(rows)[:, None], (known > 0) | self.binary, alone=alone
+        compared = models_to_compare(self.kind.alpha, held.unit, self.binary)
+        parts = self._bag().leave_out(
+            self._models(held.unit), compared, rows, np.ones(held.batch.rows, bool), held
         )
+        return replace(parts, informed=parts.informed | self.binary)
 
     def prepare(self, reading: Reading, classes: Classes) -> None:
-        self.per_feature, self.per_row = self._bag().weigh(self.models, reading.weights, classes.shares)
+        self.per_feature, self.per_row = self._bag().weigh(
+            self._models(reading.chosen.get("unit", 1)), reading.weights, classes.shares
+        )
 
     def score(self, batch: Batch, out: Array, informed: Array) -> None:
         rows, _ = self._rows(batch)
@@ -179,5 +178,5 @@ class CountsFeature(Feature):
             reasons.contributions.append(Contribution(None, "absent columns", absent))
 
     def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
-        for id, *numbers in self._bag().top(self.table, self.models[0], label, n, classes):
+        for id, *numbers in self._bag().top(self.table, self._models()[0], label, n, classes):
             yield TopFeature(self._column(id), self._column(id), *numbers)

@@ -15,7 +15,7 @@ import numpy as np
 from ..kernels import Array, Formula, Rows, Term
 from ..kernels._core import Table
 from . import tables
-from .base import LOG_TINY, Classes, HeldOut, floored_log, most_telling
+from .base import LOG_TINY, Classes, HeldOut, Parts, floored_log, most_telling
 
 Event: TypeAlias = Literal["multinomial", "bernoulli", "complement"]
 EVENTS: tuple[str, ...] = get_args(Event)
@@ -32,9 +32,9 @@ class EventModel:
     alpha: float
 
     @classmethod
-    def of(cls, event: str, alpha: float | None, tuned: bool) -> EventModel:
+    def of(cls, event: str, alpha: float | None, tuned: bool, unit: float = 1) -> EventModel:
         if alpha is None or event == "strong":
-            alpha = _TUNED_ALPHA[event] if tuned else 1.0
+            alpha = _TUNED_ALPHA[event] * unit if tuned else 1.0
         return cls(event, alpha)
 
     def _log_denominator(self, totals: Array, n_features: Any, documents: Array) -> Array:
@@ -84,9 +84,16 @@ class EventModel:
         return float((count + self.alpha) / size) if size else 0.0
 
 
-def models_for(event: str | None, alpha: float | None, tuned: bool, strong: bool = False) -> list[EventModel]:
+def models_for(
+    event: str | None, alpha: float | None, tuned: bool, unit: float, strong: bool = False
+) -> list[EventModel]:
     blend = ["multinomial", "complement", "strong"][: 2 + strong] if tuned else ["multinomial"]
-    return [EventModel.of(name, alpha, tuned) for name in ([event] if event else blend)]
+    return [EventModel.of(name, alpha, tuned, unit) for name in ([event] if event else blend)]
+
+
+def models_to_compare(alpha: float | None, unit: float, binary: bool) -> list[EventModel]:
+    """For the summary. Bernoulli can read only counts of presence."""
+    return [EventModel.of(event, alpha, True, unit) for event in EVENTS if binary or event != "bernoulli"]
 
 
 @dataclass(frozen=True)
@@ -96,6 +103,7 @@ class Bag:
     tables: Sequence[Table]
     documents: Array  # Per class, the rows that had a value.
     width: int | None = None  # How many features there are, if not just those seen.
+    repeats: bool = False  # Whether a row may list a feature more than once.
 
     @property
     def totals(self) -> Array:
@@ -127,10 +135,11 @@ class Bag:
         return constants
 
     def leave_out(
-        self, models: Sequence[EventModel], rows: Rows, present: Array, held: HeldOut
-    ) -> tuple[Array, Array]:
-        """Each model's undamped scores for the rows, and how much of each row is known."""
-        (table,) = self.tables
+        self, blended: list[EventModel], compared: list[EventModel], rows: Rows, present: Array, held: HeldOut
+    ) -> Parts:
+        """The `blended` models' damped scores, with the `compared` ones' as they would be alone."""
+        (table,), models, damping = self.tables, list(dict.fromkeys(blended + compared)), damped(rows)
+        rows = rows.without_repeats() if self.repeats else rows
         terms = [m.term(1, self.totals, self.n_features, self.documents, held.classes.shares) for m in models]
         scores, known, gone = table.leave_out(rows, held.codes, held.copies, terms)
         totals, n_features = held.remaining(self.totals, rows.masses()), (self.n_features - gone)[:, None]
@@ -142,7 +151,8 @@ class Bag:
             out += known[:, None] * per_feature
             if model.event == "bernoulli":
                 out += (per_row + self._absent_without(model, term, documents, held)) * present[:, None]
-        return scores, known
+        alone = {model.event: scores[models.index(model)] for model in compared}
+        return Parts(scores[: len(blended)] * damping[:, None], known > 0, {"unit": held.unit}, alone)
 
     def _absent_without(self, model: EventModel, term: Term, documents: Array, held: HeldOut) -> Array:
         _, classes, counts = self.tables[0].cells(self.tables[0].live())

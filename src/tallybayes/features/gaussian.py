@@ -54,8 +54,10 @@ class GaussianFeature(MomentsFeature):
 
     def verify(self, rows: Array) -> None:
         super().verify(rows)
-        (weight, _, scatter, doubt), (_, overall) = self.moments, pooled(self.moments)
+        (weight, _, scatter, doubt), (centre, overall) = self.moments, pooled(self.moments)
         lost = (doubt > np.maximum(1e-6 * scatter, max(self._floor, 1e-9) * overall * weight)) & (overall > 0)
+        # A column that now looks constant may only do so because its means are blurred.
+        lost |= (overall == 0) & (centre != 0) & (doubt > weight * centre**2)
         if lost.any():
             raise InputError(
                 f"Column {quote(self.field.column(int(lost.any(axis=0).argmax())))}: "

@@ -214,8 +214,7 @@ class HistogramFeature(Feature):
                 sums[power] - own * np.nan_to_num(x - centre)[:, None] ** power for power in (1, 2)
             )
             return Parts(_student(x - centre, weight, first, second)[None], present, constant=constant)
-        # Copies of a row go out together, so a cell needs as many more.
-        cell_rows = _CELL_ROWS * float(np.clip(np.median(held.copies), 1, 5))
+        cell_rows = _CELL_ROWS * held.unit
         cells = Cells(values, counts, missing, cell_rows)
         cell = cells.of(x)
         tried = {}

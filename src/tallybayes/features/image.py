@@ -229,13 +229,22 @@ class FernFeature(Feature):
         ids = np.ascontiguousarray(self._ids(held.batch).reshape(-1, self.ferns).T)
         scores, informed = np.empty((*ids.shape, self.n_classes)), np.zeros(held.batch.rows, bool)
         for fern, codes in enumerate(ids):
-            scores[fern], known = shares.left_out(self.table.dense(codes), _ALPHA, held)
+            scores[fern], known = shares.left_out(self.table.dense(codes), _ALPHA * held.unit, held)
             informed |= known
-        return Parts(scores, informed)
+        return Parts(scores, informed, {"alpha": _ALPHA * held.unit})
 
     def prepare(self, reading: Reading, classes: Classes) -> None:
         self.weights = reading.weights
-        self.table.weigh([Term(Formula.SHARE, 1, 0, shares.pseudocounts(_ALPHA, classes.frequencies))])
+        self.table.weigh(
+            [
+                Term(
+                    Formula.SHARE,
+                    1,
+                    0,
+                    shares.pseudocounts(reading.chosen.get("alpha", _ALPHA), classes.frequencies),
+                )
+            ]
+        )
 
     def score(self, batch: Batch, out: Array, informed: Array) -> None:
         rows = Rows.even(self._ids(batch), self.ferns, np.tile(self.weights, batch.rows))

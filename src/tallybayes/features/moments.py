@@ -55,12 +55,15 @@ def pooled(moments: Array) -> tuple[Array, Array]:
     """Each column's mean and variance over all classes. The variance of a constant is exactly 0."""
     weight, mean, scatter, doubt = moments
     total = np.maximum(weight.sum(axis=0), 1e-300)
-    anchor = np.take_along_axis(mean, weight.argmax(axis=0)[None], axis=0)[0]
-    centre = anchor + (weight * (mean - anchor)).sum(axis=0) / total
-    variance = (scatter + weight * (mean - centre) ** 2).sum(axis=0) / total
-    # What is left of a mean after a subtraction is off by a rounding of the values taken away.
-    residue = 1e-12 * doubt.sum(axis=0) / total + (1e-15 * centre) ** 2 * doubt.any(axis=0)
-    return centre, np.where(variance > residue + 1e-290, variance, 0)
+    surest = np.where(weight > 0, doubt, np.inf).argmin(axis=0)
+    anchor = np.take_along_axis(mean, surest[None], axis=0)[0]
+    gaps = (mean - anchor) * (weight > 0)
+    shift = (weight * gaps).sum(axis=0) / total
+    variance = (scatter + weight * (gaps - shift) ** 2).sum(axis=0) / total
+    # After a subtraction, a mean is off by a rounding of the values taken away.
+    residue = (1e-12 * doubt / np.maximum(weight, 1e-300) + (1e-15 * mean) ** 2) * (doubt > 0)
+    varies = (scatter + (gaps**2 > residue)).any(axis=0) & (variance > 1e-290)
+    return anchor + shift * varies, variance * varies
 
 
 def dense_rows(block: Any) -> Array:
@@ -178,6 +181,7 @@ class MomentsFeature(Feature):
         expected = weight * np.where(above, beyond, 1 - beyond) * self.used
         own, rest = expected[label], np.delete(expected, label, axis=0).sum(axis=0)
         for at, strength in most_telling(own, rest, size, others, classes, n):
-            name = f"{self.field.title(at)} {'above' if above[at] else 'below'} {number_text(threshold[at], self.field.view)}"
+            side = "above" if above[at] else "below"
+            name = f"{self.field.title(at)} {side} {number_text(threshold[at], self.field.view)}"
             numbers = own[at], own[at] / size[at], rest[at] / others[at], strength
             yield TopFeature(self.field.column(at), name, *map(float, numbers))

@@ -33,7 +33,7 @@ from .base import (
     merged_totals,
     under,
 )
-from .events import DAMPING, EVENTS, Bag, Event, EventModel, damped, models_for
+from .events import DAMPING, EVENTS, Bag, Event, EventModel, models_for, models_to_compare
 
 # Tuned models take character n-grams from this many tokens: more costs time and adds nothing.
 _CHAR_TOKENS = 40
@@ -190,12 +190,14 @@ class TextFeature(Feature):
                 self._relinked(tables.restore_keyed(table, arrays.under(block)), block, maps)
             maps.append(np.arange(table.n_ids, dtype=np.uint32))
 
-    def _models(self, block: int) -> list[EventModel]:
-        return models_for(self.kind.event, self.kind.alpha, self.tuned, strong=block < self.ngrams)
+    def _models(self, block: int, unit: float = 1) -> list[EventModel]:
+        return models_for(self.kind.event, self.kind.alpha, self.tuned, unit, strong=block < self.ngrams)
 
     def _bag(self, block: int) -> Bag:
         # The textbook has one vocabulary of all n-grams. Tuning weighs each block by itself.
-        return Bag([self.tables[block]] if self.tuned else self.tables, self.documents)
+        return Bag(
+            [self.tables[block]] if self.tuned else self.tables, self.documents, repeats=not self.kind.binary
+        )
 
     def start(self) -> Array:
         if not self.tuned:
@@ -210,27 +212,20 @@ class TextFeature(Feature):
         texts = held.batch.strings(self.column)
         present = np.array([text is not None for text in texts.tolist()])
         blocks = self.kernel.encode(texts)
-        compared = [
-            EventModel.of(event, self.kind.alpha, True) for event in EVENTS[:: 1 if self.kind.binary else 2]
-        ]
-        alone = {}
+        compared = models_to_compare(self.kind.alpha, held.unit, bool(self.kind.binary))
 
-        def score(block: int) -> tuple[Array, Array]:
-            rows, models = Rows(*blocks[block]), self._models(block)
-            wanted = list(dict.fromkeys(models + (compared if block == 0 else [])))
-            distinct = rows if self.kind.binary else _without_repeats(rows)
-            scores, known = self._bag(block).leave_out(wanted, distinct, present, held)
-            if block == 0:
-                alone.update({model.event: scores[wanted.index(model)] for model in compared})
-            return scores[: len(models)] * damped(rows)[:, None], known > 0
+        def score(block: int) -> Parts:
+            models, rows = self._models(block, held.unit), Rows(*blocks[block])
+            return self._bag(block).leave_out(models, [] if block else compared, rows, present, held)
 
-        scores, known = zip(*each(score, range(len(blocks)), held.threads), strict=True)
-        return Parts(np.concatenate(scores), np.any(known, axis=0), alone=alone)
+        parts = each(score, range(len(blocks)), held.threads)
+        scores, informed = [part.scores for part in parts], [part.informed for part in parts]
+        return replace(parts[0], scores=np.concatenate(scores), informed=np.logical_or.reduce(informed))
 
     def prepare(self, reading: Reading, classes: Classes) -> None:
         constants, weights = [], reading.weights
         for block in range(len(self.tables) if self.tuned else 1):
-            models = self._models(block)
+            models = self._models(block, reading.chosen.get("unit", 1))
             constants.append(self._bag(block).weigh(models, weights[: len(models)], classes.shares))
             weights = weights[len(models) :]
         self.constants = np.array(constants if self.tuned else constants * len(self.tables))
@@ -284,12 +279,3 @@ def _id_map(table: Table, ids: Array, new_ids: Array) -> Array:
     mapping = np.zeros(table.n_ids, np.uint32)
     mapping[ids] = new_ids
     return mapping
-
-
-def _without_repeats(rows: Rows) -> Rows:
-    """The same rows with each id once, and the number of its repeats as its value."""
-    row_of = np.repeat(np.arange(len(rows.starts) - 1), np.diff(rows.starts))
-    keys, times = np.unique(row_of << 32 | rows.ids, return_counts=True)
-    return Rows(
-        keys.astype(np.uint32), np.searchsorted(keys >> 32, np.arange(len(rows.starts))), times.astype(float)
-    )

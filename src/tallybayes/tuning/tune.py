@@ -89,13 +89,13 @@ def _hold_out(tally: Tally, sample: Sample, n_parts: int, learned: bool, threads
     # Leaving out one copy of a repeated row is overconfident. Leaving out all fails where equal
     # rows are separate observations, as in a table of a few flags. Equal texts and images are not.
     free_form = len(codes) >= 20 and any(isinstance(kind, Text | Image) for kind in kinds)
-    a_few = 3 * (max(float(np.median(totals)), 1) if free_form else 1)
-    copies = np.minimum(totals, np.maximum(a_few, 0.02 * tally.rows[codes]))
+    unit = float(np.clip(np.median(totals), 1, np.inf if free_form else 3))
+    copies = np.minimum(totals, np.maximum(3 * unit if free_form else 3, 0.02 * tally.rows[codes]))
     # Rare classes are sampled more densely; weighting restores the tally's frequencies.
     weights = totals * tally.rows[codes] / np.bincount(codes, totals)[codes]
     weights *= totals.sum() / max(weights.sum(), 1e-300) / copies.mean()
     classes = Classes(tally.rows, np.maximum(tally.rows / tally.rows.sum(), 1e-12))
-    return HeldOut(sample.rows.batch, codes, copies * learned, weights, classes, threads)
+    return HeldOut(sample.rows.batch, codes, copies * learned, weights, classes, unit, threads)
 
 
 def _silent(feature: Feature, parts: Parts, muted: Collection[str]) -> Array:
