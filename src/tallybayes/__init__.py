@@ -1,6 +1,6 @@
 """Naive Bayes for text, tables and images that tunes itself, explains, updates and forgets."""
 
-from .api import evaluate, train
+from .api import evaluate, report, train
 from .errors import InputError, Notice
 from .features import Categorical, Counts, Gaussian, Histogram, Image, Poisson, Text
 from .model import NaiveBayes, load
@@ -19,5 +19,6 @@ __all__ = [
     "Text",
     "evaluate",
     "load",
+    "report",
     "train",
 ]

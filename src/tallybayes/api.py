@@ -1,7 +1,8 @@
-"""The functions beside `NaiveBayes`: training on files, and evaluating."""
+"""The functions beside `NaiveBayes`: training on files, evaluating and reporting."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -73,6 +74,13 @@ def evaluate(model: NaiveBayes, X: Any, y: Any) -> Evaluation:
         evaluator = Evaluator(scorer, model.n_jobs)
         evaluator.add(model._labelled(X, y))
     return evaluator.result()
+
+
+def report(model: NaiveBayes, X: Any, y: Any, path: str | os.PathLike[str]) -> Evaluation:
+    """Write one self-contained HTML page on how the model does on these rows. Needs the `report` extra."""
+    from .analysis.report import write_report
+
+    return write_report(model, [model._labelled(X, y)], path)
 
 
 def open_for(

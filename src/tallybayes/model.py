@@ -239,6 +239,16 @@ class NaiveBayes:
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (type(self), self.get_params(), self._state and b"".join(self._dump()))
 
+    def __repr__(self) -> str:
+        from .analysis import views
+
+        return views.model_repr(self)
+
+    def _repr_html_(self) -> str:
+        from .analysis import views
+
+        return views.model_html(self)
+
     # scikit-learn's estimator protocol, which needs no import of it until it asks for tags.
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

@@ -59,6 +59,16 @@ class Evaluation:
     coverage: list[Band]  # The most confident 5%, 10%, ... of rows, with their lowest confidence.
     unseen: dict[Label, int]  # Labels that the model never learned. Their rows count as mistakes.
 
+    def __repr__(self) -> str:
+        from . import views
+
+        return views.evaluation_repr(self)
+
+    def _repr_html_(self) -> str:
+        from . import views
+
+        return views.evaluation_html(self)
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 

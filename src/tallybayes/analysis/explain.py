@@ -29,6 +29,16 @@ class Explanation:
         default=None, compare=False
     )  # For an image, each pixel's share of the evidence.
 
+    def __repr__(self) -> str:
+        from . import views
+
+        return views.explanation_repr(self)
+
+    def _repr_html_(self) -> str:
+        from . import views
+
+        return views.explanation_html(self)
+
     def to_dict(self) -> dict[str, Any]:
         plain = {
             name: getattr(self, name) for name in ("label", "against", "margin", "confidence", "ignored")
