@@ -1,0 +1,127 @@
+"""The text kernels in plain Python: slow, short, and sharing no code or table with them."""
+
+import math
+import re
+import unicodedata
+from collections import Counter, defaultdict
+
+UNSPACED = re.compile(
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u312f\u31f0-\u31ff\u3400-\u9fff"
+    "\uf900-\ufaff\U0001aff0-\U0001b16f\U00020000-\U000323ff]"
+)
+NEGATIONS = {"no", "not", "never", "without", "cannot"}
+
+
+def kind(char):
+    """One letter per character, for the pattern below."""
+    code, category = ord(char), unicodedata.category(char)
+    if char == "\u200d":
+        return "j"
+    if char == "\u200b" or category == "Cc" or category[0] == "Z":
+        return " "
+    if category[0] == "M" or 0x1F3FB <= code <= 0x1F3FF or 0xE0020 <= code <= 0xE007F:
+        return "m"
+    if 0x1F1E6 <= code <= 0x1F1FF:
+        return "f"
+    if (category[0] in "LN" or char == "_") and not UNSPACED.match(char):
+        return "w"
+    if 0x2190 <= code <= 0x2BFF or 0x1F000 <= code <= 0x1FAFF:
+        return "e"
+    return "'" if char == "'" else "s"
+
+
+def is_invisible(char):
+    code = ord(char)
+    if char in "\u200b\u200d" or 0xE0020 <= code <= 0xE007F:
+        return False
+    return unicodedata.category(char) == "Cf" or 0xFE00 <= code <= 0xFE0F or 0xE0000 <= code <= 0xE01EF
+
+
+def fold(text):
+    text = re.sub("[\ud800-\udfff]", "\ufffd", text).replace("’", "'")
+    normal = unicodedata.normalize
+    folded = (
+        normal("NFKD", normal("NFD", char).casefold()).casefold() for char in text if not is_invisible(char)
+    )
+    return normal("NFKC", "".join(folded))
+
+
+def tokenise(text):
+    text = fold(text)
+    # A joiner counts only between two emoji.
+    kinds = "".join(map(kind, text))
+    kept = {match.end() - 1 for match in re.finditer("em*j+(?=e)", kinds)}
+    text = "".join(char for at, char in enumerate(text) if kinds[at] != "j" or at in kept)
+    pattern = "[wm]+(?:'w[wm]*)*|em*(?:jem*)*|ff?m*|[s']m*"
+    return [text[match.start() : match.end()] for match in re.finditer(pattern, "".join(map(kind, text)))]
+
+
+def negate(tokens):
+    marked, on = [], False
+    for token in tokens:
+        if token == "but" or (unicodedata.category(token[0]) == "Po" and token[0] not in "\"'#%&*/@\\"):
+            on = False
+        marked.append((token, on))
+        on = on or token in NEGATIONS or token.endswith("n't")
+    return marked
+
+
+def blocks(text, *, ngrams=1, chars=False, negation=False, binary=False, tuned=False):
+    """The text's features, as a Counter for each block."""
+    tokens = tokenise(text)
+    words = negate(tokens) if negation else [(token, False) for token in tokens]
+    padded = ["edge", *words, "edge"] if tuned and words else words
+    found = [words] + [
+        [tuple(padded[at : at + n]) for at in range(len(padded) - n + 1)] for n in range(2, ngrams + 1)
+    ]
+    if chars:
+        spaced = [f" {token[:30]} " for token in (tokens[:40] if tuned else tokens)]
+        found.append(
+            [
+                s[at : at + n]
+                for s in spaced
+                for n in range(chars[0], chars[1] + 1)
+                for at in range(len(s) - n + 1)
+            ]
+        )
+    return [Counter(set(block) if binary else block) for block in found]
+
+
+class Counts:
+    """One block's counts, and each event model's scores as its textbook defines them."""
+
+    def __init__(self, bags, labels, weights, classes):
+        self.classes, self.rows, self.table = classes, Counter(), defaultdict(Counter)
+        for bag, label, weight in zip(bags, labels, weights, strict=True):
+            self.rows[label] += weight
+            for feature, times in bag.items() if weight else ():
+                self.table[feature][label] += weight * times
+        self.table = dict(self.table)
+        self.totals = {c: sum(counts[c] for counts in self.table.values()) for c in classes}
+
+    def known(self, bag):
+        return [(self.table[feature], times) for feature, times in bag.items() if feature in self.table]
+
+    def multinomial(self, bag, c, alpha):
+        size = self.totals[c] + alpha * len(self.table)
+        return sum(times * math.log((counts[c] + alpha) / size) for counts, times in self.known(bag))
+
+    def complement(self, bag, c, alpha):
+        size = sum(self.totals.values()) - self.totals[c] + alpha * len(self.table)
+        return -sum(
+            times * math.log((counts.total() - counts[c] + alpha) / size) for counts, times in self.known(bag)
+        )
+
+    def bernoulli(self, bag, c, alpha):
+        present = {
+            feature: (counts[c] + alpha) / (self.rows[c] + 2 * alpha)
+            for feature, counts in self.table.items()
+        }
+        return sum(math.log(p if feature in bag else 1 - p) for feature, p in present.items())
+
+    def strong(self, bag, c, alpha, shares):
+        total = 0
+        for counts, times in self.known(bag):
+            votes = {k: counts[k] / shares[k] + alpha for k in self.classes}
+            total += times * max(votes[c] / sum(votes.values()) - 1 / len(self.classes), 0) ** 3
+        return total
