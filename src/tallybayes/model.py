@@ -388,7 +388,7 @@ class NaiveBayes:
             try:
                 tally - tally.counted([sample.rows], trainer.threads)
             except NotLearned:
-                raise InputError(
+                raise NotLearned(
                     "Some of these rows are not in the model's counts. "
                     "Retune with learned=False (--new), or give rows that it has learned."
                 ) from None
