@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 REVIEWS = Path(__file__).with_name("phone_reviews.csv")
-COMPLAINT = "The design is not beautiful and the sound is not great."
+COMPLAINT = "The camera is not great and the screen is not bright."
 
 
 def split_reviews(folder: str) -> None:

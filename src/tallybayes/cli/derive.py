@@ -14,7 +14,7 @@ from .terminal import counted, number, say
 
 
 def merge(
-    paths: Annotated[list[str], Argument(metavar="MODEL...", help="The first one's settings are kept.")],
+    paths: Annotated[list[str], Argument(metavar="MODEL", help="The first one's settings are kept.")],
     output: NewModel,
     prior: Prior = None,
 ) -> None:

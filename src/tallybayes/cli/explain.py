@@ -25,7 +25,7 @@ _MOST_CHARACTERS, _BAR = 3000, 16
 def explain(
     path: Model,
     data: Annotated[
-        list[str] | None, Argument(metavar="[DATA]...", help="Files or folders; - is standard input.")
+        list[str] | None, Argument(metavar="DATA", help="Files or folders; - is standard input.")
     ] = None,
     text: Annotated[str | None, Option(metavar="TEXT", help="The text to explain.")] = None,
     row: Annotated[int, Option(metavar="N", min=1, help="The row of DATA; the header is not counted.")] = 1,

@@ -59,7 +59,7 @@ def inspect(
 def overview(summary: dict[str, Any], priors: Priors) -> Iterator[RenderableType]:
     yield facts(_facts(summary, priors))
     if not (estimate := summary["estimate"]):
-        yield "An untuned model has no estimate of its accuracy. Measure it with 'tallybayes evaluate'."
+        yield "Only tuning estimates accuracy. Measure this model with 'tallybayes evaluate'."
         return
     rows = [("This model", estimate["accuracy"]), ("Always the commonest class", estimate["baseline"])]
     rows += [(f"{event.capitalize()} alone", accuracy) for event, accuracy in estimate["alone"].items()]
@@ -75,20 +75,19 @@ def overview(summary: dict[str, Any], priors: Priors) -> Iterator[RenderableType
 
 def _facts(summary: dict[str, Any], priors: Priors) -> Iterator[tuple[str, str]]:
     rows, estimate = summary["rows"], summary["estimate"]
-    repeats = ""
-    if estimate and summary["tuned_on_rows"] == rows:
+    yield "Rows", number(rows)
+    if estimate:
         about = "" if estimate["duplicates_exact"] else "about "
-        repeats = f" ({about}{counted(estimate['duplicates'], 'duplicate')})"
-    yield "Rows", number(rows) + repeats
+        yield "Duplicates", f"{about}{number(estimate['duplicates'])} in the rows that it was tuned on"
     if summary["target"]:
         yield "Target", summary["target"]
     classes = sorted(zip(summary["classes"], summary["class_rows"], strict=True), key=lambda pair: -pair[1])
-    shares = [f"{label} {size / (rows or 1):.1%}" for label, size in classes]
+    shares = [f"{label} ({size / (rows or 1):.1%})" for label, size in classes]
     yield "Classes", f"{len(classes):,}: {some(shares, 6 if len(shares) <= 6 else 3)}".removesuffix(": ")
     if priors:
         yield (
             "Priors",
-            priors if isinstance(priors, str) else some([f"{k} {p:g}" for k, p in priors.items()], 6),
+            priors if isinstance(priors, str) else some([f"{k} ({p:g})" for k, p in priors.items()], 6),
         )
     by_kind = defaultdict(list)
     for name, kind in summary["columns"].items():
@@ -118,10 +117,11 @@ def _columns(summary: dict[str, Any]) -> RenderableType:
 
 
 def _kind(name: str, options: dict[str, Any]) -> str:
-    """Spelled as --kind takes it."""
+    """With the options that are on, spelled as --kind takes them."""
     spelled = [
         f"{option}={'-'.join(map(str, value)) if isinstance(value, tuple) else str(value).lower()}"
         for option, value in options.items()
+        if value is not False
     ]
     return f"{name}:{','.join(spelled)}".removesuffix(":")
 

@@ -15,7 +15,7 @@ from ..schema import Features
 from ..settings import Priors
 
 Model = Annotated[str, Argument(metavar="MODEL", help="A model file.")]
-Data = Annotated[list[str], Argument(metavar="DATA...", help="Files or folders; - is standard input.")]
+Data = Annotated[list[str], Argument(metavar="DATA", help="Files or folders; - is standard input.")]
 NewModel = Annotated[str, Option("-o", "--output", metavar="MODEL", help="The model file to write.")]
 Target = Annotated[
     str | None, Option(metavar="COLUMN", help="The label column. Default: the one used in training.")

@@ -25,7 +25,7 @@ _MOST_SCORES = 1 << 20
 def predict(
     path: Model,
     data: Annotated[
-        list[str] | None, Argument(metavar="[DATA]...", help="Files or folders; - is standard input.")
+        list[str] | None, Argument(metavar="DATA", help="Files or folders; - is standard input.")
     ] = None,
     texts: Annotated[
         list[str] | None, Option("--text", metavar="TEXT", help="A text to classify. Repeatable.")
