@@ -41,7 +41,7 @@ STYLE = """
 .tb-figures b { display: block; font-size: 1.8em; line-height: 1.25; font-weight: 600 }
 .tb .tb-text { white-space: pre-wrap; line-height: 1.75; max-height: 18em; overflow-y: auto }
 .tb-text span { padding: .12em .05em; border-radius: 3px }
-.tb-chip { display: inline-block; margin: .15em .3em .15em 0; padding: .05em .5em; border-radius: 4px }
+.tb-chip { display: inline-block; margin: .15em 0; padding: .05em .5em; border-radius: 4px }
 .tb-bar { display: block; width: 6em }
 .tb-bar span { display: block; height: .7em; border-radius: 2px }
 """
@@ -326,7 +326,7 @@ def _table(
 
 
 def _chip(text: str, share: float, title: str = "") -> Html:
-    return _tag("bdi", text, class_="tb-chip", style=tint(share), title=title)
+    return _join(_tag("bdi", text, class_="tb-chip", style=tint(share), title=title), " ")
 
 
 def _note(text: str) -> Html:
@@ -340,7 +340,9 @@ def _view(*parts: str) -> str:
 
 
 def _tag(name: str, *children: str, **attributes: str) -> Html:
-    spelt = "".join(f' {key.rstrip("_")}="{html.escape(value)}"' for key, value in attributes.items() if value)
+    spelt = "".join(
+        f' {key.rstrip("_")}="{html.escape(value)}"' for key, value in attributes.items() if value
+    )
     return Html(f"<{name}{spelt}>{_join(*children)}</{name}>")
 
 

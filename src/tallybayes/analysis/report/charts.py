@@ -58,7 +58,7 @@ def coverage(e: Evaluation) -> Chart:
 
 def ridges(shares: Array, names: Sequence[str], across: Ticks) -> Chart:
     """One histogram under another, on one scale. `shares` has a row for each name; `across` counts bins."""
-    axes = _axes(0.25 + 0.55 * len(names))
+    axes = _axes(3.2)
     floors = np.arange(len(names))[::-1]
     for floor, heights in zip(floors, 0.85 * shares / shares.max(), strict=True):
         axes.bar(np.arange(len(heights)) + 0.5, heights, 0.88, floor, color=FOR, linewidth=0)

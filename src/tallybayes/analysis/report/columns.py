@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -10,6 +10,7 @@ from itertools import islice
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from ...data.batch import is_sparse
 from ...data.labels import Label, Labelled
 from ...features import Categorical, Image, Pair, Text
 from ...features.base import Field, number_text
@@ -22,11 +23,12 @@ _COLUMNS = 6
 _CLASSES = 5
 _VALUES = 7
 _BINS = 24
+_MISSING = "(missing)"
 
 
 @dataclass(frozen=True)
 class Distribution:
-    """One column in each of a few classes: a chart of numbers, or else the shares of the commonest values."""
+    """One column in each of a few classes: a chart of its numbers, and the shares of its commonest values."""
 
     column: str
     classes: list[Label]
@@ -79,23 +81,34 @@ def _distribution(
 ) -> Distribution:
     if isinstance(field.kind, Categorical):
         values = _categories(rows.batch.strings(column).tolist(), bool(field.kind.exact))
-        order = [value for value, _ in Counter(values).most_common()]
+        sizes: dict[str, float] = defaultdict(float)
+        for value, part in zip(values, parts.sum(axis=0).tolist(), strict=True):
+            sizes[value] += part
+        order = sorted(sizes, key=lambda value: -sizes[value])
         return Distribution(column, classes, None, _shares(values, order, parts))
-    numbers = rows.batch.numbers(column, field.view)
-    missing, distinct = np.isnan(numbers), np.unique(numbers)
+    if is_sparse(matrix := rows.batch.matrix):  # A slice, unlike `numbers`, costs nothing for the width.
+        numbers = matrix[:, int(column) : int(column) + 1].toarray()[:, 0].astype(np.float64)
+    else:
+        numbers = rows.batch.numbers(column, field.view)
+    distinct, at = np.unique(numbers, return_inverse=True)
     if len(distinct) <= _VALUES:
-        order = ["(missing)" if np.isnan(x) else _number(x, field.view) for x in distinct]
-        values = [order[at] for at in np.searchsorted(distinct, numbers)]
-        return Distribution(column, classes, None, _shares(values, list(dict.fromkeys(order)), parts))
-    chart = _histograms(numbers[~missing], parts[:, ~missing], classes, field.view)
-    gaps = [("(missing)", parts[:, missing].sum(axis=1).tolist())] if missing.any() else []
-    return Distribution(column, classes, chart, gaps)
+        order = [_number(x, field.view) for x in distinct]
+        shares = _shares([order[code] for code in at], list(dict.fromkeys(order)), parts)
+        return Distribution(column, classes, None, shares)
+    # A value that most rows have, such as 0, would flatten every other bar. It is listed, as gaps are.
+    apart = np.isnan(distinct) | (np.bincount(at, parts.mean(axis=0)) > 0.5)
+    shares = [
+        (_number(distinct[code], field.view), _in_each_class(parts[:, at == code]))
+        for code in np.flatnonzero(apart)
+    ]
+    chart = _histograms(numbers[~apart[at]], parts[:, ~apart[at]], classes, field.view)
+    return Distribution(column, classes, chart, shares)
 
 
 def _categories(cells: list[str | None], exact: bool) -> list[str]:
     """Values that the model counts as one get one spelling."""
     spellings: dict[str, str] = {}
-    values = [(cell if exact else cell and cell.strip()) or "(missing)" for cell in cells]
+    values = [(cell if exact else cell and cell.strip()) or _MISSING for cell in cells]
     return [spellings.setdefault(value if exact else value.casefold(), value) for value in values]
 
 
@@ -104,8 +117,12 @@ def _shares(values: list[str], order: list[str], parts: Array) -> list[tuple[str
         order if len(order) <= _VALUES else [*order[: _VALUES - 1], f"({len(order) - _VALUES + 1:,} others)"]
     )
     index = {value: min(at, _VALUES - 1) for at, value in enumerate(order)}
-    shares = np.array([np.bincount([index[value] for value in values], part) for part in parts])
-    return list(zip(names, shares.T.clip(max=1).round(9).tolist(), strict=True))
+    codes = np.array([index[value] for value in values])
+    return [(name, _in_each_class(parts[:, codes == code])) for code, name in enumerate(names)]
+
+
+def _in_each_class(parts: Array) -> list[float]:
+    return parts.sum(axis=1).round(9).tolist()  # Rounded, so that all of a class is exactly 1.
 
 
 def _histograms(numbers: Array, parts: Array, classes: list[Label], view: str) -> charts.Chart:
@@ -119,12 +136,11 @@ def _histograms(numbers: Array, parts: Array, classes: list[Label], view: str) -
     bins = int((high - low) // step) + 1 if whole else _BINS
     at = ((numbers - low) / step).clip(0, bins - 1).astype(int)
     shares = np.array([np.bincount(at, part, bins) for part in parts])
-    marks = MaxNLocator(3 if view else 5, steps=[1, 2, 5, 10], integer=whole or high - low > 3).tick_values(
-        low, high
-    )
+    marks = MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole or high - low > 3).tick_values(low, high)
     ticks = [((x - low + whole / 2) / step, _number(x, view)) for x in marks if low <= x <= high]
-    return charts.ridges(shares, list(map(str, classes)), ticks)
+    stride = 1 + sum(len(text) + 2 for _, text in ticks) // 36  # Long numbers and dates need room.
+    return charts.ridges(shares, list(map(str, classes)), ticks[::stride])
 
 
 def _number(value: float, view: str) -> str:
-    return number_text(value, view) if view else f"{value + 0.0:,.10g}"
+    return _MISSING if np.isnan(value) else number_text(value, view) if view else f"{value + 0.0:,.10g}"

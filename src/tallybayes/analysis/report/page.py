@@ -81,9 +81,10 @@ def _from_sample(scorer: Scorer, rows: Labelled, image: Field | None, mapped: li
     assert some.weights is not None
     strengths = columns.strengths(explanations, some.weights.tolist())
     right = [at for at, e in enumerate(explanations) if e.label == some.labels[some.codes[at]]]
+    right.sort(key=lambda at: -explanations[at].margin)
     # A class is repeated only if there are too few others.
-    firsts = {explanations[at].label: at for at in right[::-1]}
-    examples = list(dict.fromkeys([*sorted(firsts.values()), *right]))[:_EXAMPLES]
+    clearest = {explanations[at].label: at for at in right[::-1]}
+    examples = list(dict.fromkeys([*sorted(clearest.values()), *right]))[:_EXAMPLES]
     return {
         "examples": [
             _case(scorer, image, some.batch[at : at + 1], explanations[at].label) for at in examples

@@ -1,0 +1,167 @@
+"""What the report says, for each kind of model."""
+
+import re
+import sys
+import weakref
+from html import unescape
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import tallybayes as tb
+from tallybayes.analysis.report import write_report
+
+matplotlib = pytest.importorskip("matplotlib")
+pytest.importorskip("jinja2")
+
+TEXTS, LABELS = ["cheap pills", "cheap cheap watches", "team lunch"], ["spam", "spam", "ham"]
+
+
+def sections(path):
+    """The words of each section, by its id."""
+    found = re.findall(r'(?s)<section id="(\w+)">(.*?)</section>', path.read_text("utf-8"))
+    return {name: " ".join(unescape(re.sub("<[^>]*>", " ", body)).split()) for name, body in found}
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "report.html"
+
+
+@pytest.fixture
+def model():
+    return tb.NaiveBayes(tune=False).fit(TEXTS, LABELS)
+
+
+def test_the_report_has_the_evaluations_figures(model, path):
+    X, y = ["cheap", "pills", "team", "cheap", "cheap cheap"], ["spam", "spam", "ham", "ham", "ham"]
+    assert tb.report(model, X, y, path) == tb.evaluate(model, X, y)
+    page = sections(path)
+    assert "ham spam ham 1 2 spam 2 Commonest mistakes Label Taken for Rows ham spam 2" in page["confusion"]
+    assert "spam 2 50.0% 100.0% 66.7% cheap" in page["classes"]
+    assert re.findall(r"row (\d+) spam ([\d.]+)%", page["mistakes"]) == [("4", "94.0"), ("3", "84.8")]
+
+
+def test_batching_changes_nothing(model, path):
+    X = [f"{'cheap ' * (n % 23)}team {n}" for n in range(60)]
+    rows = model._labelled(X, ["ham", "spam", "ham"] * 20)
+    write_report(model, [rows], path)
+    whole = sections(path)
+    write_report(model, (rows[at : at + 7] for at in range(0, 70, 7)), path)
+    assert sections(path) == whole
+
+
+def test_batches_are_let_go_once_read(path):
+    rng, made = np.random.default_rng(0), []
+    model = tb.NaiveBayes(tune=False).fit(rng.random((20, 2)), [0, 1] * 10)
+
+    def batches():
+        for _ in range(8):
+            assert all(matrix() is None for matrix in made[:-2])
+            made.append(weakref.ref(X := rng.random((50, 2))))
+            yield model._labelled(X, [0, 1] * 25)
+
+    assert write_report(model, batches(), path).rows == 400
+
+
+def test_distributions_are_shares_of_each_class(path):
+    X = {
+        "colour": ["red", "Red ", "red", None] * 5 + ["blue", "blue", "blue", "red"] * 5,
+        "spent": [0] * 28 + [1, 2, 3, 5, 8, 13, 21] + [None] * 5,
+    }
+    y = ["a"] * 20 + ["b"] * 20
+    tb.report(tb.NaiveBayes({"colour": tb.Categorical(exact=False)}, tune=False).fit(X, y), X, y, path)
+    columns = sections(path)["columns"].lower()
+    assert "red 75.0% 25.0% blue 0.0% 75.0% (missing) 25.0% 0.0%" in columns
+    assert "a b 0 100.0% 40.0% (missing) 0.0% 25.0%" in columns
+
+
+def data(kind):
+    rng, y = np.random.default_rng(0), np.arange(90) % 3
+    signal = np.where(rng.random(90) < 0.8, y, 0)
+    numbers = rng.normal(signal[:, None], 0.5, (90, 4))
+    if kind == "text":
+        return [f"word{n} and other{rng.integers(9)}" if at else None for at, n in enumerate(signal)], y
+    if kind == "table":
+        days = np.datetime64("2024-01-01") + (100 * numbers[:, 0]).astype(int)
+        days[::9], numbers[::7, 1] = np.datetime64("NaT"), np.nan
+        huge, tiny = 1e100 * numbers[:, 2], 1e-100 * numbers[:, 3]
+        return {"day": days, "size": numbers[:, 1], "flag": signal > 0, "huge": huge, "tiny": tiny}, y
+    if kind == "images":
+        return rng.random((90, 8, 6, 3)) / 2 + (np.arange(6) // 2 == signal[:, None])[:, None, :, None] / 2, y
+    return numbers if kind == "dense" else scipy.sparse.csr_array(rng.poisson(3 * np.eye(3)[signal] + 0.1)), y
+
+
+@pytest.mark.parametrize("tune", [True, False])
+@pytest.mark.parametrize(
+    "kind, section, words",
+    [
+        ("text", "classes", "word2"),
+        ("table", "columns", "2024-"),
+        ("dense", "columns", "column 3"),
+        ("sparse", "columns", "column 2"),
+        ("images", "maps", "0 1 2"),
+    ],
+)
+def test_every_kind_is_reported(kind, section, words, tune, path):
+    X, y = data(kind)
+    model = tb.NaiveBayes(tune=tune).fit(X, y).prune(2)
+    y[1:3] = 2, 1
+    assert tb.report(model, X, y, path).accuracy == pytest.approx(model.score(X, y))
+    assert words in sections(path)[section]
+    assert "Log-odds" in sections(path)["mistakes"]
+
+
+def test_evidence_maps_are_blue_for_and_orange_against():
+    from base64 import b64decode
+    from io import BytesIO
+
+    from matplotlib.image import imread
+
+    from tallybayes.analysis.report.charts import evidence_map
+
+    with matplotlib.rc_context({"image.origin": "lower"}):
+        source = evidence_map(np.array([[2.0], [0.0], [-2.0]]))
+    blue, blank, orange = imread(BytesIO(b64decode(source.partition(",")[2])))[:, 0]
+    assert blue[2] > blue[0] and orange[0] > orange[2] and (blue[3], blank[3], orange[3]) == (1, 0, 1)
+
+
+def test_one_class_and_no_mistakes(path):
+    tb.report(tb.NaiveBayes().fit(TEXTS, ["a"] * 3), TEXTS, ["a"] * 3, path)
+    assert "There are none" in sections(path)["mistakes"]
+
+
+@pytest.mark.parametrize("y", [["new", "new", "new"], ["1", "new", "0"]])
+def test_unseen_labels_are_mistakes(y, path):
+    result = tb.report(tb.NaiveBayes(tune=False).fit(TEXTS, [1, 1, 0]), TEXTS, y, path)
+    assert result.unseen == {"new": y.count("new")}
+    assert sections(path)["mistakes"].count("Labelled new") == y.count("new")
+
+
+@pytest.mark.parametrize("classes, shown", [(77, 77), (2000, 40)])
+def test_many_classes_keep_confused_ones_together(classes, shown, path):
+    X, y = [f"w{n}" for n in range(classes)], list(range(classes))
+    tb.report(tb.NaiveBayes(tune=False).fit(X, y), [*X, "w70", "w70"], [*y, 3, 3], path)
+    labels = re.findall(r'<th scope="row" title="(\d+)"', path.read_text("utf-8"))
+    assert len(labels) == shown and abs(labels.index("3") - labels.index("70")) == 1
+    assert path.stat().st_size < 400_000
+
+
+def test_a_failure_leaves_the_old_report(model, path):
+    path.write_text("old")
+    with pytest.raises(tb.InputError, match="no rows"):
+        write_report(model, [], path)
+    assert path.read_text() == "old" and list(path.parent.iterdir()) == [path]
+
+
+def test_a_missing_extra_is_named_before_any_row_is_read(model, path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "jinja2", None)
+    with pytest.raises(ImportError, match=r"tallybayes\[report\]"):
+        write_report(model, map(pytest.fail, ["A row was read."]), path)
+
+
+def test_matplotlibs_settings_are_left_alone(model, path):
+    before = dict.copy(matplotlib.rcParams)
+    tb.report(model, TEXTS, LABELS, path)
+    assert dict.copy(matplotlib.rcParams) == before
