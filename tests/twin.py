@@ -123,5 +123,5 @@ class Counts:
         total = 0
         for counts, times in self.known(bag):
             votes = {k: counts[k] / shares[k] + alpha for k in self.classes}
-            total += times * max(votes[c] / sum(votes.values()) - 1 / len(self.classes), 0) ** 3
+            total += times * (3 * max(votes[c] / sum(votes.values()) - 1 / len(self.classes), 0)) ** 3
         return total

@@ -72,7 +72,7 @@ TB_INLINE void apply(const Term *term, double log_alpha, const Seen *seen, uint3
         for (uint32_t i = 0; i < n; i++) {
             double excess = (counts[i] / p[classes[i]] + term->alpha) * sum - even;
             excess = (excess + fabs(excess)) / 2;
-            out[where[i]] += times * excess * excess * excess;
+            out[where[i]] += times * 27 * excess * excess * excess;
         }
     }
 }

@@ -15,7 +15,7 @@ typedef enum {
     COMPLEMENT,  /* ln(T + alpha) - ln(T - C + alpha) */
     BERNOULLI,   /* MULTINOMIAL - ln(p - C + alpha) + ln(p + alpha), for a class of p rows */
     SHARE,       /* ln(1 + C / p) */
-    STRONG,      /* max(q - 1/K, 0)^3, with q proportional to C / p + alpha */
+    STRONG,      /* (3 max(q - 1/K, 0))^3, with q proportional to C / p + alpha */
 } Formula;
 
 typedef struct {
