@@ -1,17 +1,27 @@
-"""Compiled loops over numbers. Arrays must be C-contiguous; callers check shapes.
+"""Compiled loops over numbers. Callers check shapes and class numbers.
 
-Dense input is float32 or float64, and all else float64 (classes int32, CSR indices int32 or int64).
-The `add_*` functions add to their last argument. Those over dense rows skip NaN as missing, and
-raise FloatingPointError at an infinity.
+Arrays are C-contiguous float64 (classes int32, CSR indices int32 or int64), except for the input:
+float32 will do too, and the sums and scores take any aligned array of the `TYPES`, whatever its strides.
+With a `threshold`, they read a value as 1 if it is above that and else as 0.
+
+The `add_*` functions add to their last positional argument. Those that return an int give the set of
+bits NOT_FINITE and NEGATIVE (sums only) that they saw in the input. Moments and scores of dense rows
+skip NaN as missing, and raise FloatingPointError at an infinity. Sparse sums and scores, and
+categories, raise IndexError at an index out of range.
 """
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 _Array = NDArray[Any]
 
-def add_moments(x: _Array, classes: _Array, weights: _Array | None, moments: _Array) -> None:
+NOT_FINITE: int
+NEGATIVE: int
+TYPES: dict[np.dtype[Any], int]
+
+def add_moments(x: _Array, classes: _Array, weights: _Array | None, moments: _Array) -> int:
     """`moments` is (weight, mean, scatter) x classes x columns."""
 
 def add_stored_moments(
@@ -19,18 +29,55 @@ def add_stored_moments(
 ) -> None:
     """The moments of a CSR matrix's stored values; a fourth plane has their weight, NaN included."""
 
+def add_sums(
+    x: _Array, classes: _Array, weights: _Array | None, sums: _Array, *, threshold: float = ...
+) -> int:
+    """`sums` is classes x columns."""
+
+def add_sparse_sums(
+    starts: _Array,
+    columns: _Array,
+    values: _Array,
+    classes: _Array,
+    weights: _Array | None,
+    sums: _Array,
+    *,
+    threshold: float = ...,
+) -> int: ...
+def add_category_counts(
+    x: _Array, firsts: _Array, classes: _Array, weights: _Array | None, table: _Array
+) -> None:
+    """`x` is int64. Its column j has the rows firsts[j]:firsts[j + 1] of `table`, which is cells x classes."""
+
 def add_gaussian(
     x: _Array, centre: _Array, slope: _Array, offset: _Array, constant: _Array, out: _Array
-) -> None:
+) -> int:
     """Sum constant - (slope * (x - centre) + offset)**2; the three are classes x columns."""
 
-def add_linear(x: _Array, slope: _Array, constant: _Array, out: _Array) -> None:
+def add_linear(x: _Array, slope: _Array, constant: _Array, out: _Array, *, threshold: float = ...) -> int:
     """Sum constant + slope * x; both are classes x columns."""
 
-def add_sparse_linear(starts: _Array, columns: _Array, values: _Array, slope: _Array, out: _Array) -> None:
+def add_sparse_linear(
+    starts: _Array, columns: _Array, values: _Array, slope: _Array, out: _Array, *, threshold: float = ...
+) -> int:
     """A CSR matrix times `slope`, which is columns x classes."""
 
+def add_category_scores(x: _Array, firsts: _Array, table: _Array, out: _Array) -> None:
+    """Sum each row's cells of a table laid out as for `add_category_counts`."""
+
 def add_chosen(table: _Array, choices: _Array, out: _Array) -> None: ...
+def log_shares(counts: _Array, alpha: _Array, totals: _Array, outcomes: float) -> _Array:
+    """ln((counts[c, j] + alpha[j]) / (totals[c] + outcomes * alpha[j])), where 0 / 0 is 0.
+
+    The result is in Fortran order, so that its transpose can be a sparse matrix's `slope`.
+    """
+
+def log_rests(log_shares: _Array) -> _Array:
+    """ln(1 - p) for each ln(p) of a flat array."""
+
+def best_classes(scores: _Array) -> _Array:
+    """Where each row's first highest score is; -1 if that is infinite, or the row has a NaN."""
+
 def normalise(scores: _Array, logarithms: bool) -> None:
     """Softmax, or its logarithm, of each row in place."""
 

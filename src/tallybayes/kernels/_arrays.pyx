@@ -2,19 +2,28 @@
 # cython: auto_pickle=False, binding=False
 """Loops over dense and sparse arrays of numbers, for Python. See _arrays.pyi."""
 
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cython cimport floating
-from libc.math cimport isnan
-from libc.string cimport memcpy
+from libc.math cimport INFINITY, NAN, exp, isfinite, isnan, log
+from libc.string cimport memcpy, memset
 
 import numpy as np
 
 include "base.pxi"
 
 cdef extern from "dense.h" nogil:
+    ctypedef enum NumberType: FLOAT64, FLOAT32, INT64, INT32, UINT8
+    enum: SAW_NOT_FINITE, SAW_NEGATIVE, TB_OUT_OF_RANGE
     ctypedef struct Matrix:
-        const void *data
+        const char *data
         size_t rows, width
-        int single
+        ptrdiff_t row_step, column_step
+        NumberType type
+        double threshold
+    ctypedef struct Sparse:
+        const int64_t *starts
+        Matrix columns, values
+        size_t rows, width
     ctypedef struct Moments:
         double *weight
         double *mean
@@ -22,25 +31,62 @@ cdef extern from "dense.h" nogil:
     int dense_moments(Matrix, const int32_t *, const double *, size_t, Moments)
     int dense_gaussian(Matrix, const double *, const double *, const double *, const double *, size_t, double *)
     int dense_linear(Matrix, const double *, const double *, size_t, double *)
+    int sparse_linear(Sparse, const double *, size_t, double *)
+    int dense_sums(Matrix, const int32_t *, const double *, double *)
+    int sparse_sums(Sparse, const int32_t *, const double *, double *)
+    int count_categories(Matrix, const int64_t *, const int32_t *, const double *, size_t, double *)
+    int score_categories(Matrix, const int64_t *, const double *, size_t, double *)
     void dense_normalise(double *, size_t, size_t, int)
 
 ctypedef fused index:
     int32_t
     int64_t
 
+NOT_FINITE, NEGATIVE = SAW_NOT_FINITE, SAW_NEGATIVE
+TYPES = {np.dtype("f8"): FLOAT64, np.dtype("f4"): FLOAT32, np.dtype("i8"): INT64, np.dtype("i4"): INT32,
+         np.dtype("u1"): UINT8, np.dtype("?"): UINT8}
 
-cdef Matrix matrix_of(const floating[:, ::1] x) noexcept nogil:
-    return Matrix(&x[0, 0], x.shape[0], x.shape[1], floating is float)
+
+cdef Matrix matrix_of(x, double threshold=NAN) except *:
+    """A 1-D array is one row. The result is good for as long as the caller holds `x`."""
+    cdef Py_buffer view
+    cdef NumberType kind = TYPES[x.dtype]
+    PyObject_GetBuffer(x, &view, PyBUF_STRIDES)
+    cdef int last = view.ndim - 1
+    cdef Matrix matrix = Matrix(<const char *>view.buf, view.shape[0] if last else 1, view.shape[last],
+                                view.strides[0], view.strides[last], kind, threshold)
+    PyBuffer_Release(&view)
+    return matrix
+
+
+cdef Sparse sparse_of(const int64_t[::1] starts, columns, values, size_t width, double threshold) except *:
+    if columns.dtype not in (np.int32, np.int64) or not columns.flags.c_contiguous:
+        raise TypeError("columns must be contiguous int32 or int64")
+    return Sparse(&starts[0], matrix_of(columns), matrix_of(values, threshold), starts.shape[0] - 1, width)
+
+
+cdef inline const double *optional(const double[::1] weights) noexcept nogil:
+    if weights is None:
+        return NULL
+    return &weights[0]
+
+
+cdef int noticed(int code) except -1 nogil:
+    if code == TB_OUT_OF_RANGE:
+        with gil:
+            raise IndexError()
+    check(code)
+    return code
 
 
 def add_moments(const floating[:, ::1] x, const int32_t[::1] classes, const double[::1] weights,
                 double[:, :, ::1] moments):
-    cdef const double *given = NULL
-    if weights is not None:
-        given = &weights[0]
+    cdef Matrix matrix = Matrix(<const char *>&x[0, 0], x.shape[0], x.shape[1], x.shape[1] * sizeof(floating),
+                                sizeof(floating), FLOAT32 if floating is float else FLOAT64, NAN)
     with nogil:
-        check(dense_moments(matrix_of(x), &classes[0], given, moments.shape[1],
-                            Moments(&moments[0, 0, 0], &moments[1, 0, 0], &moments[2, 0, 0])))
+        seen = noticed(dense_moments(matrix, &classes[0], optional(weights), moments.shape[1],
+                                     Moments(&moments[0, 0, 0], &moments[1, 0, 0], &moments[2, 0, 0])))
+    return seen
 
 
 def add_stored_moments(const index[::1] starts, const index[::1] columns, const double[::1] values,
@@ -61,27 +107,60 @@ def add_stored_moments(const index[::1] starts, const index[::1] columns, const 
                 moments[2, c, j] += gap * gap * before * (weight / moments[0, c, j])
 
 
-def add_gaussian(const floating[:, ::1] x, const double[::1] centre, const double[:, ::1] slope,
-                 const double[:, ::1] offset, const double[:, ::1] constant, double[:, ::1] out):
+def add_sums(x, const int32_t[::1] classes, const double[::1] weights, double[:, ::1] sums, *, double threshold=NAN):
+    cdef Matrix matrix = matrix_of(x, threshold)
     with nogil:
-        check(dense_gaussian(matrix_of(x), &centre[0], &slope[0, 0], &offset[0, 0], &constant[0, 0], out.shape[1],
-                             &out[0, 0]))
+        seen = noticed(dense_sums(matrix, &classes[0], optional(weights), &sums[0, 0]))
+    return seen
 
 
-def add_linear(const floating[:, ::1] x, const double[:, ::1] slope, const double[:, ::1] constant,
-               double[:, ::1] out):
+def add_sparse_sums(starts, columns, values, const int32_t[::1] classes, const double[::1] weights,
+                    double[:, ::1] sums, *, double threshold=NAN):
+    starts = np.ascontiguousarray(starts, np.int64)
+    cdef Sparse matrix = sparse_of(starts, columns, values, sums.shape[1], threshold)
     with nogil:
-        check(dense_linear(matrix_of(x), &slope[0, 0], &constant[0, 0], out.shape[1], &out[0, 0]))
+        seen = noticed(sparse_sums(matrix, &classes[0], optional(weights), &sums[0, 0]))
+    return seen
 
 
-def add_sparse_linear(const index[::1] starts, const index[::1] columns, const double[::1] values,
-                      const double[:, ::1] slope, double[:, ::1] out):
-    cdef Py_ssize_t i, at, c
+def add_category_counts(const int64_t[:, :] x, const int64_t[::1] firsts, const int32_t[::1] classes,
+                        const double[::1] weights, double[:, ::1] table):
+    cdef Matrix matrix = matrix_of(x.base)
     with nogil:
-        for i in range(out.shape[0]):
-            for at in range(starts[i], starts[i + 1]):
-                for c in range(out.shape[1]):
-                    out[i, c] += values[at] * slope[columns[at], c]
+        noticed(count_categories(matrix, &firsts[0], &classes[0], optional(weights), table.shape[1], &table[0, 0]))
+
+
+def add_gaussian(x, const double[::1] centre, const double[:, ::1] slope, const double[:, ::1] offset,
+                 const double[:, ::1] constant, double[:, ::1] out):
+    cdef Matrix matrix = matrix_of(x)
+    with nogil:
+        seen = noticed(dense_gaussian(matrix, &centre[0], &slope[0, 0], &offset[0, 0], &constant[0, 0], out.shape[1],
+                                      &out[0, 0]))
+    return seen
+
+
+def add_linear(x, const double[:, ::1] slope, const double[:, ::1] constant, double[:, ::1] out, *,
+               double threshold=NAN):
+    cdef Matrix matrix = matrix_of(x, threshold)
+    with nogil:
+        seen = noticed(dense_linear(matrix, &slope[0, 0], &constant[0, 0], out.shape[1], &out[0, 0]))
+    return seen
+
+
+def add_sparse_linear(starts, columns, values, const double[:, ::1] slope, double[:, ::1] out, *,
+                      double threshold=NAN):
+    starts = np.ascontiguousarray(starts, np.int64)
+    cdef Sparse matrix = sparse_of(starts, columns, values, slope.shape[0], threshold)
+    with nogil:
+        seen = noticed(sparse_linear(matrix, &slope[0, 0], out.shape[1], &out[0, 0]))
+    return seen
+
+
+def add_category_scores(const int64_t[:, :] x, const int64_t[::1] firsts, const double[:, ::1] table,
+                        double[:, ::1] out):
+    cdef Matrix matrix = matrix_of(x.base)
+    with nogil:
+        noticed(score_categories(matrix, &firsts[0], &table[0, 0], out.shape[1], &out[0, 0]))
 
 
 def add_chosen(const double[:, ::1] table, const int64_t[::1] choices, double[:, ::1] out):
@@ -90,6 +169,80 @@ def add_chosen(const double[:, ::1] table, const int64_t[::1] choices, double[:,
         for i in range(out.shape[0]):
             for c in range(out.shape[1]):
                 out[i, c] += table[choices[i], c]
+
+
+# Counts repeat, and so do their logarithms: looking one up is several times faster than taking it.
+cdef struct Memo:
+    uint64_t keys[1024]
+    double results[1024]
+
+
+cdef inline double recall(Memo *memo, double (*function)(double) noexcept nogil, double value) noexcept nogil:
+    cdef uint64_t bits
+    memcpy(&bits, &value, 8)
+    cdef uint64_t slot = bits * 0x9E3779B97F4A7C15ULL >> 54
+    if memo.keys[slot] != bits:
+        memo.keys[slot], memo.results[slot] = bits, function(value)
+    return memo.results[slot]
+
+
+cdef void start_memo(Memo *memo, double (*function)(double) noexcept nogil) noexcept nogil:
+    # Only the first slot is ever asked for the key 0.
+    memset(memo.keys, 0, sizeof(memo.keys))
+    memo.results[0] = function(0)
+
+
+def log_shares(const double[:, :] counts, const double[:] alpha, const double[::1] totals, double outcomes):
+    result = np.empty((counts.shape[1], counts.shape[0]))
+    cdef double[:, ::1] out = result
+    cdef double[::1] below = np.empty(counts.shape[0])
+    cdef Py_ssize_t j, c
+    cdef double added = NAN
+    cdef Memo memo
+    with nogil:
+        start_memo(&memo, log)
+        for j in range(out.shape[0]):
+            if outcomes * alpha[j] != added:
+                added = outcomes * alpha[j]
+                for c in range(out.shape[1]):
+                    below[c] = log(totals[c] + added) if totals[c] + added else 0
+            for c in range(out.shape[1]):
+                out[j, c] = recall(&memo, log, counts[c, j] + alpha[j]) - below[c]
+    return result.T
+
+
+cdef double log_rest(double log_share) noexcept nogil:
+    return log(1 - exp(log_share))
+
+
+def log_rests(const double[::1] log_shares):
+    result = np.empty(log_shares.shape[0])
+    cdef double[::1] out = result
+    cdef Py_ssize_t i
+    cdef Memo memo
+    with nogil:
+        start_memo(&memo, log_rest)
+        for i in range(out.shape[0]):
+            out[i] = recall(&memo, log_rest, log_shares[i])
+    return result
+
+
+def best_classes(const double[:, ::1] scores):
+    result = np.empty(scores.shape[0], np.intp)
+    cdef Py_ssize_t[::1] out = result
+    cdef Py_ssize_t i, c, at
+    cdef double best, score
+    cdef bint spoiled
+    with nogil:
+        for i in range(scores.shape[0]):
+            at, best, spoiled = 0, -INFINITY, False
+            for c in range(scores.shape[1]):
+                score = scores[i, c]
+                at += (c - at) & -<Py_ssize_t>(score > best)  # No branch: the winner is hard to guess.
+                best = score if score > best else best
+                spoiled |= score != score
+            out[i] = at if isfinite(best) and not spoiled else -1
+    return result
 
 
 def normalise(double[:, ::1] scores, bint logarithms):
