@@ -1,0 +1,11 @@
+"""scikit-learn's five naive Bayes estimators, counted and scored by our kernels."""
+
+from ..errors import require
+
+require("sklearn", "sklearn")
+
+from .categorical import CategoricalNB  # noqa: E402
+from .counts import BernoulliNB, ComplementNB, MultinomialNB  # noqa: E402
+from .gaussian import GaussianNB  # noqa: E402
+
+__all__ = ["BernoulliNB", "CategoricalNB", "ComplementNB", "GaussianNB", "MultinomialNB"]
