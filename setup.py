@@ -20,4 +20,5 @@ def extension(name: str, *c_files: str) -> Extension:
 
 
 core = extension("_core", "base.c", "fold.c", "tokens.c", "keys.c", "counts.c", "weights.c")
-setup(ext_modules=cythonize([core, extension("_arrays", "dense.c")]))
+arrays = extension("_arrays", "matrix.c", "moments.c", "dense.c", "sparse.c", "categories.c")
+setup(ext_modules=cythonize([core, arrays]))

@@ -47,7 +47,7 @@ def add_sparse_sums(
 def add_category_counts(
     x: _Array, firsts: _Array, classes: _Array, weights: _Array | None, table: _Array
 ) -> None:
-    """`x` is int64. Its column j has the rows firsts[j]:firsts[j + 1] of `table`, which is cells x classes."""
+    """`x` is int64. Column j has the rows firsts[j]:firsts[j + 1] of `table`, which is cells x classes."""
 
 def add_gaussian(
     x: _Array, centre: _Array, slope: _Array, offset: _Array, constant: _Array, out: _Array

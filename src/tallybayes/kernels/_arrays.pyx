@@ -11,7 +11,7 @@ import numpy as np
 
 include "base.pxi"
 
-cdef extern from "dense.h" nogil:
+cdef extern from "arrays.h" nogil:
     ctypedef enum NumberType: FLOAT64, FLOAT32, INT64, INT32, UINT8
     enum: SAW_NOT_FINITE, SAW_NEGATIVE, TB_OUT_OF_RANGE
     ctypedef struct Matrix:

@@ -1,6 +1,6 @@
 /* Loops over arrays of numbers. Whatever the input's type, every sum is float64. */
-#ifndef TB_DENSE_H
-#define TB_DENSE_H
+#ifndef TB_ARRAYS_H
+#define TB_ARRAYS_H
 
 #include "base.h"
 

@@ -1,0 +1,42 @@
+/* Several classes' scores side by side, in vector registers. */
+#ifndef TB_LANES_H
+#define TB_LANES_H
+
+#include "base.h"
+
+typedef double Lanes __attribute__((vector_size(32), aligned(8), may_alias));
+typedef double Pair __attribute__((vector_size(16), aligned(8), may_alias));
+#define LANES 4
+
+TB_INLINE void gather_some(const size_t some, const int64_t *cells, const double *values, size_t n,
+                           const double *table, size_t n_classes, double *out) {
+    Lanes totals[4] = {0};
+    Pair pair = {0};
+    double last = 0;
+    for (size_t at = 0; at < n; at++) {
+        const double *cell = table + cells[at] * n_classes, value = values ? values[at] : 1;
+        for (size_t v = 0; v < some / LANES; v++) totals[v] += ((const Lanes *)cell)[v] * value;
+        if (some & 2) pair += *(const Pair *)(cell + some / LANES * LANES) * value;
+        if (some & 1) last += cell[some - 1] * value;
+    }
+    for (size_t v = 0; v < some / LANES; v++) ((Lanes *)out)[v] += totals[v];
+    if (some & 2) *(Pair *)(out + some / LANES * LANES) += pair;
+    if (some & 1) out[some - 1] += last;
+}
+
+/* out += the table's rows `cells`, each times its value. A fixed number of classes at a time lets
+ * their sums stay in registers. */
+TB_INLINE void gather(const int64_t *cells, const double *values, size_t n, const double *table, size_t n_classes,
+                      double *out) {
+    size_t c = 0;
+#define GATHER(some) \
+    for (; n_classes - c >= some; c += some) gather_some(some, cells, values, n, table + c, n_classes, out + c)
+    GATHER(16);
+    GATHER(8);
+    GATHER(4);
+    GATHER(3);
+    GATHER(2);
+    GATHER(1);
+}
+
+#endif
