@@ -11,7 +11,7 @@ from tallybayes.kernels import _arrays
 # and wide rows from 65 columns on.
 SHAPES = [(1, 1), (1, 70), (3, 2), (4, 64), (5, 65), (31, 7), (32, 32), (33, 33), (257, 3), (70, 300)]
 # Around the 4 lanes of a vector, the 12 classes of a panel and the 16 of a gather.
-CLASSES = [1, 2, 3, 4, 5, 7, 8, 9, 11, 12, 13, 15, 16, 17, 24, 25, 31, 37]
+CLASSES = [1, 2, 3, 4, 5, 7, 8, 9, 11, 12, 13, 15, 16, 17, 24, 25, 31, 32, 33, 37]
 LAYOUTS = {
     "rows": np.ascontiguousarray,
     "columns": np.asfortranarray,
@@ -175,11 +175,14 @@ def test_dense_scores_refuse_infinity_even_where_the_slope_is_zero(value):
         _arrays.add_gaussian(x, zeros[0], zeros, zeros, zeros, np.zeros((37, 2)))
 
 
-@pytest.mark.parametrize("slope", [[1.0, 0.0], [0.0, 1.0]])
-def test_a_score_that_overflows_stays_finite_and_loses(slope):
-    zeros, out = np.zeros((2, 1)), np.zeros((1, 2))
-    _arrays.add_gaussian(np.array([[1e200]]), zeros[0], np.array(slope)[:, None], zeros, zeros, out)
-    assert np.isfinite(out).all() and out.argmin() == np.argmax(slope)
+@pytest.mark.parametrize("loud", range(6))
+def test_a_score_that_overflows_stays_finite(loud):
+    x, zeros, slope = np.array([[1e200], [-1e200]]), np.zeros((6, 1)), 1e200 * np.eye(6)[:, [loud]]
+    linear, gaussian = np.zeros((2, 2, 6))
+    _arrays.add_linear(x, slope, zeros, linear)
+    _arrays.add_gaussian(x, zeros[0], slope, zeros, zeros, gaussian)
+    assert_array_equal(linear, np.outer([1e300, -1e300], np.eye(6)[loud]))
+    assert_array_equal(gaussian, np.outer([-1e300, -1e300], np.eye(6)[loud]))
 
 
 @pytest.mark.parametrize(

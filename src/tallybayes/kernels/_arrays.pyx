@@ -228,6 +228,11 @@ def log_rests(const double[::1] log_shares):
 
 
 def best_classes(const double[:, ::1] scores):
+    if scores.shape[1] > 32:
+        # Long rows repay NumPy's cost per row with its vector instructions. It takes NaN as highest.
+        result = np.argmax(scores.base, axis=1)
+        result[~np.isfinite(scores.base[np.arange(len(result)), result])] = -1
+        return result
     result = np.empty(scores.shape[0], np.intp)
     cdef Py_ssize_t[::1] out = result
     cdef Py_ssize_t i, c, at

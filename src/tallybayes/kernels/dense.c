@@ -72,6 +72,21 @@ TB_INLINE double bounded(double score) {
     return score > LOWEST_SCORE ? TB_MIN(score, -LOWEST_SCORE) : LOWEST_SCORE;
 }
 
+/* out += bounded(constants + sign * sums). Compilers leave comparisons that may meet NaN scalar, and
+ * with few columns and many classes these would cost more than the sums. */
+TB_INLINE void add_bounded(const double *constants, const double sign, const double *sums, size_t n, double *out) {
+    typedef int64_t Bits __attribute__((vector_size(sizeof(Lanes))));
+    const Lanes lowest = (Lanes){0} + LOWEST_SCORE, highest = -lowest;
+    size_t c = 0;
+    for (; c + LANES <= n; c += LANES) {
+        const Lanes scores = *(const Lanes *)(constants + c) + sign * *(const Lanes *)(sums + c);
+        const Bits above = (Bits)(scores > lowest), over = (Bits)(scores > highest);
+        const Bits bounds = ((Bits)lowest & ~above) | ((Bits)highest & over);
+        *(Lanes *)(out + c) += (Lanes)(((Bits)scores & above & ~over) | bounds);
+    }
+    for (; c < n; c++) out[c] += bounded(constants[c] + sign * sums[c]);
+}
+
 static int score_with_gaps(Terms t, const double *row, size_t width, size_t c, double *out) {
     double total = 0;
     int seen = 0;
@@ -120,8 +135,7 @@ TB_INLINE int score(Matrix x, const int gaussian, Terms t, double *out) {
                     double *restrict to = out + (first + i + k) * n_classes + c;
                     /* A gap or an infinity spoils every class's sum, so the first class finds it. */
                     if (isfinite(sums[k][0])) {
-                        for (size_t v = 0; v < classes; v++)
-                            to[v] += bounded(constants[c + v] + (gaussian ? -sums[k][v] : sums[k][v]));
+                        add_bounded(constants + c, gaussian ? -1 : 1, sums[k], classes, to);
                         continue;
                     }
                     for (size_t v = 0; v < classes && seen >= 0; v++) {

@@ -13,6 +13,9 @@ from ..errors import InputError
 from ..kernels import Array, _arrays
 from .base import Discrete, readable
 
+# With this many classes and columns, a dense product is bound by arithmetic, and BLAS does that best.
+_MANY = 64
+
 
 class _Linear(Discrete):
     _accepted: ClassVar = {**Discrete._accepted, "accept_sparse": "csr"}
@@ -43,7 +46,14 @@ class _Linear(Discrete):
 
     def _product(self, X: Any, slope: Array, start: Any) -> Array:
         """start + X @ slope.T, for a finite slope."""
-        out, threshold = self._start(X, start), self._threshold(X)
+        threshold = self._threshold(X)
+        if min(slope.shape) >= _MANY and np.isnan(threshold) and not is_sparse(X):
+            with np.errstate(all="ignore"):
+                out = readable(X) @ slope.T
+            # NaN or infinity in a row spoils every class's sum. The kernel then says what is wrong.
+            if np.isfinite(out[:, 0]).all():
+                return np.add(out, start, out=out)
+        out = self._start(X, start)
         if is_sparse(X):
             slope = np.ascontiguousarray(slope.T)
             self._run(X, _arrays.add_sparse_linear, *_parts(X), slope, out, threshold=threshold)
