@@ -41,7 +41,8 @@ class Front(_BaseNB):  # type: ignore[misc]
         """Learn these rows, starting afresh."""
         with self._all_or_nothing():
             X, y = self._check_X_y(X, y, reset=True)
-        # If the rest fails, the last fit's numbers must not answer under the new labels.
+        # scikit-learn's tests expect the new `classes_` to outlast a failure below, so it cannot be
+        # undone. The last fit's numbers must then not answer under the new labels.
         self.__dict__.pop(self._result, None)
         labels, codes = _distinct(y)
         self.classes_ = unique_labels(labels)
