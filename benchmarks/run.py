@@ -1,0 +1,70 @@
+"""Run the benchmarks, print their tables, and write them into docs/benchmarks.md.
+
+DATA has a folder for each set, with train.parquet and test.parquet, and baselines.json.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import re
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+from harness import Row
+from threadpoolctl import threadpool_limits
+
+import tallybayes as tb
+
+PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
+# Each table, and the module whose function of that name yields its header and rows.
+TABLES = {
+    "textbook_speed": "text_speed",
+    "threads": "text_speed",
+    "tuned_speed": "text_speed",
+    "throughput": "text_speed",
+    "one_ticket": "one_ticket",
+    "array_speed": "array_speed",
+    "drop_in": "array_speed",
+    "reading": "reading",
+    "memory": "memory",
+    "text_accuracy": "accuracy",
+    "table_accuracy": "accuracy",
+    "image_accuracy": "accuracy",
+    "behaviour": "accuracy",
+    "spark_speed": "on_spark",
+    "tally_costs": "on_spark",
+}
+
+
+def markdown(rows: Iterable[Row]) -> str:
+    lines: list[str] = []
+    for row in rows:
+        if not lines:
+            width = len(row)
+        lines.append(f"| {' | '.join([*row, *[''] * (width - len(row))])} |")
+        print(lines[-1], flush=True)
+    return "\n".join([lines[0], "|" + " --- |" * width, *lines[1:]])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--only", nargs="+", choices=TABLES, metavar="TABLE", help=", ".join(TABLES))
+    parser.add_argument("--no-write", action="store_true", help="only print")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", tb.Notice)
+    for name in arguments.only or TABLES:
+        measure = getattr(importlib.import_module(TABLES[name]), name)
+        print(f"\n{name}")
+        with threadpool_limits(1):  # Of BLAS and OpenMP, for us and for the peers.
+            table = markdown(measure(arguments.data))
+        if not arguments.no_write:
+            start, end = f"<!-- {name} -->\n", f"\n<!-- /{name} -->"
+            before, after = re.split(f"{start}.*?{end}", PAGE.read_text(encoding="utf-8"), flags=re.DOTALL)
+            PAGE.write_text(before + start + table + end + after, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
