@@ -37,10 +37,12 @@ from .base import (
 from .gaussian import GaussianFeature
 
 LARGEST_SIDE = 512
-_FERNS = 400
-_ALPHA = 0.1
+_FERNS = 600
+_ALPHA = 0.03
 # Long ferns are the most telling once there are thousands of images; short ones work from a few.
-_BITS = (16, 16, 16, 16, 16, 12, 8, 4)
+_BITS = (16, 16, 16, 16, 16, 16, 16, 6)
+# A fern looks at a ninth, a fifth or a half of each side, for texture, parts and outline.
+_WINDOWS = (9, 5, 2)
 _CONTRAST = 0.04
 
 
@@ -48,7 +50,7 @@ _CONTRAST = 0.04
 class Image(Kind):
     """Grey or colour pixels.
 
-    ferns: how many groups of pixel tests to count (default 400; without tuning, Gaussian pixels).
+    ferns: how many groups of pixel tests to count (default 600; without tuning, Gaussian pixels).
     size: the side, or (height, width), that images are resized to. By default they keep their
         size up to 64 pixels a side, and are otherwise made 32 x 32.
     """
@@ -170,13 +172,14 @@ def _layout(ferns: int, height: int, width: int, channels: int) -> tuple[Array, 
     """
     draws = _arrays.mixed(np.arange(ferns * 17 * 8, dtype=np.uint64)).reshape(ferns, 17, 8) >> np.uint64(8)
     window, tests = draws[:, :1].astype(np.int64), draws[:, 1:].astype(np.int64)
-    tall, wide = (min(side, max(side // 4 + 1, 3)) for side in (height, width))
+    parts = np.resize(_WINDOWS, ferns)[:, None, None]
+    tall, wide = ((side // parts + 1).clip(min(side, 3), side) for side in (height, width))
     rows = window[..., :1] % (height - tall + 1) + tests[..., 0:2] % tall
     columns = window[..., 1:2] % (width - wide + 1) + tests[..., 2:4] % wide
     pixels = (rows * width + columns) * channels + tests[..., 4:6] % channels
     thresholds = np.full((ferns, 16), _CONTRAST)
-    # Differences alone cannot tell dark from bright, so two tests of each fern look at one pixel.
-    pixels[:, :2, 1], thresholds[:, :2] = -1, (tests[:, :2, 6] % 100 + 0.5) / 100
+    # Differences alone cannot tell dark from bright, so one test of each fern looks at a single pixel.
+    pixels[:, 0, 1], thresholds[:, 0] = -1, (tests[:, 0, 6] % 100 + 0.5) / 100
     thresholds[np.arange(16) >= np.resize(_BITS, ferns)[:, None]] = np.inf
     return pixels.astype(np.int32), thresholds
 
