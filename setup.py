@@ -19,6 +19,6 @@ def extension(name: str, *c_files: str) -> Extension:
     )
 
 
-core = extension("_core", "base.c", "fold.c", "tokens.c", "keys.c", "counts.c", "weights.c")
+core = extension("_core", "base.c", "fold.c", "tokens.c", "keys.c", "counts.c", "weights.c", "formulas.c")
 arrays = extension("_arrays", "matrix.c", "moments.c", "dense.c", "sparse.c", "categories.c")
 setup(ext_modules=cythonize([core, arrays]))

@@ -82,6 +82,16 @@ def test_the_fast_path_counts_the_tokens_that_explanations_show(text):
     }
 
 
+def test_every_character_counts_alike_from_python_and_from_arrow():
+    import pyarrow as pa
+
+    # One text each: a Python string takes its shortcut only if all its characters allow it.
+    rows = [f"A{chr(code)}b {chr(code)}" for code in range(0x10000) if not 0xD800 <= code < 0xE000]
+    labels = [at % 50 for at in range(len(rows))]
+    kind = tb.Text(negation=True)
+    assert_same_counts(textbook(kind).fit(rows, labels), textbook(kind).fit(pa.array(rows), labels))
+
+
 def test_spans_index_the_original_text():
     text = "Ｏk, RE\u0301SUME\u0301 👍🏽 \ud800 ﬁn"
     assert [text[start:end] for _, _, start, end in tokenise(text)] == [

@@ -37,7 +37,7 @@ class Rows(NamedTuple):
 
 
 class Formula(IntEnum):
-    """See weights.h."""
+    """See formulas.h."""
 
     MULTINOMIAL = 0
     COMPLEMENT = 1
@@ -47,7 +47,7 @@ class Formula(IntEnum):
 
 
 class Term(NamedTuple):
-    """One formula's share of a table's weights. See weights.h."""
+    """One formula's share of a table's weights. See formulas.h."""
 
     formula: Formula
     weight: float

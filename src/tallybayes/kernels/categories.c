@@ -24,7 +24,7 @@ TB_INLINE int walk_categories(Matrix x, const int64_t *firsts, const double *tab
             const size_t n = TB_MIN(BLOCK, x.width - first);
             for (size_t i = top; i < TB_MIN(top + TB_STRETCH, x.rows); i++) {
                 TB_TRY(find_cells(x, i, first, n, firsts, cells));
-                if (table) gather(cells, NULL, n, table, n_classes, out + i * n_classes);
+                if (table) gather(cells, NULL, n, table, n_classes, n_classes, out + i * n_classes);
                 else for (size_t j = 0; j < n; j++) out[cells[j] * n_classes + classes[i]] += weights ? weights[i] : 1;
             }
         }

@@ -81,23 +81,34 @@ TB_INLINE int add(Counts *counts, const uint32_t *ids, const double *values, siz
         counts->live += born;
         return 0;
     }
-    /* Dense rows take most tokens. Sorting them out first leaves their loop without branches. */
-    uint16_t dense[TB_STRETCH], sparse[TB_STRETCH];
-    size_t n_dense = 0, n_sparse = 0;
+    /* Most ids have a dense row or this class alone. Sorting those out leaves their loops without branches. */
+    uint16_t dense[TB_STRETCH], rest[TB_STRETCH], shared[TB_STRETCH];
+    size_t n_dense = 0, n_rest = 0, n_shared = 0, born = 0;
     uintptr_t pool = (uintptr_t)counts->pool.data;
+#define AMOUNT(i) (values ? weight * values[i] : weight)
     for (size_t i = 0; i < n; i++) {
-        Cell head = heads[ids[i]];
-        size_t is_dense = head.n == DENSE;
-        dense[n_dense] = sparse[n_sparse] = i;
-        n_dense += is_dense, n_sparse += !is_dense;
-        __builtin_prefetch((void *)(pool + 8 * ((head.at & -(uint64_t)(head.n > 1)) + (cls & -is_dense))), 1);
+        size_t is_dense = heads[ids[i]].n == DENSE;
+        dense[n_dense] = rest[n_rest] = i;
+        n_dense += is_dense, n_rest += !is_dense;
     }
-    for (size_t j = 0; j < n_dense; j++)
-        ((double *)pool)[heads[ids[dense[j]]].at + cls] += values ? weight * values[dense[j]] : weight;
-    for (size_t j = 0; j < n_sparse; j++) {
-        double *count = place_of(counts, ids[sparse[j]], cls);
+    for (size_t j = 0; j < n_rest; j++) {
+        Cell *head = heads + ids[rest[j]];
+        uint64_t alone = (head->n == 0) | ((head->n == 1) & (head->cls == cls));
+        __builtin_prefetch((void *)(pool + 8 * (head->at & -(uint64_t)(head->n > 1))), 1);
+        shared[n_shared] = rest[j - n_shared] = rest[j];
+        n_shared += !alone;
+    }
+    for (size_t j = 0; j < n_dense; j++) ((double *)pool)[heads[ids[dense[j]]].at + cls] += AMOUNT(dense[j]);
+    for (size_t j = 0; j < n_rest - n_shared; j++) {
+        Cell *head = heads + ids[rest[j]];
+        born += !head->n;
+        head->value += AMOUNT(rest[j]), head->cls = cls, head->n = 1;
+    }
+    counts->live += born;
+    for (size_t j = 0; j < n_shared; j++) {
+        double *count = place_of(counts, ids[shared[j]], cls);
         if (!count) return TB_NO_MEMORY;
-        *count += values ? weight * values[sparse[j]] : weight;
+        *count += AMOUNT(shared[j]);
     }
     return 0;
 }
@@ -148,61 +159,4 @@ TB_VECTORISED int counts_merge(Counts *counts, const Counts *other, const uint32
         }
     }
     return 0;
-}
-
-TB_INLINE double sum(const Counts *counts, const uint32_t *ids, const double *values, size_t n, double *restrict out) {
-    const Cell *heads = counts->heads.data;
-    const size_t n_classes = counts->n_classes;
-    double mass = 0;
-    size_t known = 0;
-    for (size_t i = 0; i < n; i++) __builtin_prefetch(heads + ids[i]);
-    if (IS_FLAT(counts)) {
-        double first = 0, second = 0;
-        for (size_t i = 0; i < n; i++) {
-            const double *both = (const double *)(heads + ids[i]), times = values ? values[i] : 1;
-            int seen = !!(load8((const uint8_t *)both) | load8((const uint8_t *)(both + 1)));
-            first += times * both[0], second += times * both[1];
-            if (values) mass += seen * times;
-            known += seen;
-        }
-        out[0] += first;
-        if (n_classes == 2) out[1] += second;
-        return values ? mass : known;
-    }
-    uint16_t dense[TB_STRETCH], lone[TB_STRETCH], sparse[TB_STRETCH];
-    size_t n_dense = 0, n_lone = 0, n_sparse = 0;
-    const double *pool = counts->pool.data;
-    for (size_t i = 0; i < n; i++) {
-        Cell head = heads[ids[i]];
-        dense[n_dense] = lone[n_lone] = sparse[n_sparse] = i;
-        n_dense += head.n == DENSE, n_lone += head.n == 1, n_sparse += head.n - 2 < DENSE - 2;
-        __builtin_prefetch((void *)((uintptr_t)pool + 8 * (head.at & -(uint64_t)(head.n > 1))));
-        if (values) mass += !!head.n * values[i];
-    }
-#define TIMES(i) (values ? values[i] : 1)
-    for (size_t j = 0; j < n_lone; j++) out[heads[ids[lone[j]]].cls] += TIMES(lone[j]) * heads[ids[lone[j]]].value;
-    for (size_t j = 0; j < n_sparse; j++) {
-        Cell head = heads[ids[sparse[j]]];
-        const Cell *cells = (const Cell *)(pool + head.at);
-        for (uint32_t i = 0; i < head.n; i++) out[cells[i].cls] += TIMES(sparse[j]) * cells[i].value;
-    }
-#define TERM(k) (TIMES(dense[j + k]) * pool[heads[ids[dense[j + k]]].at + c])
-    size_t j = 0;
-    for (; j + 4 <= n_dense; j += 4)
-#pragma omp simd
-        for (size_t c = 0; c < n_classes; c++) out[c] += (TERM(0) + TERM(1)) + (TERM(2) + TERM(3));
-    for (; j < n_dense; j++)
-#pragma omp simd
-        for (size_t c = 0; c < n_classes; c++) out[c] += TERM(0);
-    return values ? mass : n_dense + n_lone + n_sparse;
-}
-
-TB_VECTORISED double counts_sum(const Counts *counts, const uint32_t *ids, const double *values, size_t n,
-                                double *out) {
-    double known = 0;
-    for (size_t at = 0; at < n; at += TB_STRETCH) {
-        size_t m = TB_MIN(n - at, TB_STRETCH);
-        known += values ? sum(counts, ids + at, values + at, m, out) : sum(counts, ids + at, NULL, m, out);
-    }
-    return known;
 }

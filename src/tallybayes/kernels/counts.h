@@ -67,7 +67,5 @@ int counts_prepare(Counts *counts, const Counts *other, const uint32_t *which, c
  * in a class that maps to -1. */
 int counts_merge(Counts *counts, const Counts *other, const uint32_t *which, const uint32_t *into, size_t n,
                  const int32_t *classes, double scale, size_t *culprit);
-/* Add each id's values (times `values`, if given) to `out`. Returns how much of the input was known. */
-double counts_sum(const Counts *counts, const uint32_t *ids, const double *values, size_t n, double *out);
 
 #endif

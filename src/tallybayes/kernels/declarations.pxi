@@ -48,9 +48,17 @@ cdef extern from "counts.h" nogil:
     int counts_prepare(Counts *, const Counts *, const uint32_t *, const uint32_t *, size_t)
     int counts_merge(Counts *, const Counts *, const uint32_t *, const uint32_t *, size_t, const int32_t *,
                      double, size_t *)
-    double counts_sum(const Counts *, const uint32_t *, const double *, size_t, double *)
 
 cdef extern from "weights.h" nogil:
+    ctypedef struct Weights:
+        size_t used
+    int weights_init(Weights *, uint32_t)
+    void weights_free(Weights *)
+    int weights_reserve(Weights *, size_t)
+    Row weights_row(const Weights *, uint32_t)
+    double weights_sum(const Weights *, const uint32_t *, const double *, size_t, double *)
+
+cdef extern from "formulas.h" nogil:
     enum: MOST_TERMS
     ctypedef enum Formula:
         pass
@@ -61,9 +69,9 @@ cdef extern from "weights.h" nogil:
         const double *floors
         const double *logs
         uint32_t n_logs
-    int weights_refresh(Counts *, const Counts *, const Term *, int, const uint32_t *, size_t)
-    int weights_leave_out(const Counts *, Term *, int, const uint32_t *, const double *, size_t, uint32_t, double,
-                          double *, size_t, double *, double *, Buffer *)
+    int formulas_weigh(Weights *, const Counts *, const Term *, int, const uint32_t *, size_t)
+    int formulas_leave_out(const Counts *, Term *, int, const uint32_t *, const double *, size_t, uint32_t, double,
+                           double *, size_t, double *, double *, Buffer *)
 
 cdef extern from "tokens.h" nogil:
     enum: MOST_BLOCKS, EDGE

@@ -22,14 +22,6 @@ enum { N_LEADS = 19, N_VOWELS = 21, N_TAILS = 28, N_HANGUL = N_LEADS * N_VOWELS 
 
 static uint32_t TRAITS[TABLE_LIMIT];
 
-void fold_init(void) {
-    for (size_t run = 0; run < COUNT(RUNS); run += 2) {
-        uint32_t end = run + 2 < COUNT(RUNS) ? RUNS[run + 2] : TABLE_LIMIT;
-        for (uint32_t code = RUNS[run]; code < end; code++) TRAITS[code] = RUNS[run + 1];
-    }
-    for (size_t at = 0; at < COUNT(FOLDS); at += 3 + FOLDS[at + 2]) TRAITS[FOLDS[at]] |= (uint32_t)(at + 1) << 16;
-}
-
 TB_INLINE uint32_t traits_of(uint32_t code) {
     if (code < TABLE_LIMIT) return TRAITS[code];
     if (code >= 0xE0020 && code <= 0xE007F) return MARK; /* The tags that spell a region's flag. */
@@ -188,6 +180,52 @@ TB_INLINE size_t put_ascii(uint8_t *text, uint8_t *roles, const uint8_t *from) {
     return low ? __builtin_ctzll(low) / 8 : 8 + __builtin_ctzll(high) / 8;
 }
 
+/* What each character comes to if its neighbours cannot matter, as in most text of most scripts.
+ * The size is 0 for the others. */
+static struct {
+    uint8_t text[3], size, roles[4];
+} PLAIN_FOLDS[1 << 16];
+
+void fold_init(void) {
+    for (size_t run = 0; run < COUNT(RUNS); run += 2) {
+        uint32_t end = run + 2 < COUNT(RUNS) ? RUNS[run + 2] : TABLE_LIMIT;
+        for (uint32_t code = RUNS[run]; code < end; code++) TRAITS[code] = RUNS[run + 1];
+    }
+    for (size_t at = 0; at < COUNT(FOLDS); at += 3 + FOLDS[at + 2]) TRAITS[FOLDS[at]] |= (uint32_t)(at + 1) << 16;
+    for (uint32_t code = 0; code < COUNT(PLAIN_FOLDS); code++) {
+        uint32_t traits = traits_of(code), alone = FOLD(traits) ? FOLDS[FOLD(traits)] : code, kind = KIND(traits_of(alone));
+        Sequence sequence = PLAIN;
+        if (traits & JOINS || !alone || alone > 0xFFFF || code - 0xD800 < 0x800) continue;
+        if (kind == LETTER || kind == SINGLE || kind == SPACE)
+            PLAIN_FOLDS[code].size = put(PLAIN_FOLDS[code].text, PLAIN_FOLDS[code].roles, 0, alone, &sequence);
+    }
+}
+
+/* Fold a Python string of plain characters without making UTF-8 of it first. 0 if it has others. */
+TB_INLINE size_t put_plain(uint8_t *text, uint8_t *roles, const void *units, size_t length, const int width) {
+#define UNIT(i) (width == 1 ? ((const uint8_t *)units)[i] : ((const uint16_t *)units)[i])
+    size_t end = 0;
+    for (size_t at = 0, n; (n = TB_MIN(length - at, 16)); at += n) {
+        uint8_t narrow[16];
+        uint16_t seen = n < 16 ? 0x80 : 0;
+        if (n == 16) {
+#pragma omp simd reduction(| : seen)
+            for (size_t i = 0; i < 16; i++) seen |= UNIT(at + i), narrow[i] = UNIT(at + i);
+        }
+        if (seen < 0x80) {
+            end += put_ascii(text + end, roles + end, narrow);
+            continue;
+        }
+        for (size_t i = at; i < at + n; i++) {
+            size_t code = UNIT(i), size = PLAIN_FOLDS[code].size;
+            if (!size) return 0;
+            memcpy(text + end, PLAIN_FOLDS + code, 4), memcpy(roles + end, PLAIN_FOLDS[code].roles, 4);
+            end += size;
+        }
+    }
+    return end;
+}
+
 static int make_room(Folded *out, size_t size) {
     size += SEGMENT_BYTES + FOLD_PADDING;
     TB_TRY(buffer_reserve(&out->text, size));
@@ -195,9 +233,22 @@ static int make_room(Folded *out, size_t size) {
     return out->traced ? buffer_reserve(&out->origins, 8 * out->text.size) : 0;
 }
 
+TB_INLINE int finish(Folded *out, size_t end) {
+    memset((uint8_t *)out->text.data + end, 0, FOLD_PADDING);
+    memset((uint8_t *)out->roles.data + end, 0, FOLD_PADDING);
+    out->size = end;
+    return 0;
+}
+
 TB_VECTORISED int fold_text(Folded *out, Doc doc) {
     const uint8_t *bytes;
     size_t size, at = 0, end = 0;
+    if ((doc.width == 1 || doc.width == 2) && !out->traced) {
+        TB_TRY(make_room(out, 3 * (size_t)doc.length));
+        end = doc.width == 1 ? put_plain(out->text.data, out->roles.data, doc.data, doc.length, 1)
+                             : put_plain(out->text.data, out->roles.data, doc.data, doc.length, 2);
+        if (end) return finish(out, end);
+    }
     TB_TRY(fold_utf8(out, doc, &bytes, &size));
     TB_TRY(make_room(out, size));
     uint8_t *text = out->text.data, *roles = out->roles.data;
@@ -245,10 +296,7 @@ TB_VECTORISED int fold_text(Folded *out, Doc doc) {
             code = following, traits = its_traits, next = after;
         }
     }
-    memset(text + end, 0, FOLD_PADDING);
-    memset(roles + end, 0, FOLD_PADDING);
-    out->size = end;
-    return 0;
+    return finish(out, end);
 }
 
 static size_t without_zero_fraction(const uint8_t *bytes, size_t size) {

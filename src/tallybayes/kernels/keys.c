@@ -1,35 +1,85 @@
 #include "keys.h"
 
+#if defined(__SSE2__) && !defined(TB_PORTABLE)
+#include <emmintrin.h>
+#endif
+
 uint64_t keys_seed;
 
-TB_INLINE size_t home(uint64_t key, uint64_t seed, int shift) {
-    uint64_t spread = key * (seed | 1);
-    return (spread ^ spread >> 32) * 0x9E3779B97F4A7C15u >> shift;
+/* Slots are searched a group at a time, and filled in order. A slot holds an id in its low bits
+ * and more of the key's hash in the rest, so that other keys are seldom read. */
+#define GROUP 8
+
+/* What a search needs, copied out of the table so that it can stay in registers. */
+typedef struct {
+    uint32_t *slots, id_bits;
+    uint64_t *keys, seed;
+    int shift;
+} View;
+
+TB_INLINE View view_of(const Keys *table) {
+    return (View){table->slots.data, UINT64_MAX >> table->shift, table->keys.data, keys_seed | 1, table->shift};
 }
 
-TB_INLINE size_t n_slots(const Keys *table) { return (size_t)1 << (64 - table->shift); }
+TB_INLINE uint64_t hash_key(View view, uint64_t key) {
+    uint64_t spread = key * view.seed;
+    return (spread ^ spread >> 32) * 0x9E3779B97F4A7C15u;
+}
 
-static int rebuild(Keys *table, int shift) {
-    Buffer fresh = {0};
-    size_t mask = ((size_t)1 << (64 - shift)) - 1;
-    TB_TRY(buffer_reserve(&table->keys, (mask / 2 + 1) * sizeof(uint64_t)));
-    TB_TRY(buffer_reserve(&fresh, (mask + 1) * sizeof(uint32_t)));
-    uint32_t *slots = fresh.data;
-    const uint64_t *keys = table->keys.data, seed = keys_seed;
-    for (size_t id = 1, size = table->size; id < size; id++) {
-        if (id + 24 < size) __builtin_prefetch(slots + home(keys[id + 24], seed, shift), 1);
-        size_t at = home(keys[id], seed, shift);
-        while (slots[at]) at = (at + 1) & mask;
-        slots[at] = id;
+TB_INLINE uint32_t home(View view, uint64_t hash) { return hash >> view.shift & -GROUP; }
+TB_INLINE uint32_t tag(View view, uint64_t hash) { return hash & ~view.id_bits; }
+
+/* Bit i says whether the group's slot i, masked, equals `value`. */
+TB_INLINE unsigned equal(const uint32_t *group, uint32_t mask, uint32_t value) {
+#if defined(__SSE2__) && !defined(TB_PORTABLE)
+    const __m128i *halves = (const __m128i *)group, masks = _mm_set1_epi32(mask), values = _mm_set1_epi32(value);
+    __m128i both = _mm_packs_epi32(_mm_cmpeq_epi32(_mm_loadu_si128(halves) & masks, values),
+                                   _mm_cmpeq_epi32(_mm_loadu_si128(halves + 1) & masks, values));
+    return _mm_movemask_epi8(_mm_packs_epi16(both, _mm_setzero_si128()));
+#else
+    unsigned bits = 0;
+    for (int i = 0; i < GROUP; i++) bits |= ((group[i] & mask) == value) << i;
+    return bits;
+#endif
+}
+
+/* The first free slot from a group on. */
+TB_INLINE uint32_t *vacancy(View view, uint32_t at) {
+    while (view.slots[at + GROUP - 1]) at = (at + GROUP) & view.id_bits;
+    return view.slots + at + __builtin_ctz(equal(view.slots + at, UINT32_MAX, 0));
+}
+
+TB_INLINE uint32_t search(View view, uint32_t at, uint32_t tag, uint64_t key) {
+    for (;; at = (at + GROUP) & view.id_bits) {
+        for (unsigned bits = equal(view.slots + at, ~view.id_bits, tag); bits; bits &= bits - 1) {
+            uint32_t id = view.slots[at + __builtin_ctz(bits)] & view.id_bits;
+            if (view.keys[id] == key) return id;
+        }
+        if (!view.slots[at + GROUP - 1]) return 0;
     }
+}
+
+/* A full table is slow to search, but a big one is slower: few of its slots are in any cache. */
+TB_INLINE size_t capacity(int shift) { return (size_t)3 << (62 - shift); }
+
+TB_VECTORISED static int rebuild(Keys *table, int shift) {
+    Buffer fresh = {0};
+    TB_TRY(buffer_reserve(&table->keys, capacity(shift) * sizeof(uint64_t)));
+    TB_TRY(buffer_reserve(&fresh, sizeof(uint32_t) << (64 - shift)));
     buffer_free(&table->slots);
     table->slots = fresh, table->shift = shift;
+    const View view = view_of(table);
+    for (size_t id = 1, size = table->size; id < size; id++) {
+        if (id + 24 < size) __builtin_prefetch(view.slots + home(view, hash_key(view, view.keys[id + 24])), 1);
+        uint64_t hash = hash_key(view, view.keys[id]);
+        *vacancy(view, home(view, hash)) = tag(view, hash) | id;
+    }
     return 0;
 }
 
 int keys_init(Keys *table) {
     *table = (Keys){.size = 1};
-    return rebuild(table, 64 - 4);
+    return rebuild(table, 64 - 5);
 }
 
 void keys_free(Keys *table) {
@@ -39,41 +89,50 @@ void keys_free(Keys *table) {
 
 int keys_reserve(Keys *table, size_t more) {
     size_t wanted = table->size + more;
-    if (2 * wanted <= n_slots(table)) return 0;
+    if (wanted <= capacity(table->shift)) return 0;
     if (wanted > MOST_IDS) return TB_NO_MEMORY;
-    /* Growing fourfold, while that is cheap, saves most of the rehashing and most collisions. */
-    int shift = table->shift - (n_slots(table) <= 1 << 20 ? 2 : 1);
-    while ((size_t)1 << (64 - shift) < 2 * wanted) shift--;
+    /* Growing fourfold, while that is cheap, saves most of the rehashing. */
+    int shift = table->shift - (64 - table->shift < 20 ? 2 : 1);
+    while (capacity(shift) < wanted) shift--;
     return rebuild(table, shift);
 }
 
+TB_INLINE void find(Keys *table, const uint64_t *keys, size_t n, const int grow, uint32_t *ids) {
+    const View view = view_of(table);
+    uint32_t homes[TB_STRETCH], tags[TB_STRETCH];
+    uint16_t open[TB_STRETCH];
+    size_t n_open = 0;
+    /* Three passes without branches settle most keys, with their cache misses overlapping. */
+    for (size_t i = 0; i < n; i++) {
+        uint64_t hash = hash_key(view, keys[i]);
+        homes[i] = home(view, hash), tags[i] = tag(view, hash);
+        __builtin_prefetch(view.slots + homes[i]);
+    }
+    for (size_t i = 0; i < n; i++) {
+        /* Without a match this takes the last slot, whose id is 0 unless the search must go on. */
+        const uint32_t *group = view.slots + homes[i];
+        ids[i] = group[__builtin_ctz(equal(group, ~view.id_bits, tags[i]) | 1 << (GROUP - 1))] & view.id_bits;
+        __builtin_prefetch(view.keys + ids[i]);
+    }
+    for (size_t i = 0; i < n; i++) {
+        open[n_open] = i;
+        n_open += grow ? (view.keys[ids[i]] != keys[i]) | !ids[i] : (view.keys[ids[i]] != keys[i]) & !!ids[i];
+    }
+    uint32_t size = table->size;
+    for (size_t j = 0; j < n_open; j++) {
+        size_t i = open[j];
+        if ((ids[i] = search(view, homes[i], tags[i], keys[i])) || !grow) continue;
+        *vacancy(view, homes[i]) = tags[i] | size;
+        view.keys[ids[i] = size++] = keys[i];
+    }
+    if (grow) table->size = size;
+}
+
 TB_VECTORISED int keys_find(Keys *table, const uint64_t *keys, size_t n, int grow, uint32_t *ids) {
-    size_t homes[TB_STRETCH];
-    uint16_t away[TB_STRETCH];
     for (size_t m; n; keys += m, ids += m, n -= m) {
         m = TB_MIN(n, TB_STRETCH);
         if (grow) TB_TRY(keys_reserve(table, m));
-        uint32_t *slots = table->slots.data, size = table->size;
-        uint64_t *known = table->keys.data, seed = keys_seed;
-        size_t n_away = 0, mask = n_slots(table) - 1;
-        int shift = table->shift;
-        /* Three passes without branches settle the keys that are at home, with their cache misses
-         * overlapping. Only the rest pay for a probe's mispredictions. */
-        for (size_t i = 0; i < m; i++) __builtin_prefetch(slots + (homes[i] = home(keys[i], seed, shift)));
-        for (size_t i = 0; i < m; i++) __builtin_prefetch(known + (ids[i] = slots[homes[i]]));
-        for (size_t i = 0; i < m; i++) {
-            away[n_away] = i;
-            n_away += grow ? (known[ids[i]] != keys[i]) | !ids[i] : (known[ids[i]] != keys[i]) & !!ids[i];
-        }
-        for (size_t j = 0; j < n_away; j++) __builtin_prefetch(known + slots[(homes[away[j]] + 1) & mask]);
-        for (size_t j = 0; j < n_away; j++) {
-            size_t i = away[j], at = homes[i];
-            uint32_t id;
-            while ((id = slots[at]) && known[id] != keys[i]) at = (at + 1) & mask;
-            if (!id && grow) known[id = slots[at] = size++] = keys[i];
-            ids[i] = id;
-        }
-        if (grow) table->size = size;
+        grow ? find(table, keys, m, 1, ids) : find(table, keys, m, 0, ids);
     }
     return 0;
 }

@@ -1,6 +1,6 @@
 /* The vocabulary: 64-bit keys, or strings, to dense ids in order of first appearance.
  *
- * Id 0 means unknown. Frequent keys arrive first, so they sit in their home slots and their
+ * Id 0 means unknown. Frequent keys arrive first, so they are found at the first try and their
  * counts share cache lines. */
 #ifndef TB_KEYS_H
 #define TB_KEYS_H
@@ -17,7 +17,7 @@
 #define MOST_IDS 0x7FFFFFF0u
 
 typedef struct {
-    Buffer slots;  /* uint32: open addressing, at most half full. */
+    Buffer slots;  /* uint32: open addressing. */
     Buffer keys;   /* uint64 per id. */
     Buffer places; /* uint64 per id: where a long string's bytes start in `arena`, after their length. */
     Buffer arena;

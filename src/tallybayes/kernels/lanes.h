@@ -9,12 +9,12 @@ typedef double Pair __attribute__((vector_size(16), aligned(8), may_alias));
 #define LANES 4
 
 TB_INLINE void gather_some(const size_t some, const int64_t *cells, const double *values, size_t n,
-                           const double *table, size_t n_classes, double *out) {
-    Lanes totals[4] = {0};
+                           const double *table, size_t step, double *out) {
+    Lanes totals[6] = {0};
     Pair pair = {0};
     double last = 0;
     for (size_t at = 0; at < n; at++) {
-        const double *cell = table + cells[at] * n_classes, value = values ? values[at] : 1;
+        const double *cell = table + cells[at] * step, value = values ? values[at] : 1;
         for (size_t v = 0; v < some / LANES; v++) totals[v] += ((const Lanes *)cell)[v] * value;
         if (some & 2) pair += *(const Pair *)(cell + some / LANES * LANES) * value;
         if (some & 1) last += cell[some - 1] * value;
@@ -24,14 +24,17 @@ TB_INLINE void gather_some(const size_t some, const int64_t *cells, const double
     if (some & 1) out[some - 1] += last;
 }
 
-/* out += the table's rows `cells`, each times its value. A fixed number of classes at a time lets
- * their sums stay in registers. */
-TB_INLINE void gather(const int64_t *cells, const double *values, size_t n, const double *table, size_t n_classes,
-                      double *out) {
+/* out += the table's rows `cells`, which start `step` numbers apart, each times its value. A fixed
+ * number of classes at a time lets their sums stay in registers. */
+TB_INLINE void gather(const int64_t *cells, const double *values, size_t n, const double *table, size_t step,
+                      size_t n_classes, double *out) {
     size_t c = 0;
 #define GATHER(some) \
-    for (; n_classes - c >= some; c += some) gather_some(some, cells, values, n, table + c, n_classes, out + c)
+    for (; n_classes - c >= some; c += some) gather_some(some, cells, values, n, table + c, step, out + c)
+    GATHER(24);
+    GATHER(20);
     GATHER(16);
+    GATHER(12);
     GATHER(8);
     GATHER(4);
     GATHER(3);

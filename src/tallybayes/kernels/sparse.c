@@ -44,7 +44,7 @@ TB_INLINE int walk(Sparse x, const double *slope, size_t n_classes, const int32_
             n = TB_MIN(end, window.end) - at;
             const int64_t *columns = window.columns + (at - window.start);
             const double *values = window.values + (at - window.start);
-            if (slope) gather(columns, values, n, slope, n_classes, out + i * n_classes);
+            if (slope) gather(columns, values, n, slope, n_classes, n_classes, out + i * n_classes);
             else count_entries(columns, values, n, weights ? weights[i] : 1, out + classes[i] * x.width);
         }
     }

@@ -33,20 +33,22 @@ cdef class Terms:
 @cython.final
 cdef class Table:
     cdef Keys vocabulary
-    cdef Counts counts, weights
+    cdef Counts counts
+    cdef Weights weights
     cdef object weighed_by  # The terms that `weights` follows; None if it follows none.
     cdef list stale  # Arrays of the ids whose counts have changed since.
+    cdef size_t fresh_size  # The cells that `weights` had when it was last made afresh.
 
     def __cinit__(self, uint32_t n_classes):
         self.stale = []
         check(keys_init(&self.vocabulary))
         check(counts_init(&self.counts, n_classes))
-        check(counts_init(&self.weights, n_classes))
+        check(weights_init(&self.weights, n_classes))
 
     def __dealloc__(self):
         keys_free(&self.vocabulary)
         counts_free(&self.counts)
-        counts_free(&self.weights)
+        weights_free(&self.weights)
 
     @property
     def n_classes(self):
@@ -71,7 +73,7 @@ cdef class Table:
         return check(counts_reserve(&self.counts, self.vocabulary.size)) or check(code)
 
     cdef int ready(self) except -1:
-        return check(counts_reserve(&self.weights, self.vocabulary.size))
+        return check(weights_reserve(&self.weights, self.vocabulary.size))
 
     # Keys to ids, and back.
 
@@ -214,7 +216,7 @@ cdef class Table:
         self.ready()
         with nogil:
             for i in range(ids.shape[0]):
-                row = counts_row(&self.weights if weights else &self.counts, ids[i])
+                row = weights_row(&self.weights, ids[i]) if weights else counts_row(&self.counts, ids[i])
                 for j in range(row.n):
                     out[i, row_class(row, j)] = row_value(row, j)
         return result
@@ -248,13 +250,17 @@ cdef class Table:
         if signature == self.weighed_by:
             if not self.stale:
                 return
-            ids = np.concatenate(self.stale)
-            some, n = &ids[0], ids.shape[0]
+            # An id's old row stays behind, so now and then all are made afresh.
+            if self.weights.used < 2 * self.fresh_size + n:
+                ids = np.concatenate(self.stale)
+                some, n = &ids[0], ids.shape[0]
         cdef Terms ours = Terms(terms, self.counts.n_classes, n)
         self.weighed_by, self.stale = None, []
         self.ready()
         with nogil:
-            check(weights_refresh(&self.weights, &self.counts, ours.terms, ours.n, some, n))
+            check(formulas_weigh(&self.weights, &self.counts, ours.terms, ours.n, some, n))
+        if not some:
+            self.fresh_size = self.weights.used
         self.weighed_by = signature
 
     def score(self, rows, double[:, ::1] out):
@@ -265,7 +271,7 @@ cdef class Table:
         self.ready()
         with nogil:
             for i in range(x.n):
-                known[i] = counts_sum(&self.weights, x.ids_of(i), x.values_of(i), x.size_of(i), &out[i, 0])
+                known[i] = weights_sum(&self.weights, x.ids_of(i), x.values_of(i), x.size_of(i), &out[i, 0])
         return result
 
     def leave_out(self, rows, const int32_t[::1] classes, const double[::1] copies, terms):
@@ -279,9 +285,9 @@ cdef class Table:
         try:
             with nogil:
                 for i in range(x.n):
-                    check(weights_leave_out(&self.counts, ours.terms, ours.n, x.ids_of(i), x.values_of(i),
-                                            x.size_of(i), classes[i], copies[i], &out[0, i, 0],
-                                            x.n * self.counts.n_classes, &known[i], &gone[i], &scratch))
+                    check(formulas_leave_out(&self.counts, ours.terms, ours.n, x.ids_of(i), x.values_of(i),
+                                             x.size_of(i), classes[i], copies[i], &out[0, i, 0],
+                                             x.n * self.counts.n_classes, &known[i], &gone[i], &scratch))
         finally:
             buffer_free(&scratch)
         return result

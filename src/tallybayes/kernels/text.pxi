@@ -8,7 +8,7 @@ cdef class TextKernel:
     cdef int n_blocks
     cdef Keys *vocabularies[MOST_BLOCKS]
     cdef Counts *counts[MOST_BLOCKS]
-    cdef Counts *weights[MOST_BLOCKS]
+    cdef Weights *weights[MOST_BLOCKS]
 
     def __cinit__(self, tables, *, int ngrams, chars, size_t char_tokens, bint negation, bint binary, bint edges,
                   uint64_t buckets):
@@ -70,8 +70,8 @@ cdef class TextKernel:
                     check(reader_read(&reader, &self.recipe, texts.docs[i], self.vocabularies, False))
                     for block in range(self.n_blocks):
                         memset(sums, 0, n_classes * sizeof(double))
-                        known = counts_sum(self.weights[block], <uint32_t *> reader.ids[block].data, NULL,
-                                           reader.n[block], sums)
+                        known = weights_sum(self.weights[block], <uint32_t *> reader.ids[block].data, NULL,
+                                            reader.n[block], sums)
                         informed[i] |= known > 0
                         scale = pow(reader.n[block] + 1, -damping) if damping else 1
                         for c in range(n_classes):

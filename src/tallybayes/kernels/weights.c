@@ -1,138 +1,84 @@
 #include "weights.h"
 
-#include <math.h>
+#include "lanes.h"
 
-#define ROUNDING 1e-9
-
-TB_INLINE double smoothed_log(const Term *term, double count, uint32_t cls) {
-    if (count < term->n_logs && (int32_t)count == count && count > 0) return term->logs[(int32_t)count];
-    count = (count > 0 ? count : 0) + term->alpha;
-    return count > 0 ? log(count) : term->floors[cls];
+int weights_init(Weights *weights, uint32_t n_classes) {
+    *weights = (Weights){.used = 1, .n_classes = n_classes};
+    return buffer_reserve(&weights->cells, sizeof(Cell));
 }
 
-TB_INLINE double others(double total, double count) { return total - count > ROUNDING * total ? total - count : 0; }
+void weights_free(Weights *weights) { buffer_free(&weights->places), buffer_free(&weights->cells); }
 
-TB_INLINE double absent(const Term *term, double count, uint32_t cls) {
-    return smoothed_log(term, others(term->per_class[cls], count), cls);
-}
+void weights_clear(Weights *weights) { weights->used = 1; }
 
-/* An id's counts that are not zero, side by side. */
-typedef struct {
-    double *counts, total, own; /* `own`: the row's class's count, before it is left out. */
-    uint32_t *classes, *places, n;
-} Seen;
-
-static int seen_init(Seen *seen, Buffer *scratch, size_t n_classes) {
-    TB_TRY(buffer_reserve(scratch, (n_classes + 1) * (sizeof(double) + 2 * sizeof(uint32_t))));
-    seen->counts = scratch->data;
-    seen->classes = (uint32_t *)(seen->counts + n_classes + 1);
-    seen->places = seen->classes + n_classes + 1;
+int weights_append(Weights *weights, const uint32_t *classes, const double *values, uint32_t n, uint32_t *place) {
+    const int flat = IS_FLAT(weights), dense = flat || (n > 1 && 5 * (size_t)n > weights->n_classes);
+    /* A dense row is whole vectors, each within a cache line. */
+    const size_t at = weights->used + (dense && !flat && weights->used % 2);
+    const size_t size = flat ? 1 : dense ? (weights->n_classes + LANES - 1) / LANES * sizeof(Lanes) / sizeof(Cell) : n;
+    if (at + size > INT32_MAX) return TB_NO_MEMORY;
+    TB_TRY(buffer_reserve(&weights->cells, (at + size) * sizeof(Cell)));
+    Cell *row = (Cell *)weights->cells.data + at;
+    if (dense) memset(row, 0, size * sizeof(Cell));
+    for (uint32_t i = 0; i < n; i++) {
+        if (dense) ((double *)row)[classes[i]] = values[i];
+        else row[i] = (Cell){.value = values[i], .cls = classes[i], .n = n};
+    }
+    weights->used = at + size;
+    *place = 2 * at + dense;
     return 0;
 }
 
-TB_INLINE void seen_read(Seen *seen, Row row, uint32_t cls, double less) {
-    uint32_t n = 0;
-    double total = 0, own = 0;
-    for (uint32_t i = 0; i < row.n; i++) {
-        double count = row_value(row, i);
-        seen->classes[n] = row_class(row, i), seen->places[n] = i * row.step;
-        if (less && seen->classes[n] == cls) count = others(own = count, less);
-        total += seen->counts[n] = count;
-        n += count > 0;
-    }
-    seen->n = n, seen->total = total, seen->own = own;
-}
-
-/* Add `times` the term's value for each count to `out[where[i]]`. */
-TB_INLINE void apply(const Term *term, double log_alpha, const Seen *seen, uint32_t n_classes, double times,
-                     double *restrict out, const uint32_t *where) {
-    const double *counts = seen->counts, *p = term->per_class, total = seen->total;
-    const uint32_t *classes = seen->classes, n = seen->n;
-    Formula formula = term->formula;
-    if (formula == MULTINOMIAL || formula == BERNOULLI)
-        for (uint32_t i = 0; i < n; i++)
-            out[where[i]] += times * (smoothed_log(term, counts[i], classes[i]) -
-                                      (term->alpha ? log_alpha : term->floors[classes[i]]));
-    if (formula == BERNOULLI)
-        for (uint32_t i = 0; i < n; i++)
-            out[where[i]] += times * (absent(term, 0, classes[i]) - absent(term, counts[i], classes[i]));
-    if (formula == COMPLEMENT) {
-        double all = smoothed_log(term, total, 0);
-        for (uint32_t i = 0; i < n; i++) {
-            double rest = others(total, counts[i]);
-            out[where[i]] += times * (all - (rest || !term->alpha ? smoothed_log(term, rest, classes[i]) : log_alpha));
+TB_INLINE double sum(const Weights *weights, const uint32_t *ids, const double *values, size_t n, double *restrict out) {
+    const uint32_t *places = weights->places.data;
+    const Cell *cells = weights->cells.data;
+    double mass = 0;
+    for (size_t i = 0; i < n; i++) __builtin_prefetch(places + ids[i]);
+    if (IS_FLAT(weights)) {
+        Pair total = {0};
+        size_t known = 0;
+        for (size_t i = 0; i < n; i++) {
+            uint32_t place = places[ids[i]];
+            total += *(const Pair *)(cells + place / 2) * (values ? values[i] : 1);
+            if (values) mass += (place & 1) * values[i];
+            known += place & 1;
         }
+        for (size_t c = 0; c < weights->n_classes; c++) out[c] += total[c];
+        return values ? mass : known;
     }
-    if (formula == SHARE)
-        for (uint32_t i = 0; i < n; i++) out[where[i]] += times * log1p(counts[i] / p[classes[i]]);
-    if (formula == STRONG) {
-        double sum = term->alpha * n_classes, even = 1.0 / n_classes;
-        for (uint32_t i = 0; i < n; i++) sum += counts[i] / p[classes[i]];
-        sum = 1 / sum;
-        for (uint32_t i = 0; i < n; i++) {
-            double excess = (counts[i] / p[classes[i]] + term->alpha) * sum - even;
-            excess = (excess + fabs(excess)) / 2;
-            out[where[i]] += times * 27 * excess * excess * excess;
-        }
-    }
-}
-
-static void take_logs(const Term *terms, int n_terms, double *log_alphas) {
-    for (int t = 0; t < n_terms; t++) log_alphas[t] = terms[t].alpha ? log(terms[t].alpha) : 0;
-}
-
-TB_VECTORISED int weights_refresh(Counts *weights, const Counts *counts, const Term *terms, int n_terms,
-                                  const uint32_t *ids, size_t n) {
-    Buffer scratch = {0};
-    Seen seen;
-    double log_alphas[MOST_TERMS];
-    take_logs(terms, n_terms, log_alphas);
-    TB_TRY(buffer_reserve(&weights->pool, counts->pool_used * sizeof(double)));
-    TB_TRY(seen_init(&seen, &scratch, counts->n_classes));
+    /* Sorting the rows by form first leaves few branches that can be mispredicted. */
+    int64_t dense[TB_STRETCH];
+    uint32_t sparse[TB_STRETCH];
+    double dense_times[TB_STRETCH], sparse_times[TB_STRETCH];
+    size_t n_dense = 0, n_sparse = 0, n_longer = 0;
     for (size_t i = 0; i < n; i++) {
-        uint32_t id = ids ? ids[i] : i;
-        ((Cell *)weights->heads.data)[id] = ((const Cell *)counts->heads.data)[id];
-        Row from = counts_row(counts, id), to = counts_row(weights, id);
-        if (!IS_FLAT(counts) && from.n > 1) memcpy(to.values, from.values, (size_t)from.n * from.step * sizeof(double));
-        seen_read(&seen, from, 0, 0);
-        if (!seen.n) continue;
-        /* Not quite zero, so that scoring still knows an id whose terms all vanish. */
-        for (uint32_t j = 0; j < seen.n; j++) to.values[seen.places[j]] = 1e-300;
-        for (int t = 0; t < n_terms; t++)
-            apply(terms + t, log_alphas[t], &seen, counts->n_classes, terms[t].weight, to.values, seen.places);
+        uint32_t place = places[ids[i]];
+        dense[n_dense] = sparse[n_sparse] = place & ~1u;
+        if (values) mass += !!place * (dense_times[n_dense] = sparse_times[n_sparse] = values[i]);
+        n_dense += place & 1, n_sparse += !!place - (place & 1);
+        __builtin_prefetch(cells + place / 2);
     }
-    buffer_free(&scratch);
-    return 0;
+    gather(dense, values ? dense_times : NULL, n_dense, (const double *)cells, 1, weights->n_classes, out);
+    for (size_t j = 0; j < n_sparse; j++) {
+        const Cell *row = cells + sparse[j] / 2;
+        out[row->cls] += values ? sparse_times[j] * row->value : row->value;
+        sparse[n_longer] = sparse[j];
+        if (values) sparse_times[n_longer] = sparse_times[j];
+        n_longer += row->n > 1;
+    }
+    for (size_t j = 0; j < n_longer; j++) {
+        const Cell *row = cells + sparse[j] / 2;
+        for (uint32_t i = 1; i < row->n; i++) out[row[i].cls] += values ? sparse_times[j] * row[i].value : row[i].value;
+    }
+    return values ? mass : n_dense + n_sparse;
 }
 
-TB_VECTORISED int weights_leave_out(const Counts *counts, Term *terms, int n_terms, const uint32_t *ids,
-                                    const double *values, size_t n, uint32_t cls, double copies, double *out,
-                                    size_t stride, double *known, double *gone, Buffer *scratch) {
-    Seen seen;
-    double log_alphas[MOST_TERMS], rows[MOST_TERMS];
-    take_logs(terms, n_terms, log_alphas);
-    TB_TRY(seen_init(&seen, scratch, counts->n_classes));
-    for (int t = 0; t < n_terms; t++)
-        if (terms[t].formula == BERNOULLI) rows[t] = terms[t].per_class[cls], terms[t].per_class[cls] -= copies;
-    *known = *gone = 0;
-    for (size_t i = 0; i < n; i++) {
-        if (i + 16 < n) __builtin_prefetch((const Cell *)counts->heads.data + ids[i + 16]);
-        if (i + 8 < n) __builtin_prefetch(counts_row(counts, ids[i + 8]).values);
-        double times = values ? values[i] : 1;
-        Row row = counts_row(counts, ids[i]);
-        seen_read(&seen, row, cls, copies * times);
-        for (int t = 0; t < n_terms; t++)
-            if (terms[t].formula == BERNOULLI)
-                out[t * stride + cls] += absent(terms + t, others(seen.own, copies), cls) - absent(terms + t, seen.own, cls);
-        if (!seen.n) {
-            *gone += seen.own > 0;
-            continue;
-        }
-        *known += times;
-        for (int t = 0; t < n_terms; t++)
-            apply(terms + t, log_alphas[t], &seen, counts->n_classes, times, out + t * stride, seen.classes);
+TB_VECTORISED double weights_sum(const Weights *weights, const uint32_t *ids, const double *values, size_t n,
+                                 double *out) {
+    double known = 0;
+    for (size_t at = 0; at < n; at += TB_STRETCH) {
+        size_t m = TB_MIN(n - at, TB_STRETCH);
+        known += values ? sum(weights, ids + at, values + at, m, out) : sum(weights, ids + at, NULL, m, out);
     }
-    for (int t = 0; t < n_terms; t++)
-        if (terms[t].formula == BERNOULLI) terms[t].per_class[cls] = rows[t];
-    return 0;
+    return known;
 }

@@ -1,41 +1,34 @@
-/* From counts to the weights that scoring adds up.
- *
- * Every formula is zero where the count is, so weights are as sparse as counts. What it leaves
- * out is the same for all features, and the caller adds it once per class. */
+/* What each id adds to each class's score, laid out for reading. */
 #ifndef TB_WEIGHTS_H
 #define TB_WEIGHTS_H
 
 #include "counts.h"
 
-#define MOST_TERMS 8
-
-/* C is a class's count, T the total over classes, and p the term's number for the class. */
-typedef enum {
-    MULTINOMIAL, /* ln(C + alpha) - ln alpha */
-    COMPLEMENT,  /* ln(T + alpha) - ln(T - C + alpha) */
-    BERNOULLI,   /* MULTINOMIAL - ln(p - C + alpha) + ln(p + alpha), for a class of p rows */
-    SHARE,       /* ln(1 + C / p) */
-    STRONG,      /* (3 max(q - 1/K, 0))^3, with q proportional to C / p + alpha */
-} Formula;
-
+/* An id's place is 0 if it has no counts. Else it is twice the number of its row's first cell, plus
+ * 1 if the row has a value for every class. Any other row is cells, the first of which says how many.
+ * With at most two classes every row is the two values. Rows are only ever appended. */
 typedef struct {
-    Formula formula;
-    double weight, alpha;
-    double *per_class;
-    const double *floors; /* Per class, what stands for ln 0. Read only when alpha is 0. */
-    const double *logs;   /* ln(k + alpha) for whole k below `n_logs`: most counts are small and whole. */
-    uint32_t n_logs;
-} Term;
+    Buffer places, cells;
+    size_t used; /* Cells. The first is zeros. */
+    uint32_t n_classes;
+} Weights;
 
-/* Give `weights` the shape of `counts` and the sum of the terms, for `ids` or (if NULL) the first n. */
-int weights_refresh(Counts *weights, const Counts *counts, const Term *terms, int n_terms, const uint32_t *ids,
-                    size_t n);
+TB_INLINE int weights_reserve(Weights *weights, size_t n_ids) {
+    return buffer_reserve(&weights->places, n_ids * sizeof(uint32_t));
+}
 
-/* Score one row, of class `cls`, against the counts without `copies` of it. Term t adds to
- * `out + t * stride`. `*known` is how much of the row other rows know, `*gone` how many ids they lack.
- * BERNOULLI also takes the row's counts out of the caller's sum over absent features. */
-int weights_leave_out(const Counts *counts, Term *terms, int n_terms, const uint32_t *ids, const double *values,
-                      size_t n, uint32_t cls, double copies, double *out, size_t stride, double *known,
-                      double *gone, Buffer *scratch);
+TB_INLINE Row weights_row(const Weights *weights, uint32_t id) {
+    uint32_t place = ((const uint32_t *)weights->places.data)[id];
+    Cell *first = (Cell *)weights->cells.data + place / 2;
+    return place & 1 ? (Row){(double *)first, weights->n_classes, 1} : (Row){(double *)first, first->n, 2};
+}
+
+int weights_init(Weights *weights, uint32_t n_classes);
+void weights_free(Weights *weights);
+/* Drop all rows. Every place must then be set again. */
+void weights_clear(Weights *weights);
+int weights_append(Weights *weights, const uint32_t *classes, const double *values, uint32_t n, uint32_t *place);
+/* Add each id's row (times `values`, if given) to `out`. Returns how much of the input was known. */
+double weights_sum(const Weights *weights, const uint32_t *ids, const double *values, size_t n, double *out);
 
 #endif
