@@ -74,7 +74,11 @@ def twin_parts(feature, options, X, y, w, classes, shares, text):
                 [getattr(counts, model.event)(bag, c, model.alpha, *extra) for c in classes], float
             )
             parts.append((scores - scores.mean()) * (bag.total() + 1) ** -DAMPING)
-    return np.array(parts)
+        if block == 0:
+            by_class = dict(zip(classes, shares, strict=True))
+            scores = np.array([counts.opposite(twin.opposed(text), c, by_class) for c in classes], float)
+            opposite = (scores - scores.mean()) * (bag.total() + 1) ** -DAMPING
+    return np.array(parts + [opposite] * options["negation"])
 
 
 @given(rows, options, st.none() | events)

@@ -84,6 +84,18 @@ def test_negated_praise_is_not_praise():
     assert list(tb.NaiveBayes().fit(X, y).predict(asked)) == ["neg", "neg"]
 
 
+def test_a_word_never_seen_negated_counts_against_its_usual_class():
+    praise, blame = [f"fine{c}" for c in "abcdefgh"], [f"poor{c}" for c in "abcdefgh"]
+    said = [(f"{thing} is {word}", word in praise) for thing in "klmnopqr" for word in praise + blame]
+    said += [(f"k is not {word}", word in blame) for word in praise[1:] + blame[1:]]
+    model = tb.NaiveBayes(tb.Text(chars=False)).fit(*zip(*said, strict=True))
+    asked = ["l is not finea", "l is not poora"]
+    assert list(model.predict(asked)) == [False, True]
+    for explanation, word in zip(model.explain(asked), ["finea", "poora"], strict=True):
+        assert explanation.contributions[0].feature == f"{word} (negated)"
+        assert sum(term.weight for term in explanation.contributions) == pytest.approx(explanation.margin)
+
+
 def test_copies_and_noise_add_nothing():
     def padded(n, seed):
         (X, y), random = people(n, seed), np.random.default_rng(seed + 9)

@@ -87,6 +87,16 @@ def blocks(text, *, ngrams=1, chars=False, negation=False, binary=False, tuned=F
     return [Counter(set(block) if binary else block) for block in found]
 
 
+def opposed(text):
+    """The first two words of each negated stretch, as plain words."""
+    words = negate(tokenise(text))
+    return Counter(
+        (word, False)
+        for at, (word, negated) in enumerate(words)
+        if negated and not (at >= 2 and words[at - 1][1] and words[at - 2][1])
+    )
+
+
 class Counts:
     """One block's counts, and each event model's scores as its textbook defines them."""
 
@@ -125,3 +135,7 @@ class Counts:
             votes = {k: counts[k] / shares[k] + alpha for k in self.classes}
             total += times * (3 * max(votes[c] / sum(votes.values()) - 1 / len(self.classes), 0)) ** 3
         return total
+
+    def opposite(self, bag, c, shares):
+        pseudocount = 2 * len(self.classes) * shares[c]
+        return -sum(times * math.log(1 + counts[c] / pseudocount) for counts, times in self.known(bag))

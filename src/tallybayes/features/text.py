@@ -14,7 +14,7 @@ from ..errors import quote
 from ..kernels import Array, Rows, _core
 from ..kernels._core import Table, TextKernel
 from ..threads import each
-from . import tables, words
+from . import opposites, tables, words
 from .base import (
     Arrays,
     Classes,
@@ -33,7 +33,7 @@ from .base import (
     merged_totals,
     under,
 )
-from .events import DAMPING, EVENTS, Bag, Event, EventModel, models_for, models_to_compare
+from .events import DAMPING, EVENTS, Bag, Event, EventModel, damped, models_for, models_to_compare
 
 # Tuned models take character n-grams from this many tokens: more costs time and adds nothing.
 _CHAR_TOKENS = 40
@@ -104,6 +104,7 @@ class TextFeature(Feature):
         self.char_tokens = _CHAR_TOKENS if tuned else 2**32
         self.tables = [Table(n_classes) for _ in range(self.ngrams + bool(self.kind.chars))]
         self.documents = np.zeros(n_classes)
+        self.opposes = tuned and bool(self.kind.negation)
         self.kernel = TextKernel(
             self.tables,
             ngrams=self.ngrams,
@@ -112,6 +113,7 @@ class TextFeature(Feature):
             negation=bool(self.kind.negation),
             binary=bool(self.kind.binary),
             edges=tuned,
+            opposites=self.opposes,
             buckets=self.kind.buckets or 0,
         )
 
@@ -204,18 +206,20 @@ class TextFeature(Feature):
             return np.ones(1)
         start = _START_ALONE if self.kind.event else _START
         groups = [min(block, 1) if block < self.ngrams else 2 for block in range(len(self.tables))]
-        return np.array(
-            [start[m.event][group] for block, group in enumerate(groups) for m in self._models(block)]
-        )
+        weights = [start[m.event][group] for block, group in enumerate(groups) for m in self._models(block)]
+        return np.array(weights + [opposites.START] * self.opposes)
 
     def leave_out(self, held: HeldOut) -> Parts:
         texts = held.batch.strings(self.column)
         present = np.array([text is not None for text in texts.tolist()])
-        blocks = self.kernel.encode(texts)
+        blocks = [Rows(*block) for block in self.kernel.encode(texts)]
         compared = models_to_compare(self.kind.alpha, held.unit, bool(self.kind.binary))
 
         def score(block: int) -> Parts:
-            models, rows = self._models(block, held.unit), Rows(*blocks[block])
+            if block == len(self.tables):
+                scores, informed = opposites.left_out(self.tables[0], blocks[block], blocks[0], held)
+                return Parts((scores * damped(blocks[0])[:, None])[None], informed)
+            models, rows = self._models(block, held.unit), blocks[block]
             return self._bag(block).leave_out(models, [] if block else compared, rows, present, held)
 
         parts = each(score, range(len(blocks)), held.threads)
@@ -223,9 +227,12 @@ class TextFeature(Feature):
         return replace(parts[0], scores=np.concatenate(scores), informed=np.logical_or.reduce(informed))
 
     def prepare(self, reading: Reading, classes: Classes) -> None:
-        constants, weights = [], reading.weights
+        constants, weights, unit = [], reading.weights, reading.chosen.get("unit", 1)
+        if self.opposes:
+            self.opposite = opposites.term(float(weights[-1]), unit, classes)
+            self.kernel.oppose(self.opposite)
         for block in range(len(self.tables) if self.tuned else 1):
-            models = self._models(block, reading.chosen.get("unit", 1))
+            models = self._models(block, unit)
             constants.append(self._bag(block).weigh(models, weights[: len(models)], classes.shares))
             weights = weights[len(models) :]
         self.constants = np.array(constants if self.tuned else constants * len(self.tables))
@@ -244,7 +251,7 @@ class TextFeature(Feature):
         blocks, absent = [], 0.0
         counted, every = self.kernel.encode(texts), self.kernel.encode(texts, repeats=True)
         for table, constants, (kept, _), (ids, _) in zip(
-            self.tables, self.constants, counted, every, strict=True
+            self.tables, self.constants, counted, every, strict=False
         ):
             scale = (len(kept) + 1) ** -self.damping
             per_feature, per_row = scale * (constants[:, label] - constants[:, against])
@@ -265,6 +272,11 @@ class TextFeature(Feature):
             blocks[0] = words.with_characters(
                 blocks[0], characters, tokens[: self.char_tokens], self.kind.chars
             )
+        if self.opposes:
+            counts, at = self.tables[0].dense(every[-1][0]), np.array(opposites.places(tokens), int)
+            scores = opposites.scores(counts, self.opposite) * (len(counted[0][0]) + 1) ** -self.damping
+            gaps = np.where(counts.any(axis=1), scores[:, label] - scores[:, against], np.nan)
+            blocks[0] = words.with_more(blocks[0], gaps, at)
         words.attribute(self.column, tokens, blocks, self.tuned, reasons)
         if self.kind.event == "bernoulli":
             reasons.contributions.append(Contribution(self.column, "absent words", float(absent)))

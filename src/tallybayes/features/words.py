@@ -26,15 +26,20 @@ def phrase(words: Sequence[tuple[str, bool] | None]) -> str:
 def with_characters(
     words: Array, characters: Array, tokens: Sequence[Token], lengths: tuple[int, int]
 ) -> Array:
-    """Add each character n-gram's weight to the word that it was cut from. NaN is unknown."""
+    """Add each character n-gram's weight to the word that it was cut from."""
     padded = np.array([min(len(token[0]), _WORD_CHARACTERS) + 2 for token in tokens], int)
     owners = np.repeat(
         np.arange(len(tokens)), sum((padded - n + 1).clip(0) for n in range(lengths[0], lengths[1] + 1))
     )
-    known = ~np.isnan(characters)
+    return with_more(words, characters, owners)
+
+
+def with_more(words: Array, more: Array, owners: Array) -> Array:
+    """Add each weight to its owner among the words. NaN is unknown."""
+    known = ~np.isnan(more)
     recognised = np.bincount(owners[known], minlength=len(words)) > 0
     return np.where(
-        recognised, np.nan_to_num(words) + np.bincount(owners[known], characters[known], len(words)), words
+        recognised, np.nan_to_num(words) + np.bincount(owners[known], more[known], len(words)), words
     )
 
 

@@ -21,10 +21,13 @@ class Rows(NamedTuple):
     def even(cls, ids: Array, each: int = 1, values: Array | None = None) -> Rows:
         return cls(ids, np.arange(0, len(ids) + 1, each), values)
 
+    def keys(self) -> Array:
+        """Each entry's row in the high half of a number, and its id in the low."""
+        return np.repeat(np.arange(len(self.starts) - 1) << 32, np.diff(self.starts)) | self.ids
+
     def without_repeats(self) -> Rows:
         """The same rows with each id once, and the number of its repeats as its value."""
-        row_of = np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
-        keys, times = np.unique(row_of << 32 | self.ids, return_counts=True)
+        keys, times = np.unique(self.keys(), return_counts=True)
         starts = np.searchsorted(keys >> 32, np.arange(len(self.starts)))
         return Rows(keys.astype(np.uint32), starts, times.astype(float))
 

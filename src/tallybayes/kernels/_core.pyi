@@ -13,6 +13,7 @@ from . import Rows, Term
 _Array = NDArray[Any]
 
 NGRAM_EDGE: int
+OPPOSED_WORDS: int
 
 class Strings:
     """A column of strings, read in place from Python's objects or Arrow's buffers."""
@@ -86,13 +87,16 @@ class TextKernel:
         negation: bool,
         binary: bool,
         edges: bool,
+        opposites: bool,
         buckets: int,
     ) -> None: ...
     def count(self, texts: Strings, classes: _Array, weights: _Array | None, documents: _Array) -> None: ...
+    def oppose(self, term: Term) -> None:
+        """Set what `score` adds for each word just after a negation, from the plain word's counts."""
     def score(self, texts: Strings, constants: _Array, damping: float, out: _Array, informed: _Array) -> None:
         """`constants[block]` is what each known feature, then each document, adds per class."""
     def encode(self, texts: Strings, repeats: bool = False) -> list[tuple[_Array, _Array]]:
-        """Each block's ids and where each text's start."""
+        """Each block's ids and where each text's start; then, with `opposites`, the same for those."""
 
 def tokenise(text: str, negation: bool = False) -> list[tuple[str, bool, int, int]]:
     """Each token, whether it is negated, and its start and end in `text`."""

@@ -74,9 +74,9 @@ cdef extern from "formulas.h" nogil:
                            double *, size_t, double *, double *, Buffer *)
 
 cdef extern from "tokens.h" nogil:
-    enum: MOST_BLOCKS, EDGE
+    enum: MOST_BLOCKS, EDGE, C_OPPOSED_WORDS "OPPOSED_WORDS"
     ctypedef struct Recipe:
-        int ngrams, shortest_chars, longest_chars, negation, binary, edges
+        int ngrams, shortest_chars, longest_chars, negation, binary, edges, opposites
         size_t char_tokens
         uint64_t buckets
     ctypedef struct Pieces:

@@ -1,4 +1,4 @@
-NGRAM_EDGE = EDGE
+NGRAM_EDGE, OPPOSED_WORDS = EDGE, C_OPPOSED_WORDS
 
 
 @cython.final
@@ -6,19 +6,21 @@ cdef class TextKernel:
     cdef Recipe recipe
     cdef tuple tables
     cdef int n_blocks
+    cdef Terms opposite
     cdef Keys *vocabularies[MOST_BLOCKS]
     cdef Counts *counts[MOST_BLOCKS]
     cdef Weights *weights[MOST_BLOCKS]
 
     def __cinit__(self, tables, *, int ngrams, chars, size_t char_tokens, bint negation, bint binary, bint edges,
-                  uint64_t buckets):
+                  bint opposites, uint64_t buckets):
         cdef Table table
         cdef int block
         self.recipe.ngrams, self.recipe.char_tokens, self.recipe.buckets = ngrams, char_tokens, buckets
         self.recipe.negation, self.recipe.binary, self.recipe.edges = negation, binary, edges
+        self.recipe.opposites = opposites
         self.recipe.shortest_chars, self.recipe.longest_chars = chars or (0, 0)
         self.tables, self.n_blocks = tuple(tables), ngrams + bool(chars)
-        if not (1 <= ngrams < MOST_BLOCKS and len(self.tables) == self.n_blocks
+        if not (1 <= ngrams <= MOST_BLOCKS - 2 and len(self.tables) == self.n_blocks
                 and bool(chars) <= self.recipe.shortest_chars <= self.recipe.longest_chars <= 32):
             raise ValueError("the text options are out of range")
         for block, table in enumerate(self.tables):
@@ -49,13 +51,18 @@ cdef class TextKernel:
         finally:
             reader_free(&reader)
 
+    def oppose(self, term):
+        self.opposite = Terms([term], self.counts[0].n_classes, 0)
+
     def score(self, Strings texts, const double[:, :, ::1] constants, double damping, double[:, ::1] out,
               uint8_t[::1] informed):
         cdef Reader reader
         cdef Table table
         cdef Py_ssize_t i, c, n_classes = out.shape[1]
         cdef int block
-        cdef double known, scale
+        cdef double known, gone, scale
+        cdef Term *opposite = NULL if self.opposite is None else self.opposite.terms
+        cdef Buffer scratch = Buffer(NULL, 0)
         for table in self.tables:
             table.ready()
         cdef double *sums = <double *> malloc(n_classes * sizeof(double))
@@ -76,8 +83,18 @@ cdef class TextKernel:
                         scale = pow(reader.n[block] + 1, -damping) if damping else 1
                         for c in range(n_classes):
                             out[i, c] += scale * (sums[c] + known * constants[block, 0, c] + constants[block, 1, c])
+                    if opposite and reader.n[self.n_blocks]:
+                        # They are so few that weights kept for every word would cost more than they save.
+                        memset(sums, 0, n_classes * sizeof(double))
+                        check(formulas_leave_out(self.counts[0], opposite, 1, <uint32_t *> reader.ids[self.n_blocks].data,
+                                                 NULL, reader.n[self.n_blocks], 0, 0, sums, 0, &known, &gone, &scratch))
+                        informed[i] |= known > 0
+                        scale = opposite.weight * pow(reader.n[0] + 1, -damping)
+                        for c in range(n_classes):
+                            out[i, c] += scale * sums[c]
         finally:
             free(sums)
+            buffer_free(&scratch)
             reader_free(&reader)
 
     def encode(self, Strings texts, bint repeats=False):
@@ -85,10 +102,10 @@ cdef class TextKernel:
         cdef Recipe recipe = self.recipe
         cdef Buffer found[MOST_BLOCKS]
         cdef Py_ssize_t i
-        cdef int block
+        cdef int block, n_blocks = self.n_blocks + recipe.opposites
         cdef size_t n, at
         cdef uint32_t[::1] ids
-        bounds = np.zeros((self.n_blocks, texts.n + 1), np.int64)
+        bounds = np.zeros((n_blocks, texts.n + 1), np.int64)
         cdef int64_t[:, ::1] starts = bounds
         recipe.binary &= not repeats
         memset(&reader, 0, sizeof(reader))
@@ -97,20 +114,20 @@ cdef class TextKernel:
             with nogil:
                 for i in range(texts.n):
                     check(reader_read(&reader, &recipe, texts.docs[i], self.vocabularies, False))
-                    for block in range(self.n_blocks):
+                    for block in range(n_blocks):
                         at, n = starts[block, i], reader.n[block]
                         check(buffer_reserve(&found[block], 4 * (at + n + 1)))
                         memcpy(<uint32_t *> found[block].data + at, reader.ids[block].data, 4 * n)
                         starts[block, i + 1] = at + n
             blocks = []
-            for block in range(self.n_blocks):
+            for block in range(n_blocks):
                 ids = copy = np.empty(starts[block, texts.n], np.uint32)
                 if ids.shape[0]:
                     memcpy(&ids[0], found[block].data, 4 * ids.shape[0])
                 blocks.append((copy, bounds[block]))
             return blocks
         finally:
-            for block in range(self.n_blocks):
+            for block in range(n_blocks):
                 buffer_free(&found[block])
             reader_free(&reader)
 

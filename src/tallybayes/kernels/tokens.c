@@ -139,6 +139,28 @@ TB_INLINE int split_characters(Reader *reader, const Recipe *recipe, uint64_t se
     return 0;
 }
 
+/* The first words of each negated stretch, as they would be without the negation. */
+TB_INLINE int split_opposites(Reader *reader, uint64_t seed) {
+    const Pieces *tokens = &reader->tokens;
+    const uint64_t *keys = tokens->keys.data;
+    Pieces *opposed = &reader->opposed;
+    TB_TRY(pieces_reserve(opposed, tokens->n));
+    uint32_t *starts = opposed->starts.data, *ends = opposed->ends.data;
+    size_t n = 0;
+    for (size_t i = 0, run = 0; i < tokens->n; i++) {
+        run = (run + 1) & -(keys[i] >> 63);
+        starts[n] = i;
+        n += run - 1 < OPPOSED_WORDS;
+    }
+    for (size_t j = 0; j < n; j++) {
+        ends[j] = ((const uint32_t *)tokens->ends.data)[starts[j]];
+        starts[j] = ((const uint32_t *)tokens->starts.data)[starts[j]];
+    }
+    opposed->n = n;
+    pieces_key(opposed, reader->folded.text.data, seed);
+    return 0;
+}
+
 /* Keep the first of each key's ids. */
 TB_INLINE int drop_repeats(Reader *reader, int block, const uint64_t *keys) {
     size_t n = reader->n[block], kept = 0;
@@ -198,6 +220,11 @@ TB_INLINE void link(uint64_t *links, const uint32_t *ids, const uint64_t *keys, 
 TB_VECTORISED int reader_read(Reader *reader, const Recipe *recipe, Doc doc, Keys *const *tables, int grow) {
     const uint64_t seed = recipe->buckets ? 0 : keys_seed;
     TB_TRY(reader_split(reader, doc, recipe->negation, seed));
+    if (recipe->opposites && !grow) {
+        int block = recipe->ngrams + !!recipe->longest_chars;
+        TB_TRY(split_opposites(reader, seed));
+        TB_TRY(find_pieces(reader, recipe, block, tables[0], &reader->opposed, reader->folded.text.data, 0));
+    }
     size_t n_tokens = reader->tokens.n, edges = recipe->edges && n_tokens, n_words = n_tokens + 2 * edges;
     const uint64_t *token_keys = reader->tokens.keys.data;
     if (recipe->ngrams > 1) {
@@ -236,7 +263,7 @@ TB_VECTORISED int reader_read(Reader *reader, const Recipe *recipe, Doc doc, Key
 
 void reader_free(Reader *reader) {
     folded_free(&reader->folded);
-    pieces_free(&reader->tokens), pieces_free(&reader->grams);
+    pieces_free(&reader->tokens), pieces_free(&reader->grams), pieces_free(&reader->opposed);
     buffer_free(&reader->padded), buffer_free(&reader->word_links), buffer_free(&reader->links);
     buffer_free(&reader->keys), buffer_free(&reader->seen);
     for (int block = 0; block < MOST_BLOCKS; block++) buffer_free(reader->ids + block);

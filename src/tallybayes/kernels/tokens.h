@@ -7,13 +7,14 @@
 
 #define MOST_BLOCKS 10
 #define WORD_CHARACTERS 30 /* Character n-grams come from this much of a token. */
+#define OPPOSED_WORDS 2    /* So many after a negation are also looked up as plain words. */
 /* An n-gram's key is the id of the (n-1)-gram before its last word, then that word's id. */
 #define EDGE 0x7FFFFFFFu /* Stands for a word before the first and after the last. */
 
 typedef struct {
     int ngrams, shortest_chars, longest_chars; /* No character n-grams if the longest is 0. */
     size_t char_tokens;                        /* How many of the first tokens give them. */
-    int negation, binary, edges;
+    int negation, binary, edges, opposites;
     uint64_t buckets;
 } Recipe;
 
@@ -24,10 +25,11 @@ typedef struct {
 } Pieces;
 
 /* One thread's working memory. After `reader_read`, block b has `n[b]` ids in `ids[b]`: words,
- * each longer n-gram, then characters. Unknown features have id 0. */
+ * each longer n-gram, then characters. Unknown features have id 0. When only reading, one more
+ * block may follow: the `opposites`, which are ids of words. */
 typedef struct {
     Folded folded;
-    Pieces tokens, grams;
+    Pieces tokens, grams, opposed;
     Buffer padded, word_links, links, keys, seen;
     Buffer ids[MOST_BLOCKS];
     size_t n[MOST_BLOCKS];
