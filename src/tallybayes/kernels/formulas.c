@@ -4,8 +4,27 @@
 
 #define ROUNDING 1e-9
 
-TB_INLINE double smoothed_log(const Term *term, double count, uint32_t cls) {
-    if (count < term->n_logs && (int32_t)count == count && count > 0) return term->logs[(int32_t)count];
+/* A set of terms, ready to apply. */
+typedef struct {
+    const Term *terms;
+    int n_terms;
+    uint32_t n_classes;
+    double log_alphas[MOST_TERMS];
+    double whole_below; /* Whole counts with a smaller total need only the terms' tables of logarithms. */
+} Blend;
+
+static Blend blend_of(const Term *terms, int n_terms, uint32_t n_classes) {
+    Blend blend = {terms, n_terms, n_classes, .whole_below = INT32_MAX};
+    for (const Term *term = terms; term < terms + n_terms; term++) {
+        blend.log_alphas[term - terms] = term->alpha ? log(term->alpha) : 0;
+        blend.whole_below = term->alpha ? TB_MIN(blend.whole_below, term->n_logs) : 0;
+    }
+    return blend;
+}
+
+/* `whole` promises that the table has the answer. */
+TB_INLINE double smoothed_log(const Term *term, double count, uint32_t cls, const int whole) {
+    if (whole || (count < term->n_logs && (int32_t)count == count && count > 0)) return term->logs[(int32_t)count];
     count = (count > 0 ? count : 0) + term->alpha;
     return count > 0 ? log(count) : term->floors[cls];
 }
@@ -13,12 +32,12 @@ TB_INLINE double smoothed_log(const Term *term, double count, uint32_t cls) {
 TB_INLINE double others(double total, double count) { return total - count > ROUNDING * total ? total - count : 0; }
 
 TB_INLINE double absent(const Term *term, double count, uint32_t cls) {
-    return smoothed_log(term, others(term->per_class[cls], count), cls);
+    return smoothed_log(term, others(term->per_class[cls], count), cls, 0);
 }
 
-/* An id's counts that are not zero, side by side. */
+/* An id's counts, side by side: those that are not zero, or else one for every class. */
 typedef struct {
-    double *counts, *sums, total, own; /* `own`: the row's class's count, before it is left out. */
+    double *restrict counts, *sums, total, own; /* `own`: the row's class's count, before it is left out. */
     uint32_t *classes, n;
 } Seen;
 
@@ -43,43 +62,59 @@ TB_INLINE void seen_read(Seen *seen, Row row, uint32_t cls, double less) {
     seen->n = n, seen->total = total, seen->own = own;
 }
 
-/* Add `times` the term's value for each count to `out`: at `where[i]`, or else at i. */
-TB_INLINE void apply(const Term *term, double log_alpha, const Seen *seen, uint32_t n_classes, double times,
-                     double *restrict out, const uint32_t *where) {
-    const double *counts = seen->counts, *p = term->per_class, total = seen->total;
-    const uint32_t *classes = seen->classes, n = seen->n;
-    Formula formula = term->formula;
-#define OUT(i) out[where ? where[i] : i]
+/* Read a dense row, zeros too, if `apply` may take it as `whole`. Its loops then have no branches. */
+TB_INLINE int seen_read_whole(Seen *seen, const Blend *blend, Row row, uint32_t cls, double less) {
+    if (row.step != 1 || row.n <= 2 || !(less < blend->whole_below) || (int32_t)less != less) return 0;
+    double total = 0, fractions = 0;
+#pragma omp simd reduction(+ : total, fractions)
+    for (uint32_t c = 0; c < row.n; c++) {
+        total += seen->counts[c] = row.values[c];
+        fractions += row.values[c] - __builtin_trunc(row.values[c]);
+    }
+    if (fractions || total >= blend->whole_below || row.values[cls] < less || total == less) return 0;
+    seen->n = row.n, seen->total = total - less, seen->own = row.values[cls];
+    seen->counts[cls] -= less;
+    return 1;
+}
+
+/* Add `times` term t's value for each count to `out`: at the count's class, or else in order. */
+TB_INLINE void apply(const Blend *blend, int t, const Seen *seen, const int whole, const int by_class, double times,
+                     double *restrict out) {
+    const Term *term = blend->terms + t;
+    const double *counts = seen->counts, *p = term->per_class, total = seen->total, alpha = term->alpha;
+    const double log_alpha = blend->log_alphas[t];
+    const uint32_t n = seen->n;
+    const Formula formula = term->formula;
+#define CLASS(i) (whole ? i : seen->classes[i])
+#define OUT(i) out[by_class ? CLASS(i) : i]
     if (formula == MULTINOMIAL || formula == BERNOULLI)
         for (uint32_t i = 0; i < n; i++)
-            OUT(i) += times * (smoothed_log(term, counts[i], classes[i]) -
-                               (term->alpha ? log_alpha : term->floors[classes[i]]));
+            OUT(i) += times * (smoothed_log(term, counts[i], CLASS(i), whole) -
+                               (whole || alpha ? log_alpha : term->floors[CLASS(i)]));
     if (formula == BERNOULLI)
         for (uint32_t i = 0; i < n; i++)
-            OUT(i) += times * (absent(term, 0, classes[i]) - absent(term, counts[i], classes[i]));
+            OUT(i) += times * (absent(term, 0, CLASS(i)) - absent(term, counts[i], CLASS(i)));
     if (formula == COMPLEMENT) {
-        double all = smoothed_log(term, total, 0);
+        double all = smoothed_log(term, total, 0, whole);
         for (uint32_t i = 0; i < n; i++) {
-            double rest = others(total, counts[i]);
-            OUT(i) += times * (all - (rest || !term->alpha ? smoothed_log(term, rest, classes[i]) : log_alpha));
+            double rest = whole ? total - counts[i] : others(total, counts[i]);
+            OUT(i) += times * (all - (whole || rest || !alpha ? smoothed_log(term, rest, CLASS(i), whole) : log_alpha));
         }
     }
     if (formula == SHARE)
-        for (uint32_t i = 0; i < n; i++) OUT(i) += times * log1p(counts[i] / p[classes[i]]);
+        for (uint32_t i = 0; i < n; i++) OUT(i) += times * log1p(counts[i] / p[CLASS(i)]);
     if (formula == STRONG) {
-        double sum = term->alpha * n_classes, even = 1.0 / n_classes;
-        for (uint32_t i = 0; i < n; i++) sum += counts[i] / p[classes[i]];
+        double sum = alpha * blend->n_classes, even = 1.0 / blend->n_classes;
+#pragma omp simd reduction(+ : sum) if (whole)
+        for (uint32_t i = 0; i < n; i++) sum += counts[i] / p[CLASS(i)];
         sum = 1 / sum;
+#pragma omp simd if (whole)
         for (uint32_t i = 0; i < n; i++) {
-            double excess = (counts[i] / p[classes[i]] + term->alpha) * sum - even;
+            double excess = (counts[i] / p[CLASS(i)] + alpha) * sum - even;
             excess = (excess + fabs(excess)) / 2;
             OUT(i) += times * 27 * excess * excess * excess;
         }
     }
-}
-
-static void take_logs(const Term *terms, int n_terms, double *log_alphas) {
-    for (int t = 0; t < n_terms; t++) log_alphas[t] = terms[t].alpha ? log(terms[t].alpha) : 0;
 }
 
 /* Most ids were seen a few times, in one class or two. Those with the same counts share one row of
@@ -105,8 +140,7 @@ TB_VECTORISED int formulas_weigh(Weights *weights, const Counts *counts, const T
                                  const uint32_t *ids, size_t n) {
     Buffer scratch = {0}, shared = {0};
     Seen seen;
-    double log_alphas[MOST_TERMS];
-    take_logs(terms, n_terms, log_alphas);
+    const Blend blend = blend_of(terms, n_terms, counts->n_classes);
     if (!ids) weights_clear(weights);
     const int sharing = n > n_patterns(counts);
     int failed = seen_init(&seen, &scratch, counts->n_classes) ||
@@ -120,8 +154,7 @@ TB_VECTORISED int formulas_weigh(Weights *weights, const Counts *counts, const T
         if (!seen.n) continue;
         /* Not quite zero, so that an explanation still knows an id whose terms all vanish. */
         for (uint32_t j = 0; j < seen.n; j++) seen.sums[j] = 1e-300;
-        for (int t = 0; t < n_terms; t++)
-            apply(terms + t, log_alphas[t], &seen, counts->n_classes, terms[t].weight, seen.sums, NULL);
+        for (int t = 0; t < n_terms; t++) apply(&blend, t, &seen, 0, 0, terms[t].weight, seen.sums);
         failed = weights_append(weights, seen.classes, seen.sums, seen.n, places + id);
         if (kind) made[kind] = places[id];
     }
@@ -133,18 +166,19 @@ TB_VECTORISED int formulas_leave_out(const Counts *counts, Term *terms, int n_te
                                      const double *values, size_t n, uint32_t cls, double copies, double *out,
                                      size_t stride, double *known, double *gone, Buffer *scratch) {
     Seen seen;
-    double log_alphas[MOST_TERMS], rows[MOST_TERMS];
-    take_logs(terms, n_terms, log_alphas);
+    double rows[MOST_TERMS];
+    const Blend blend = blend_of(terms, n_terms, counts->n_classes);
     TB_TRY(seen_init(&seen, scratch, counts->n_classes));
     for (int t = 0; t < n_terms; t++)
         if (terms[t].formula == BERNOULLI) rows[t] = terms[t].per_class[cls], terms[t].per_class[cls] -= copies;
     *known = *gone = 0;
     for (size_t i = 0; i < n; i++) {
         if (i + 16 < n) __builtin_prefetch((const Cell *)counts->heads.data + ids[i + 16]);
-        if (i + 8 < n) __builtin_prefetch(counts_row(counts, ids[i + 8]).values);
+        for (int line = 0; line < 3 && i + 8 < n; line++) __builtin_prefetch(counts_row(counts, ids[i + 8]).values + 8 * line);
         double times = values ? values[i] : 1;
         Row row = counts_row(counts, ids[i]);
-        seen_read(&seen, row, cls, copies * times);
+        const int whole = seen_read_whole(&seen, &blend, row, cls, copies * times);
+        if (!whole) seen_read(&seen, row, cls, copies * times);
         for (int t = 0; t < n_terms; t++)
             if (terms[t].formula == BERNOULLI)
                 out[t * stride + cls] += absent(terms + t, others(seen.own, copies), cls) - absent(terms + t, seen.own, cls);
@@ -154,7 +188,8 @@ TB_VECTORISED int formulas_leave_out(const Counts *counts, Term *terms, int n_te
         }
         *known += times;
         for (int t = 0; t < n_terms; t++)
-            apply(terms + t, log_alphas[t], &seen, counts->n_classes, times, out + t * stride, seen.classes);
+            whole ? apply(&blend, t, &seen, 1, 1, times, out + t * stride)
+                  : apply(&blend, t, &seen, 0, 1, times, out + t * stride);
     }
     for (int t = 0; t < n_terms; t++)
         if (terms[t].formula == BERNOULLI) terms[t].per_class[cls] = rows[t];

@@ -18,7 +18,7 @@ cdef class Terms:
             term.per_class, term.floors = self.keep(per_class, n_classes), self.keep(floors, n_classes)
             term.n_logs = min(work // 2, <size_t> 1 << 15) if work > 64 else 0
             if term.n_logs:
-                term.logs = self.keep(np.log(np.arange(term.n_logs).clip(1) + alpha), term.n_logs)
+                term.logs = self.keep(np.log((np.arange(term.n_logs) + alpha).clip(5e-324)), term.n_logs)
 
     cdef double *keep(self, values, size_t n) except? NULL:
         if values is None:
