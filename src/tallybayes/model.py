@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Real
@@ -12,19 +12,18 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from . import container, storage, training
+from . import container, storage, training, updating
 from . import schema as schemas
 from .atomic import replacing
 from .data import memory
-from .data.labels import Label, Labelled, attach, class_array, matcher, read_labels, union
-from .errors import InputError, NotLearned, NotTrained, listing, notify, quote
+from .data.labels import Label, Labelled, attach, class_array, matcher, read_labels
+from .errors import InputError, NotTrained, listing, notify, quote
 from .features.base import LOG_TINY, TopFeature, is_whole
 from .kernels import Array, _arrays, _core
 from .schema import Features
 from .scoring import Scorer
-from .settings import Priors, Settings, check_priors, prior_probabilities
+from .settings import Priors, check_priors, prior_probabilities
 from .state import State
-from .tally import Tally
 from .threads import thread_count
 from .training import Trainer
 
@@ -140,8 +139,7 @@ class NaiveBayes:
         if schema.tuned or any(field.kind.options.get("event") == "complement" for field in schema.fields):
             raise InputError(
                 "Tuned and complement scores are not probabilities of a row, so this model has no "
-                "log_evidence. "
-                "Train with tune=False and a multinomial or Bernoulli event model."
+                "log_evidence. Train with tune=False and a multinomial or Bernoulli event model."
             )
         return np.logaddexp.reduce(self._scores(X)[1], axis=1)
 
@@ -225,7 +223,7 @@ class NaiveBayes:
             return NotImplemented
         with self._both(other) as (ours, theirs):
             rest = self._with(ours.minus(theirs))
-        rest.priors = _without_forgotten(self.priors, ours, rest._trained())
+        rest.priors = updating.priors_left(self.priors, ours, rest._trained())
         return rest
 
     # Files and pickles.
@@ -322,77 +320,25 @@ class NaiveBayes:
             self._told_of_growth = False
 
     def _learn(self, batches: Iterable[Labelled], declared: Sequence[Label] = ()) -> None:
-        state = self._trained()
-        state.require_whole("learn")
-        tally = state.tally
-        more = tally.counted(batches, thread_count(self.n_jobs))
-        known = set(tally.classes)
-        new = [
-            label for label in (*more.classes, *map(matcher(tally.classes), declared)) if label not in known
-        ]
-        # A big change is made to a copy, since an interrupt while it is committed would come too
-        # late to stop it. A small one is made in place, at a cost that does not follow the model's size.
-        if new or more.size > max(20_000, tally.size / 20):
-            state = replace(state, tally=tally.copy(union(tally.classes, new)).absorb(more))
+        before = self._trained()
+        state, more = updating.learn(before, batches, declared, thread_count(self.n_jobs))
+        if state is not before:
             prior_probabilities(self.priors, state.tally)
-            more = tally.blank()
-        self._notice_change(state.settings, tally, state.tally.rows.sum() + more.rows.sum(), new)
+        # Notices come first, since a user may have made them errors.
+        updating.notice_new_classes(before, state)
+        if not self._told_of_growth:
+            self._told_of_growth = updating.notice_growth(state, state.tally.rows.sum() + more.rows.sum())
         with self._reading:
             self._publish(state, state.tally.stage(more))
 
-    def _notice_change(self, settings: Settings, tally: Tally, rows: float, new: list[Label]) -> None:
-        if not tally.schema.tuned:
-            return
-        if settings.shares and (untuned := sorted({label for label in new if label not in settings.shares})):
-            notify(
-                f"These classes are new since tuning: {listing(untuned)}. "
-                "While they have few rows they will be predicted too seldom: call retune."
-            )
-        if not self._told_of_growth and rows >= max(
-            training.OUTGROWN * settings.rows, training.FEWEST_TO_TUNE
-        ):
-            notify(
-                f"The model now has {rows:,.0f} rows, but its settings were made for {settings.rows:,.0f}. "
-                + training.remedy_for_growth(tally.schema)
-            )
-            self._told_of_growth = True
-
     def _forget(self, batches: Iterable[Labelled]) -> None:
         state = self._trained()
-        state.require_rows("forget")
-        rest = state.minus(replace(state, tally=state.tally.counted(batches, thread_count(self.n_jobs))))
-        self._publish(rest, [(setattr, (self, "priors", _without_forgotten(self.priors, state, rest)))])
+        rest = updating.forget(state, batches, thread_count(self.n_jobs))
+        self._publish(rest, [(setattr, (self, "priors", updating.priors_left(self.priors, state, rest)))])
 
     def _retune(self, batches: Iterable[Labelled], learned: bool) -> None:
-        state = self._answerable()
-        tally = state.tally
-        if not tally.schema.tuned:
-            raise InputError(
-                "A model trained with tune=False has no settings to tune. Fit again with tuning on."
-            )
-        (state.require_rows if learned else state.require_whole)(
-            "retune on learned rows" if learned else "retune"
-        )
         trainer = Trainer(self.features, True, thread_count(self.n_jobs))
-        if (sample := trainer.sample(batches)) is None:
-            raise training.no_rows()
-        if unknown := sorted(
-            set(sample.rows.labels) - {c for c, rows in zip(tally.classes, tally.rows, strict=True) if rows},
-            key=str,
-        ):
-            raise InputError(
-                f"The model has not learned the labels {listing(unknown)}. "
-                "Learn their rows first, or leave them out."
-            )
-        if learned:
-            try:
-                tally - tally.counted([sample.rows], trainer.threads)
-            except NotLearned:
-                raise NotLearned(
-                    "Some of these rows are not in the model's counts. "
-                    "Retune with learned=False (--new), or give rows that it has learned."
-                ) from None
-        self._begin(replace(state, settings=trainer.settings(tally, sample, learned=learned)))
+        self._begin(updating.retune(self._answerable(), batches, learned, trainer))
 
     def _publish(self, state: State, steps: Sequence[Any] = ()) -> None:
         with self._reading:
@@ -468,12 +414,3 @@ def _class_index(scorer: Scorer, label: Label) -> int:
     if (named := matcher(classes)(label)) not in classes:
         raise InputError(f"The model has no class {quote(label)}. Its classes are {listing(classes)}.")
     return classes.index(named)
-
-
-def _without_forgotten(priors: Priors, before: State, after: State) -> Priors:
-    """A forgotten class's name must not stay behind in the priors."""
-    gone, rename = set(before.tally.classes) - set(after.tally.classes), matcher(before.tally.classes)
-    if not (gone and isinstance(priors, Mapping)):
-        return priors
-    kept = {label: value for label, value in priors.items() if rename(label) not in gone}
-    return {label: value / total for label, value in kept.items()} if (total := sum(kept.values())) else None

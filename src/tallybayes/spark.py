@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from . import schema as schemas
+from . import updating
 from .analysis.decide import Costs, Rule
 from .data import memory
 from .data.batch import Batch
@@ -93,8 +94,10 @@ def _train_like(
     classes = like._trained().tally.classes or sorted(state.settings.shares)
     tally = _Rows(df, _read_by(state.tally.schema), target, classes).count(state.tally)
     prior_probabilities(model.priors, tally)
-    model._notice_change(state.settings, tally, tally.rows.sum(), tally.classes)
-    model._publish(replace(state, tally=tally, target=target))
+    trained = replace(state, tally=tally, target=target)
+    updating.notice_new_classes(state, trained)
+    updating.notice_growth(trained, tally.rows.sum())
+    model._publish(trained)
     return model
 
 

@@ -14,13 +14,12 @@ from .data.batch import Batch
 from .data.labels import Labelled, refuse_continuous
 from .data.sample import Sample
 from .errors import InputError, listing, notify, quote
-from .features import Categorical, Histogram
+from .features import Categorical
 from .schema import Features, Schema
 from .settings import Settings
 from .tally import Tally
 
 FEWEST_TO_TUNE = 200  # For a first partial_fit, which more rows will follow.
-OUTGROWN = 10
 
 
 def no_rows() -> InputError:
@@ -112,15 +111,5 @@ def notice_weights(rows: Labelled) -> None:
     if rows.weights is not None and rows.rows and not 0.1 <= (mean := rows.weights.mean()) <= 10:
         notify(
             f"sample_weight averages {mean:.3g}. Weights count as numbers of rows, so small ones drown in "
-            "the "
-            "smoothing and large ones override it. Unless they are counts, scale them to average 1."
+            "the smoothing and large ones override it. Unless they are counts, scale them to average 1."
         )
-
-
-def remedy_for_growth(schema: Schema) -> str:
-    """Column pairs belong to the schema, so only a new fit can find better ones."""
-    if sum(isinstance(field.kind, Categorical | Histogram) for field in schema.fields) > 1:
-        return (
-            "Fit again on all the rows, which also chooses the column pairs anew; retune repairs only part."
-        )
-    return "Call retune with a thousand or more labelled rows (`tallybayes retune`)."
