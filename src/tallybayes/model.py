@@ -18,7 +18,7 @@ from .atomic import replacing
 from .data import memory
 from .data.labels import Label, Labelled, attach, class_array, matcher, read_labels
 from .errors import InputError, NotTrained, listing, notify, quote
-from .features.base import LOG_TINY, TopFeature, is_whole
+from .features.base import LOG_TINY, NotCounted, TopFeature, is_whole
 from .kernels import Array, _arrays, _core
 from .schema import Features
 from .scoring import Scorer
@@ -204,7 +204,13 @@ class NaiveBayes:
             raise InputError(f"min_count is {quote(min_count)}. Give a number of 0 or more, such as 2.")
         with self._reading:
             state = self._trained()
-            return self._with(replace(state, tally=state.tally.copy(least=float(min_count)), pruned=True))
+            try:
+                tally = state.tally.copy(least=float(min_count))
+            except NotCounted as error:  # No rows give a phrase a larger count than its own words.
+                raise InputError(
+                    f"The model is damaged: its counts do not account for {error}. Train it again."
+                ) from None
+            return self._with(replace(state, tally=tally, pruned=True))
 
     def __add__(self, other: NaiveBayes) -> Self:
         if not isinstance(other, NaiveBayes):

@@ -111,7 +111,9 @@ class GaussianFeature(MomentsFeature):
                 _arrays.add_gaussian(block, self.centre, self.slope, self.offset, self.constant, out)
             except FloatingPointError:
                 self._finite(batch)
-                raise
+                raise InputError(
+                    f"The model's sums for {quote(self.field.column())} overflow. Train it again."
+                ) from None
         informed |= has_values(block, self.used)
 
     def _score_sparse(self, block: Any, out: Array) -> None:

@@ -79,8 +79,9 @@ class Cells:
         through = np.cumsum(counts.sum(axis=1))
         following = np.searchsorted(through, np.r_[0, through] + least_rows * (1 - 1e-9)) + 1
         last = np.searchsorted(through, through[-1:] - least_rows * (1 - 1e-9), "right").max(initial=0)
-        starts, hops = [0], following.tolist()
-        while (start := hops[starts[-1]]) <= last:
+        # After a huge count, adding least_rows is lost to rounding, and a hop must still move on.
+        starts, hops = [0], np.maximum(following, np.arange(len(following)) + 1).tolist()
+        while (start := hops[starts[-1]]) <= min(last, len(values) - 1):
             starts.append(start)
         first = np.array(starts if len(values) else [], int)
         self.lows, self.highs = values[first], values[np.r_[first[1:], len(values)][: len(first)] - 1]

@@ -28,7 +28,7 @@ TB_INLINE uint32_t traits_of(uint32_t code) {
     return code >= 0xE0000 && code <= 0xE01EF ? DROP | JOINS : SINGLE;
 }
 
-/* A byte that is not valid UTF-8 reads as the replacement character. */
+/* What is not valid UTF-8 reads as replacement characters, as many as Python's decoder gives. */
 TB_INLINE uint32_t decode(const uint8_t *bytes, size_t size, size_t *at) {
     const uint8_t *p = bytes + *at;
     size_t left = size - *at;
@@ -38,12 +38,16 @@ TB_INLINE uint32_t decode(const uint8_t *bytes, size_t size, size_t *at) {
     if (code >= 0xC2 && code < 0xE0 && left >= 2 && FOLLOWS(1)) return *at += 2, (code & 31) << 6 | (p[1] & 63);
     if (code >= 0xE0 && code < 0xF0 && left >= 3 && FOLLOWS(1) && FOLLOWS(2)) {
         code = (code & 15) << 12 | (p[1] & 63) << 6 | (p[2] & 63);
-        if (code >= 0x800) return *at += 3, code - 0xD800 < 0x800 ? REPLACEMENT : code;
+        if (code >= 0x800 && code - 0xD800 >= 0x800) return *at += 3, code;
     } else if (code >= 0xF0 && code < 0xF8 && left >= 4 && FOLLOWS(1) && FOLLOWS(2) && FOLLOWS(3)) {
         code = (code & 7) << 18 | (p[1] & 63) << 12 | (p[2] & 63) << 6 | (p[3] & 63);
         if (code >= 0x10000 && code <= 0x10FFFF) return *at += 4, code;
     }
-    return *at += 1, REPLACEMENT;
+    /* The start of a character that is cut short counts as one. */
+    uint8_t least = p[0] == 0xE0 ? 0xA0 : p[0] == 0xF0 ? 0x90 : 0x80;
+    uint8_t most = p[0] == 0xED ? 0x9F : p[0] == 0xF4 ? 0x8F : 0xBF;
+    if (p[0] < 0xE0 || p[0] > 0xF4 || left < 2 || p[1] < least || p[1] > most) return *at += 1, REPLACEMENT;
+    return *at += left >= 3 && FOLLOWS(2) ? 3 : 2, REPLACEMENT;
 }
 
 TB_INLINE size_t encode(uint8_t *to, uint32_t code) {
