@@ -26,8 +26,11 @@ enum { TB_NO_MEMORY = -1, TB_NOT_COUNTED = -2, TB_NOT_FINITE = -3 };
 #define TB_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define TB_TRY(call) do { int failed_ = (call); if (failed_) return failed_; } while (0)
 
-/* Long loops run in stretches of this many items: one pass prefetches and the next uses. */
-#define TB_STRETCH 256
+/* Long loops run in stretches of this many items, whose working arrays fit in the nearest cache. */
+#define TB_STRETCH 512
+/* How many items early a prefetch is made. Spread through a loop, prefetches overlap with its work;
+ * in a burst, many are dropped. */
+#define TB_AHEAD 64
 
 /* A block of memory that only grows. New bytes are zero. */
 typedef struct {

@@ -17,15 +17,14 @@ void counts_free(Counts *counts) {
     free(counts->totals);
 }
 
-/* Make room for one more class in a head whose cells are full. */
-static int widen(Counts *counts, Cell *head) {
-    size_t room = head->n == 1 ? FIRST_ROOM : 2 * (size_t)head->n;
+/* Move a head's cells to a place with more room. */
+static int widen(Counts *counts, Cell *head, size_t room) {
     /* Past a quarter of the classes, a dense row is at most twice the size and much faster. */
     int dense = 4 * room > counts->n_classes;
     size_t size = dense ? counts->n_classes : 2 * room, at = counts->pool_used;
     TB_TRY(buffer_reserve(&counts->pool, (at + size) * sizeof(double)));
     double *pool = counts->pool.data;
-    const Cell *cells = head->n == 1 ? head : (const Cell *)(pool + head->at);
+    const Cell *cells = head->n <= 1 ? head : (const Cell *)(pool + head->at);
     if (dense) {
         for (uint32_t i = 0; i < head->n; i++) pool[at + cells[i].cls] = cells[i].value;
         head->n = DENSE;
@@ -57,7 +56,8 @@ TB_INLINE double *place_of(Counts *counts, uint32_t id, uint32_t cls) {
         for (uint32_t left = n, half; (half = left / 2); left -= half) i += cells[i + half].cls <= cls ? half : 0;
         if (cells[i].cls == cls) return &cells[i].value;
         i += cells[i].cls < cls;
-        if ((n == 1 || (n >= FIRST_ROOM && !(n & (n - 1)))) && widen(counts, head)) return NULL;
+        int full = n == 1 || (n >= FIRST_ROOM && !(n & (n - 1)));
+        if (full && widen(counts, head, n == 1 ? FIRST_ROOM : 2 * (size_t)n)) return NULL;
         if (head->n != DENSE) {
             cells = (Cell *)((double *)counts->pool.data + head->at);
             for (uint32_t j = head->n++; j > i; j--) cells[j] = cells[j - 1];
@@ -70,10 +70,11 @@ TB_INLINE double *place_of(Counts *counts, uint32_t id, uint32_t cls) {
 
 TB_INLINE int add(Counts *counts, const uint32_t *ids, const double *values, size_t n, uint32_t cls, double weight) {
     Cell *heads = counts->heads.data;
-    for (size_t i = 0; i < n; i++) __builtin_prefetch(heads + ids[i], 1);
+    for (size_t i = 0; i < TB_MIN(n, TB_AHEAD); i++) __builtin_prefetch(heads + ids[i], 1);
     if (IS_FLAT(counts)) {
         size_t born = 0;
         for (size_t i = 0; i < n; i++) {
+            if (i + TB_AHEAD < n) __builtin_prefetch(heads + ids[i + TB_AHEAD], 1);
             double *both = (double *)(heads + ids[i]);
             born += !(load8((uint8_t *)both) | load8((uint8_t *)(both + 1)));
             both[cls] += values ? weight * values[i] : weight;
@@ -87,14 +88,16 @@ TB_INLINE int add(Counts *counts, const uint32_t *ids, const double *values, siz
     uintptr_t pool = (uintptr_t)counts->pool.data;
 #define AMOUNT(i) (values ? weight * values[i] : weight)
     for (size_t i = 0; i < n; i++) {
-        size_t is_dense = heads[ids[i]].n == DENSE;
+        if (i + TB_AHEAD < n) __builtin_prefetch(heads + ids[i + TB_AHEAD], 1);
+        Cell head = heads[ids[i]];
+        size_t is_dense = head.n == DENSE;
+        __builtin_prefetch((void *)(pool + 8 * ((head.at & -(uint64_t)(head.n > 1)) + (cls & -is_dense))), 1);
         dense[n_dense] = rest[n_rest] = i;
         n_dense += is_dense, n_rest += !is_dense;
     }
     for (size_t j = 0; j < n_rest; j++) {
         Cell *head = heads + ids[rest[j]];
         uint64_t alone = (head->n == 0) | ((head->n == 1) & (head->cls == cls));
-        __builtin_prefetch((void *)(pool + 8 * (head->at & -(uint64_t)(head->n > 1))), 1);
         shared[n_shared] = rest[j - n_shared] = rest[j];
         n_shared += !alone;
     }
@@ -125,24 +128,58 @@ TB_VECTORISED int counts_add(Counts *counts, const uint32_t *ids, const double *
     return 0;
 }
 
+size_t counts_live(const Counts *counts, size_t n_ids, double least, uint32_t *ids) {
+    size_t n = 0;
+    for (size_t id = 1; id < n_ids; id++) {
+        if (id + TB_AHEAD < n_ids) counts_prefetch(counts, id + TB_AHEAD);
+        Row row = counts_row(counts, id);
+        double total = row.n && !least && row.values[0] > 0 ? 1 : row_total(row);
+        ids[n] = id;
+        n += total > 0 && total >= least;
+    }
+    return n;
+}
+
 int counts_prepare(Counts *counts, const Counts *other, const uint32_t *which, const uint32_t *into, size_t n) {
+    const Cell *heads = counts->heads.data;
     size_t size = counts->pool_used;
     for (size_t i = 0; i < n && !IS_FLAT(counts); i++) {
-        size_t cells = (size_t)counts_row(counts, into[i]).n + counts_row(other, which[i]).n;
+        if (i + TB_AHEAD < n) __builtin_prefetch(heads + into[i + TB_AHEAD]);
+        size_t theirs = IS_FLAT(other) ? 2 : ((const Cell *)other->heads.data)[which[i]].n;
+        size_t ours = heads[into[i]].n, cells = ours + theirs;
         /* The rooms that a row passes through double, so their sum is under twice the last. */
-        if (cells > 1 && ((Cell *)counts->heads.data)[into[i]].n != DENSE)
-            size += TB_MIN(16 * cells, 2 * (size_t)counts->n_classes);
+        size += ((cells > 1) & (ours != DENSE)) * TB_MIN(16 * cells, 2 * (size_t)counts->n_classes);
     }
     return buffer_reserve(&counts->pool, size * sizeof(double));
+}
+
+/* Add a whole dense row to an id of a table with the same classes. */
+TB_INLINE int add_dense(Counts *counts, uint32_t id, const double *values) {
+    Cell *head = (Cell *)counts->heads.data + id;
+    counts->live += !head->n;
+    if (head->n != DENSE) TB_TRY(widen(counts, head, counts->n_classes));
+    double *restrict row = (double *)counts->pool.data + head->at, *restrict totals = counts->totals;
+    for (size_t c = 0; c < counts->n_classes; c++) row[c] += values[c], totals[c] += values[c];
+    return 0;
 }
 
 TB_VECTORISED int counts_merge(Counts *counts, const Counts *other, const uint32_t *which, const uint32_t *into,
                                size_t n, const int32_t *classes, double scale, size_t *culprit) {
     const Cell *heads = counts->heads.data;
+    /* A smaller scale could round a whole row to nothing, and its id must then not count as live. */
+    int alike = scale == 1 && !IS_FLAT(counts) && counts->n_classes == other->n_classes;
+    for (uint32_t c = 0; alike && c < counts->n_classes; c++) alike = classes[c] == (int32_t)c;
     for (size_t i = 0; i < n; i++) {
-        if (i + 24 < n) __builtin_prefetch(heads + into[i + 24], 1);
-        if (i + 12 < n) __builtin_prefetch(counts_row(counts, into[i + 12]).values, 1);
+        if (i + TB_AHEAD < n) __builtin_prefetch(heads + into[i + TB_AHEAD], 1);
+        if (i + TB_AHEAD / 2 < n) {
+            counts_prefetch(counts, into[i + TB_AHEAD / 2]);
+            counts_prefetch(other, which[i + TB_AHEAD / 2]);
+        }
         Row row = counts_row(other, which[i]);
+        if (alike && row.step == 1) {
+            TB_TRY(add_dense(counts, into[i], row.values));
+            continue;
+        }
         *culprit = i;
         for (uint32_t j = 0; j < row.n; j++) {
             double change = scale * row_value(row, j);

@@ -43,6 +43,14 @@ TB_INLINE Row counts_row(const Counts *counts, uint32_t id) {
     return head->n == DENSE ? (Row){values, counts->n_classes, 1} : (Row){values, head->n, 2};
 }
 
+/* Fetch the start of what an id has in the pool, without a branch that could be mispredicted. */
+TB_INLINE void counts_prefetch(const Counts *counts, uint32_t id) {
+    const Cell *head = (const Cell *)counts->heads.data + id;
+    if (IS_FLAT(counts)) return;
+    uintptr_t row = (uintptr_t)counts->pool.data + sizeof(double) * (head->at & -(uint64_t)(head->n > 1));
+    for (size_t line = 0; line < 3; line++) __builtin_prefetch((void *)(row + (head->n == DENSE ? 64 : 24) * line));
+}
+
 TB_INLINE uint32_t row_class(Row row, uint32_t i) { return row.step == 1 ? i : ((const Cell *)row.values)[i].cls; }
 TB_INLINE double row_value(Row row, uint32_t i) { return row.values[(size_t)i * row.step]; }
 
@@ -60,6 +68,8 @@ int counts_init(Counts *counts, uint32_t n_classes);
 void counts_free(Counts *counts);
 /* Add `weight` (times each of `values`, if given) to one class of each id. All must be positive. */
 int counts_add(Counts *counts, const uint32_t *ids, const double *values, size_t n, uint32_t cls, double weight);
+/* List the ids whose total is above 0 and at least `least`. Returns how many. */
+size_t counts_live(const Counts *counts, size_t n_ids, double least, uint32_t *ids);
 /* Set aside all the memory that merging these ids of `other` can need. */
 int counts_prepare(Counts *counts, const Counts *other, const uint32_t *which, const uint32_t *into, size_t n);
 /* Add `scale` times the counts of `other`'s ids `which` to the ids `into`, renumbering classes.

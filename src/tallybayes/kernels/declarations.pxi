@@ -4,6 +4,9 @@ cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object)
     Py_ssize_t PyUnicode_GET_LENGTH(object)
 
+cdef extern from * nogil:
+    void __builtin_prefetch(const void *)
+
 cdef extern from "fold.h" nogil:
     ctypedef struct Doc:
         const void *data
@@ -40,11 +43,11 @@ cdef extern from "counts.h" nogil:
     Row counts_row(const Counts *, uint32_t)
     uint32_t row_class(Row, uint32_t)
     double row_value(Row, uint32_t)
-    double row_total(Row)
     int counts_init(Counts *, uint32_t)
     void counts_free(Counts *)
     int counts_reserve(Counts *, size_t)
     int counts_add(Counts *, const uint32_t *, const double *, size_t, uint32_t, double)
+    size_t counts_live(const Counts *, size_t, double, uint32_t *)
     int counts_prepare(Counts *, const Counts *, const uint32_t *, const uint32_t *, size_t)
     int counts_merge(Counts *, const Counts *, const uint32_t *, const uint32_t *, size_t, const int32_t *,
                      double, size_t *)

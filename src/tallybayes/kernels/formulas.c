@@ -147,7 +147,7 @@ TB_VECTORISED int formulas_weigh(Weights *weights, const Counts *counts, const T
                  buffer_reserve(&shared, (sharing ? n_patterns(counts) : 1) * sizeof(uint32_t));
     uint32_t *places = weights->places.data, *made = shared.data;
     for (size_t i = 0; i < n && !failed; i++) {
-        if (!ids && i + 64 < n) __builtin_prefetch(counts_row(counts, i + 64).values);
+        if (!ids && i + TB_AHEAD < n) counts_prefetch(counts, i + TB_AHEAD);
         size_t id = ids ? ids[i] : i, kind = sharing ? pattern(counts, id) : 0;
         if ((places[id] = made[kind])) continue;
         seen_read(&seen, counts_row(counts, id), 0, 0);
@@ -174,7 +174,7 @@ TB_VECTORISED int formulas_leave_out(const Counts *counts, Term *terms, int n_te
     *known = *gone = 0;
     for (size_t i = 0; i < n; i++) {
         if (i + 16 < n) __builtin_prefetch((const Cell *)counts->heads.data + ids[i + 16]);
-        for (int line = 0; line < 3 && i + 8 < n; line++) __builtin_prefetch(counts_row(counts, ids[i + 8]).values + 8 * line);
+        if (i + 8 < n) counts_prefetch(counts, ids[i + 8]);
         double times = values ? values[i] : 1;
         Row row = counts_row(counts, ids[i]);
         const int whole = seen_read_whole(&seen, &blend, row, cls, copies * times);

@@ -102,21 +102,23 @@ TB_INLINE void find(Keys *table, const uint64_t *keys, size_t n, const int grow,
     uint32_t homes[TB_STRETCH], tags[TB_STRETCH];
     uint16_t open[TB_STRETCH];
     size_t n_open = 0;
-    /* Three passes without branches settle most keys, with their cache misses overlapping. */
-    for (size_t i = 0; i < n; i++) {
-        uint64_t hash = hash_key(view, keys[i]);
-        homes[i] = home(view, hash), tags[i] = tag(view, hash);
-        __builtin_prefetch(view.slots + homes[i]);
-    }
-    for (size_t i = 0; i < n; i++) {
-        /* Without a match this takes the last slot, whose id is 0 unless the search must go on. */
-        const uint32_t *group = view.slots + homes[i];
-        ids[i] = group[__builtin_ctz(equal(group, ~view.id_bits, tags[i]) | 1 << (GROUP - 1))] & view.id_bits;
-        __builtin_prefetch(view.keys + ids[i]);
-    }
-    for (size_t i = 0; i < n; i++) {
-        open[n_open] = i;
-        n_open += grow ? (view.keys[ids[i]] != keys[i]) | !ids[i] : (view.keys[ids[i]] != keys[i]) & !!ids[i];
+    /* Three steps without branches settle most keys. Each trails the last, whose prefetch it needs. */
+    for (size_t step = 0, lag = TB_MIN(n, TB_AHEAD), i; step < n + 2 * lag; step++) {
+        if ((i = step) < n) {
+            uint64_t hash = hash_key(view, keys[i]);
+            homes[i] = home(view, hash), tags[i] = tag(view, hash);
+            __builtin_prefetch(view.slots + home(view, hash));
+        }
+        if ((i -= lag) < n) {
+            /* Without a match this takes the last slot, whose id is 0 unless the search must go on. */
+            const uint32_t *group = view.slots + homes[i];
+            ids[i] = group[__builtin_ctz(equal(group, ~view.id_bits, tags[i]) | 1 << (GROUP - 1))] & view.id_bits;
+            __builtin_prefetch(view.keys + ids[i]);
+        }
+        if ((i -= lag) < n) {
+            open[n_open] = i;
+            n_open += grow ? (view.keys[ids[i]] != keys[i]) | !ids[i] : (view.keys[ids[i]] != keys[i]) & !!ids[i];
+        }
     }
     uint32_t size = table->size;
     for (size_t j = 0; j < n_open; j++) {

@@ -31,6 +31,14 @@ cdef class Strings:
             self.longest = max(self.longest, self.docs[i].length)
         return self
 
+    cdef inline bint visit(self, Py_ssize_t i) noexcept nogil:
+        """Whether string i is there. A later one is fetched meanwhile, as Python's lie anywhere."""
+        cdef const char *later = <const char *> self.docs[min(i + 2, self.n - 1)].data
+        cdef size_t line
+        for line in range(3):
+            __builtin_prefetch(<const void *> (<size_t> later + 64 * line))
+        return self.docs[i].data != NULL
+
     @staticmethod
     def of(values):
         cdef tuple items = tuple(values)  # A copy, as another thread may change a list.

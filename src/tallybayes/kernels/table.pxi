@@ -176,13 +176,9 @@ cdef class Table:
     def live(self, double least=0):
         result = np.empty(self.vocabulary.size, np.uint32)
         cdef uint32_t[::1] ids = result
-        cdef uint32_t id, n = 0
-        cdef double total
+        cdef size_t n
         with nogil:
-            for id in range(1, self.vocabulary.size):
-                total = row_total(counts_row(&self.counts, id))
-                ids[n] = id
-                n += total > 0 and total >= least
+            n = counts_live(&self.counts, self.vocabulary.size, least, &ids[0])
         return result[:n]
 
     def cells(self, const uint32_t[::1] ids):

@@ -39,7 +39,7 @@ cdef class TextKernel:
         try:
             with nogil:
                 for i in range(texts.n):
-                    if not texts.docs[i].data:
+                    if not texts.visit(i):
                         continue
                     weight = 1 if weights is None else weights[i]
                     documents[classes[i]] += weight
@@ -72,7 +72,7 @@ cdef class TextKernel:
         try:
             with nogil:
                 for i in range(texts.n):
-                    if not texts.docs[i].data:
+                    if not texts.visit(i):
                         continue
                     check(reader_read(&reader, &self.recipe, texts.docs[i], self.vocabularies, False))
                     for block in range(self.n_blocks):

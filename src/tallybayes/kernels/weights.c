@@ -33,11 +33,12 @@ TB_INLINE double sum(const Weights *weights, const uint32_t *ids, const double *
     const uint32_t *places = weights->places.data;
     const Cell *cells = weights->cells.data;
     double mass = 0;
-    for (size_t i = 0; i < n; i++) __builtin_prefetch(places + ids[i]);
+    for (size_t i = 0; i < TB_MIN(n, TB_AHEAD); i++) __builtin_prefetch(places + ids[i]);
     if (IS_FLAT(weights)) {
         Pair total = {0};
         size_t known = 0;
         for (size_t i = 0; i < n; i++) {
+            if (i + TB_AHEAD < n) __builtin_prefetch(places + ids[i + TB_AHEAD]);
             uint32_t place = places[ids[i]];
             total += *(const Pair *)(cells + place / 2) * (values ? values[i] : 1);
             if (values) mass += (place & 1) * values[i];
@@ -52,11 +53,12 @@ TB_INLINE double sum(const Weights *weights, const uint32_t *ids, const double *
     double dense_times[TB_STRETCH], sparse_times[TB_STRETCH];
     size_t n_dense = 0, n_sparse = 0, n_longer = 0;
     for (size_t i = 0; i < n; i++) {
+        if (i + TB_AHEAD < n) __builtin_prefetch(places + ids[i + TB_AHEAD]);
         uint32_t place = places[ids[i]];
         dense[n_dense] = sparse[n_sparse] = place & ~1u;
         if (values) mass += !!place * (dense_times[n_dense] = sparse_times[n_sparse] = values[i]);
         n_dense += place & 1, n_sparse += !!place - (place & 1);
-        __builtin_prefetch(cells + place / 2);
+        for (size_t line = 0; line < 3; line++) __builtin_prefetch(cells + place / 2 + (place & 1) * 4 * line);
     }
     gather(dense, values ? dense_times : NULL, n_dense, (const double *)cells, 1, weights->n_classes, out);
     for (size_t j = 0; j < n_sparse; j++) {
