@@ -10,6 +10,8 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
+import tallybayes as tb
+
 LONG_TEXTS = ("imdb", "20news")
 COMPARISON = ("Work", "Ours", "Peer", "Its figure", "Ratio", "Target")
 
@@ -46,11 +48,15 @@ def best(*runs: Callable[[], Sequence[float]], rounds: int = 5) -> list[list[flo
 
 
 def fit_then_predict(make: Callable[[], Any], X: Any, y: Any, test: Any) -> Callable[[], tuple[float, float]]:
-    """A run that predicts with a model just fitted, so that work put off until then is counted."""
+    def fit(model: Any) -> None:
+        model.fit(X, y)
+        if isinstance(model, tb.NaiveBayes):
+            # The peers take logarithms of their counts in fit. We put that off until it is needed.
+            model.predict(test[:1])
 
     def run() -> tuple[float, float]:
         model = make()
-        return timed(model.fit, X, y), timed(model.predict, test)
+        return timed(fit, model), timed(model.predict, test)
 
     return run
 

@@ -111,28 +111,38 @@ TB_INLINE int split_characters(Reader *reader, const Recipe *recipe, uint64_t se
     const uint32_t *starts = reader->tokens.starts.data, *ends = reader->tokens.ends.data;
     const uint8_t *text = reader->folded.text.data;
     Pieces *grams = &reader->grams;
-    size_t n = 0, used = 0, lengths = recipe->longest_chars - recipe->shortest_chars + 1;
-    for (size_t i = 0; i < TB_MIN(reader->tokens.n, recipe->char_tokens); i++) {
-        TB_TRY(pieces_reserve(grams, n + lengths * (WORD_CHARACTERS + 2)));
-        TB_TRY(buffer_reserve(&reader->padded, used + 4 * WORD_CHARACTERS + 16));
+    const size_t shortest = recipe->shortest_chars, longest = recipe->longest_chars;
+    const size_t n_tokens = TB_MIN(reader->tokens.n, recipe->char_tokens);
+    size_t n = 0, used = 0;
+    /* Many tokens at a time: a loop for each would end where the processor cannot foresee. */
+    for (size_t i = 0; i < n_tokens;) {
+        uint32_t bounds[TB_STRETCH + 2 * WORD_CHARACTERS + 8];
+        uint8_t left[TB_STRETCH + 2 * WORD_CHARACTERS + 8]; /* Characters, from each to its closing space. */
+        size_t characters = 0;
+        TB_TRY(buffer_reserve(&reader->padded, used + 4 * sizeof left));
         uint8_t *padded = reader->padded.data;
-        uint32_t bounds[WORD_CHARACTERS + 4] = {used}, *from = grams->starts.data, *to = grams->ends.data;
-        int characters = 1;
-        padded[used++] = ' ';
-        for (uint32_t at = starts[i]; at < ends[i]; at++) {
-            int begins = (text[at] & 0xC0) != 0x80;
-            if (begins && characters > WORD_CHARACTERS) break;
-            bounds[characters] = used, characters += begins;
-            padded[used++] = text[at];
-        }
-        bounds[characters++] = used;
-        padded[used++] = ' ';
-        bounds[characters] = used;
-        for (int first = 0; first + recipe->shortest_chars <= characters; first++)
-            for (int length = recipe->shortest_chars; length <= recipe->longest_chars; length++) {
-                from[n] = bounds[first], to[n] = bounds[TB_MIN(first + length, characters)];
-                n += first + length <= characters;
+        for (; i < n_tokens && characters < TB_STRETCH; i++) {
+            const size_t first = characters;
+            bounds[characters++] = used, padded[used++] = ' ';
+            for (uint32_t at = starts[i], end = ends[i]; at < end; at++) {
+                int begins = (text[at] & 0xC0) != 0x80;
+                if (characters - first > WORD_CHARACTERS && begins) break;
+                bounds[characters] = used, characters += begins;
+                padded[used++] = text[at];
             }
+            bounds[characters++] = used, padded[used++] = ' ';
+            for (int j = 0; j < WORD_CHARACTERS + 2; j++) left[first + j] = characters - first - j;
+        }
+        bounds[characters] = used;
+        TB_TRY(pieces_reserve(grams, n + (longest - shortest + 1) * characters));
+        uint32_t *from = grams->starts.data, *to = grams->ends.data;
+        for (size_t first = 0; first < characters; first++) {
+            const size_t most = left[first], start = bounds[first];
+            for (size_t length = shortest; length <= longest; length++) {
+                from[n] = start, to[n] = bounds[first + TB_MIN(length, most)];
+                n += length <= most;
+            }
+        }
     }
     grams->n = n;
     pieces_key(grams, reader->padded.data, seed);
