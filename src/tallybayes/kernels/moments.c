@@ -9,27 +9,36 @@ typedef struct {
     double *restrict centre, *restrict weight, *restrict first, *restrict second;
 } Sums;
 
+TB_INLINE void sum_group(const int single, const void *const *r, const double *w, size_t start, size_t n, Sums s) {
+#pragma omp simd
+    for (size_t j = start; j < start + n; j++) {
+        double a = AT(r[0], j) - s.centre[j], b = AT(r[1], j) - s.centre[j];
+        double c = AT(r[2], j) - s.centre[j], d = AT(r[3], j) - s.centre[j];
+        double wa = w[0] * a, wb = w[1] * b, wc = w[2] * c, wd = w[3] * d;
+        s.first[j] += (wa + wb) + (wc + wd);
+        s.second[j] += (wa * a + wb * b) + (wc * c + wd * d);
+    }
+}
+
 TB_INLINE void sum_complete(Matrix x, const int single, const uint32_t *rows, size_t n, const double *weights, Sums s) {
     const size_t width = x.width;
     double total = 0;
     for (size_t j = 0; j < width; j++) s.centre[j] = AT(row_of(x, rows[0]), j), s.first[j] = s.second[j] = 0;
     for (size_t i = 0; i < n; i += GROUP) {
         const void *r[GROUP];
+        const char *next[GROUP];
         double w[GROUP];
         for (size_t k = 0; k < GROUP; k++) {
             r[k] = row_of(x, rows[i + k < n ? i + k : 0]);
+            next[k] = row_of(x, rows[TB_MIN(i + k + GROUP, n - 1)]);
             total += w[k] = i + k >= n ? 0 : weights ? weights[rows[i + k]] : 1;
         }
         /* A class's rows lie far apart, where the processor cannot foresee them. */
-        for (size_t k = i + GROUP; k < TB_MIN(i + 2 * GROUP, n); k++)
-            for (ptrdiff_t at = 0; at < TB_MIN(x.row_step, 512); at += 64) __builtin_prefetch(row_of(x, rows[k]) + at);
-#pragma omp simd
-        for (size_t j = 0; j < width; j++) {
-            double a = AT(r[0], j) - s.centre[j], b = AT(r[1], j) - s.centre[j];
-            double c = AT(r[2], j) - s.centre[j], d = AT(r[3], j) - s.centre[j];
-            double wa = w[0] * a, wb = w[1] * b, wc = w[2] * c, wd = w[3] * d;
-            s.first[j] += (wa + wb) + (wc + wd);
-            s.second[j] += (wa * a + wb * b) + (wc * c + wd * d);
+        const size_t size = single ? sizeof(float) : sizeof(double), line = 64 / size;
+        for (size_t start = 0; start < width; start += line) {
+            for (size_t k = 0; k < GROUP; k++) __builtin_prefetch(next[k] + start * size);
+            if (start + line <= width) sum_group(single, r, w, start, line, s);
+            else sum_group(single, r, w, start, width - start, s);
         }
     }
     for (size_t j = 0; j < width; j++) s.weight[j] = total;

@@ -7,6 +7,12 @@ cdef class TextKernel:
     cdef tuple tables
     cdef int n_blocks
     cdef Terms opposite
+    # Setting up a reader would be much of the cost of scoring one short text. The GIL guards `lent`.
+    cdef Reader spare
+    cdef bint lent
+
+    def __dealloc__(self):
+        reader_free(&self.spare)
     cdef Keys *vocabularies[MOST_BLOCKS]
     cdef Counts *counts[MOST_BLOCKS]
     cdef Weights *weights[MOST_BLOCKS]
@@ -56,7 +62,8 @@ cdef class TextKernel:
 
     def score(self, Strings texts, const double[:, :, ::1] constants, double damping, double[:, ::1] out,
               uint8_t[::1] informed):
-        cdef Reader reader
+        cdef Reader own
+        cdef Reader *reader = &own
         cdef Table table
         cdef Py_ssize_t i, c, n_classes = out.shape[1]
         cdef int block
@@ -68,13 +75,16 @@ cdef class TextKernel:
         cdef double *sums = <double *> malloc(n_classes * sizeof(double))
         if not sums:
             raise MemoryError()
-        memset(&reader, 0, sizeof(reader))
+        if self.lent or texts.longest > 4096:
+            memset(&own, 0, sizeof(own))
+        else:
+            reader, self.lent = &self.spare, True
         try:
             with nogil:
                 for i in range(texts.n):
                     if not texts.visit(i):
                         continue
-                    check(reader_read(&reader, &self.recipe, texts.docs[i], self.vocabularies, False))
+                    check(reader_read(reader, &self.recipe, texts.docs[i], self.vocabularies, False))
                     for block in range(self.n_blocks):
                         memset(sums, 0, n_classes * sizeof(double))
                         known = weights_sum(self.weights[block], <uint32_t *> reader.ids[block].data, NULL,
@@ -95,7 +105,10 @@ cdef class TextKernel:
         finally:
             free(sums)
             buffer_free(&scratch)
-            reader_free(&reader)
+            if reader == &own:
+                reader_free(&own)
+            else:
+                self.lent = False
 
     def encode(self, Strings texts, bint repeats=False):
         cdef Reader reader
