@@ -8,9 +8,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from . import schema as schemas
-from .data.memory import match
 from .data.stream import Paths, Stream
-from .errors import InputError, quote
+from .errors import InputError
 from .features import Image, Kind
 from .model import NaiveBayes
 from .schema import Features
@@ -45,18 +44,14 @@ def train(
     The other arguments are those of `NaiveBayes`, and say how files are read.
     """
     reading: dict[str, Any] = {"encoding": encoding, "sheet": sheet, "header": header, "progress": progress}
+    model = NaiveBayes(features, priors=priors, tune=tune, n_jobs=n_jobs)
     if like is not None:
-        if features is not None or event or not tune:
-            raise InputError(
-                "With like, the kinds and the tuning are that model's. Leave out the options that set them."
-            )
-        model = like.blank().set_params(n_jobs=n_jobs, priors=like.priors if priors is None else priors)
+        model = blank_like(like, model, event)
         with open_for(like, data, target, once=True, **reading) as stream:
             model._learn(stream)
         model._publish(replace(model._answerable(), target=stream.target))
         return model
-    model, target = NaiveBayes(features, priors=priors, tune=tune, n_jobs=n_jobs), target or "label"
-    trainer = model._trainer(event)
+    trainer, target = model._trainer(event), target or "label"
     with _open_for_training(data, target, features, reading) as stream:
         tally, sample = trainer.count(stream)
     if typed := stream.typed_labels(tally.classes):
@@ -83,6 +78,16 @@ def report(model: NaiveBayes, X: Any, y: Any, path: str | os.PathLike[str]) -> E
     return write_report(model, [model._labelled(X, y)], path)
 
 
+def blank_like(like: NaiveBayes, asked: NaiveBayes, event: str | None) -> NaiveBayes:
+    """`like` without its counts, and with those of the `asked` model's arguments that may differ."""
+    if asked.features is not None or event or not asked.tune:
+        raise InputError(
+            "With like, the kinds and the tuning are that model's. Leave out the options that set them."
+        )
+    priors = like.priors if asked.priors is None else asked.priors
+    return like.blank().set_params(n_jobs=asked.n_jobs, priors=priors)
+
+
 def open_for(
     model: NaiveBayes, data: Paths, target: str | None = None, *, labelled: bool = True, **options: Any
 ) -> Stream:
@@ -105,8 +110,7 @@ def _open_for_training(data: Paths, target: str, features: Features, reading: di
         if features.cells == "string":  # The columns must be known before they can be asked for as strings.
             with Stream(data, target, others=True, **reading) as stream:
                 kinds = dict.fromkeys(stream.files.types, features)
-    if match(target, list(map(str, kinds))):
-        raise InputError(f"Column {quote(target)} is the target, so it cannot be given a kind or be ignored.")
+    schemas.refuse_kind_for(target, features)
     sizes: Sequence[Any] = [kind.size for kind in kinds.values() if isinstance(kind, Image) and kind.size]
     # Numbers are left to inference, which tells them from dates.
     columns = {

@@ -108,6 +108,11 @@ def given_kind(features: Features, column: str) -> Kind | None:
     return None if found is None else kinds[found]
 
 
+def refuse_kind_for(target: str, features: Features) -> None:
+    if isinstance(features, Mapping) and memory.match(target, list(map(str, features))):
+        raise InputError(f"Column {quote(target)} is the target, so it cannot be given a kind or be ignored.")
+
+
 def needs_sample(batch: Batch, features: Features) -> bool:
     """Whether some column's kind depends on its values."""
     return any(

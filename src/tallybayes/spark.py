@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ import pyarrow as pa
 from . import schema as schemas
 from . import updating
 from .analysis.decide import Costs, Rule
+from .api import blank_like
 from .data import memory
 from .data.batch import Batch
 from .data.labels import Label, Labelled, matcher, only, read_labels
@@ -58,19 +59,14 @@ def train(
     `df` is read twice if a sample is needed, and must give the same rows both times.
     `n_jobs` is the driver's threads; a task has as many as `spark.task.cpus`.
     """
-    if like is not None:
-        if features is not None or event or not tune:
-            raise InputError(
-                "With like, the kinds and the tuning are that model's. Leave out the options that set them."
-            )
-        return _train_like(df, target, like, priors, n_jobs)
     model = NaiveBayes(features, priors=priors, tune=tune, n_jobs=n_jobs)
+    if like is not None:
+        return _train_like(df, target, like, blank_like(like, model, event))
     trainer = model._trainer(event)
     target = memory.require_column(target or "label", df.columns, "target")
     inputs = tuple(name for name in df.columns if name != target)
     dropped = {memory.require_column(name, df.columns, "features") for name in schemas.dropped(features)}
-    if target in dropped or (isinstance(features, Mapping) and schemas.given_kind(features, target)):
-        raise InputError(f"Column {quote(target)} is the target, so it cannot be given a kind or be ignored.")
+    schemas.refuse_kind_for(target, features)
     rows = _Rows(df, [name for name in inputs if name not in dropped], target)
 
     batch, sample = rows.stand_in(), None
@@ -85,10 +81,7 @@ def train(
     return model
 
 
-def _train_like(
-    df: DataFrame, target: str | None, like: NaiveBayes, priors: Priors, n_jobs: int | None
-) -> NaiveBayes:
-    model = like.blank().set_params(n_jobs=n_jobs, priors=like.priors if priors is None else priors)
+def _train_like(df: DataFrame, target: str | None, like: NaiveBayes, model: NaiveBayes) -> NaiveBayes:
     state = model._trained()
     target = memory.require_column(target or state.target or "label", df.columns, "target")
     classes = like._trained().tally.classes or sorted(state.settings.shares)
