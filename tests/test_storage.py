@@ -52,6 +52,7 @@ def test_models_saved_by_every_release_still_open(answers):
     """Never regenerate these files: add new ones beside them when the format changes."""
     model, case = tb.load(answers.with_suffix(".tally")), json.loads(answers.read_text("utf-8"))
     np.testing.assert_allclose(model.predict_proba(case["X"]), case["probabilities"], atol=1e-9)
+    np.testing.assert_allclose(model.predict_joint_log_proba(case["X"]), case["scores"], atol=1e-9)
     model.forget(case["X"], case["y"]).partial_fit(case["X"], case["y"])
     np.testing.assert_allclose(model.predict_proba(case["X"]), case["probabilities"], atol=1e-6)
 
