@@ -161,7 +161,7 @@ TB_INLINE size_t put(uint8_t *text, uint8_t *roles, size_t at, uint32_t code, Se
         if (before == AFTER_JOINER) memcpy(roles + at, &inside, 4), at += encode(text + at, ZERO_WIDTH_JOINER);
         *sequence = AFTER_EMOJI;
     } else { /* A joiner is kept only between two emoji. */
-        if (before == AFTER_EMOJI || before == AFTER_JOINER) *sequence = AFTER_JOINER;
+        *sequence = before == AFTER_EMOJI ? AFTER_JOINER : before;
         return at;
     }
     memcpy(roles + at, &role, 4);
