@@ -87,8 +87,7 @@ def check_features(features: Any) -> None:
         if kind is not None and (not isinstance(kind, Kind) or isinstance(kind, Pair)):
             raise InputError(
                 f"features has {quote(kind)}. Give a kind such as tallybayes.Text() or "
-                "tallybayes.Gaussian(), "
-                "or a dict from column names to kinds."
+                "tallybayes.Gaussian(), or a dict from column names to kinds."
             )
 
 

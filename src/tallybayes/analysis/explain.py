@@ -25,9 +25,7 @@ class Explanation:
     contributions: list[Contribution]  # The largest first, whichever way they point.
     ignored: list[str]  # Unknown words, and cells that were missing, unseen or of no weight.
     texts: dict[str, str] = field(default_factory=dict)  # What the spans index, by column.
-    pixels: Array | None = field(
-        default=None, compare=False
-    )  # For an image, each pixel's share of the evidence.
+    pixels: Array | None = field(default=None, compare=False)  # Each pixel's share of the evidence.
 
     def __repr__(self) -> str:
         from . import views

@@ -61,9 +61,8 @@ class GaussianFeature(MomentsFeature):
         if lost.any():
             raise InputError(
                 f"Column {quote(self.field.column(int(lost.any(axis=0).argmax())))}: "
-                "the values to subtract are so far "
-                "from the rest that the variance left would have lost its digits. Nothing was changed. "
-                "Train again without those rows."
+                "the values to subtract are so far from the rest that the variance left would have lost "
+                "its digits. Nothing was changed. Train again without those rows."
             )
 
     def leave_out(self, held: HeldOut) -> Parts:
