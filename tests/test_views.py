@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallybayes as tb
-from tallybayes.analysis import views
 from tallybayes.analysis.explain import Explanation
 from tallybayes.analysis.highlight import segments
+from tallybayes.analysis.views.markup import AGAINST, FOR
+from tallybayes.analysis.views.plain import percent
 from tallybayes.features.base import Contribution
 
 TEXTS, LABELS = ["cheap pills", "cheap cheap watches", "team lunch"], ["spam", "spam", "ham"]
@@ -83,8 +84,8 @@ def test_an_explanation_lists_its_terms(model):
         "  ignored: 'hello'",
     ]
     markup = e._repr_html_()
-    assert re.search(f'background:{views.FOR}[^>]*"\\+1.03">cheap<', markup)
-    assert re.search(f'background:{views.AGAINST}[^>]*underline[^>]*"-1.05">team<', markup)
+    assert re.search(f'background:{FOR}[^>]*"\\+1.03">cheap<', markup)
+    assert re.search(f'background:{AGAINST}[^>]*underline[^>]*"-1.05">team<', markup)
 
 
 def test_the_terms_of_a_long_explanation_still_add_up():
@@ -112,7 +113,7 @@ def test_users_text_is_neither_markup_nor_control_codes():
 
 
 def test_only_certainty_is_shown_as_certain():
-    assert [views.percent(p) for p in (0, 1e-9, 0.5, 0.99999, 1)] == [
+    assert [percent(p) for p in (0, 1e-9, 0.5, 0.99999, 1)] == [
         "0.0%",
         "<0.1%",
         "50.0%",

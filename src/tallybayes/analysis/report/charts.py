@@ -21,7 +21,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ...kernels import Array
 from ..evaluate import Evaluation
-from ..views import AGAINST, FOR
+from ..views.markup import AGAINST, FOR
 
 Ticks: TypeAlias = Sequence[tuple[float, str]]
 

@@ -14,9 +14,9 @@ from ...features import Image
 from ...features.base import Field
 from ...scoring import Scorer
 from ...state import State
-from .. import views
 from ..explain import Explanation, explain
 from ..summary import summarise
+from ..views import markup, plain
 from . import charts, columns, images
 from .confusion import confusion_matrix
 from .survey import Survey
@@ -55,8 +55,9 @@ def render(state: State, scorer: Scorer, survey: Survey, title: str | None) -> s
         lstrip_blocks=True,
     )
     page = environment.get_template("page.html").render(
-        views=views,
-        style=views.Html(views.STYLE),
+        markup=markup,
+        plain=plain,
+        style=markup.Html(markup.STYLE),
         title=title or "Model report",
         e=e,
         model=summarise(state),
@@ -64,11 +65,11 @@ def render(state: State, scorer: Scorer, survey: Survey, title: str | None) -> s
         reliability=charts.reliability(e),
         coverage=charts.coverage(e),
         scores=[e.per_class[at] for at in sorted(largest)],
-        features={classes[at]: views.telling(scorer, at, 12 if len(known) < 8 else 6) for at in described},
+        features={classes[at]: markup.telling(scorer, at, 12 if len(known) < 8 else 6) for at in described},
         mistakes=[_case(scorer, image, mistake.row, mistake.truth) for mistake in survey.mistakes],
         **sampled,
     )
-    return views.writable(page)
+    return markup.writable(page)
 
 
 def _from_sample(scorer: Scorer, rows: Labelled, image: Field | None, mapped: list[int]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Models, explanations and evaluations as people see them: reprs, and HTML for notebooks and the report."""
+"""HTML for notebooks and the report. Users' text is escaped wherever it enters a tag."""
 
 from __future__ import annotations
 
@@ -9,17 +9,28 @@ from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from ..errors import InputError, listing, quote
-from ..features import Text
-from .explain import top_features
-from .highlight import segments
-from .summary import summarise
+from ...errors import InputError, listing
+from ...features import Text
+from ..explain import top_features
+from ..highlight import segments
+from ..summary import summarise
+from .plain import (
+    amount,
+    call_of,
+    count,
+    feature_name,
+    headline_figures,
+    largest_terms,
+    percent,
+    short,
+    signed,
+)
 
 if TYPE_CHECKING:
-    from ..model import NaiveBayes
-    from ..scoring import Scorer
-    from .evaluate import ClassScore, Evaluation
-    from .explain import Explanation
+    from ...model import NaiveBayes
+    from ...scoring import Scorer
+    from ..evaluate import ClassScore, Evaluation
+    from ..explain import Explanation
 
 # Blue and orange stay apart in each common kind of colour blindness.
 FOR, AGAINST = "#2b83d6", "#ee8511"
@@ -47,110 +58,11 @@ STYLE = """
 """
 
 
-# Plain text.
-
-
-def model_repr(model: NaiveBayes) -> str:
-    if (state := model._state) is None:
-        return _call(model)
-    tally = state.tally
-    sizes = (
-        count(tally.rows.sum(), "row"),
-        count(tally.schema.width or len(tally.schema.columns), "column"),
-        count(len(tally.classes), "class", "classes"),
-    )
-    return f"{_call(model)} <{', '.join(sizes)}>"
-
-
-def explanation_repr(e: Explanation) -> str:
-    against = "" if e.against is None else f" against {quote(e.against)}, margin {_signed(e.margin)}"
-    lines = [f"  {_signed(weight):>8}  {name}" for name, weight in _terms(e)]
-    lines += [f"  ignored: {listing(e.ignored, 8)}"] if e.ignored else []
-    return "\n".join(map(_one_line, [f"{quote(e.label)} ({percent(e.confidence)}){against}", *lines]))
-
-
-def evaluation_repr(e: Evaluation) -> str:
-    lines = [f"  {name:<18}{value:>7}  {note}" for name, value, note in _headline(e)]
-    lines += [
-        f"  {quote(c.truth)} taken for {quote(c.answer)}: {count(c.rows, 'row')}" for c in e.confusions[:3]
-    ]
-    lines += [f"  Never learned: {listing(e.unseen, 5)}"] if e.unseen else []
-    return "\n".join([f"Evaluation on {count(e.rows, 'row')}", *lines])
-
-
-def percent(share: float) -> str:
-    """Only none and all are shown as 0% and 100%."""
-    return "<0.1%" if 0 < share < 0.0005 else ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
-
-
-def count(n: float, noun: str, plural: str = "") -> str:
-    return f"{_amount(n)} {noun if n == 1 else plural or noun + 's'}"
-
-
-def short(value: object, most: int = 60) -> str:
-    text = str(value)
-    return text if len(text) <= most else text[: most - 1] + "…"
-
-
-def _amount(n: float) -> str:
-    return f"{n:,.2f}".rstrip("0").removesuffix(".")
-
-
-def _signed(weight: float) -> str:
-    return f"{weight:+.2f}" if abs(weight) < 1e4 else f"{weight:+.1e}"
-
-
-def _one_line(text: str) -> str:
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-
-
-def _call(model: NaiveBayes) -> str:
-    def spelt(value: object) -> str:
-        if not isinstance(value, Mapping):
-            return quote(value)
-        items = [f"{quote(key, 24)}: {quote(item, 40)}" for key, item in islice(value.items(), 3)]
-        return "{" + ", ".join(items + ["…"] * (len(value) > 3)) + "}"
-
-    params = model.get_params().items()
-    given = [f"{name}={spelt(value)}" for name, value in params if value is not {"tune": True}.get(name)]
-    return _one_line(f"{type(model).__name__}({', '.join(given)})")
-
-
-def _feature_name(column: str | None, feature: str, unnamed: Collection[str]) -> str:
-    """Words do not say which column they are from, and a matrix's columns are bare numbers."""
-    if column in unnamed:
-        return f"{short(column, 30)}: {short(feature)}"
-    numbered = column and column.isdecimal() and feature.partition(" ")[0] == column
-    return short(f"column {feature}" if numbered else feature, 90)
-
-
-def _terms(e: Explanation, most: int = 8) -> list[tuple[str, float]]:
-    """The largest terms and then the rest as one, so that they still add up to the margin."""
-    if e.against is None:
-        return []
-    unnamed = e.texts if len({term.column for term in e.contributions} - {None}) > 1 else {}
-    shown = e.contributions[: most + (len(e.contributions) == most + 1)]
-    terms = [(_feature_name(term.column, term.feature, unnamed), term.weight) for term in shown]
-    if rest := e.contributions[len(shown) :]:
-        terms.append((f"{len(rest):,} smaller terms", sum(term.weight for term in rest)))
-    return terms
-
-
-def _headline(e: Evaluation) -> list[tuple[str, str, str]]:
-    return [
-        ("Accuracy", percent(e.accuracy), "95% interval {} to {}".format(*map(percent, e.interval))),
-        ("Baseline", percent(e.baseline), "always the commonest class"),
-        ("Log loss", f"{e.log_loss:.3f}", "lower is better"),
-        ("Calibration error", percent(e.ece), "confidence against accuracy"),
-        *([] if e.auc is None else [("ROC AUC", f"{e.auc:.3f}", "0.5 is chance")]),
-    ]
-
-
 # Notebook views.
 
 
 def model_html(model: NaiveBayes) -> str:
-    call = _tag("p", _tag("code", _call(model)))
+    call = _tag("p", _tag("code", call_of(model)))
     with model._reading:
         if model._state is None:
             return _view(call, _note("Not trained yet."))
@@ -161,14 +73,14 @@ def model_html(model: NaiveBayes) -> str:
         with suppress(InputError):  # A model without rows, or with bad priors, can still be shown.
             features = {at: telling(model._current_scorer(), at, 6) for at in largest}
     figures = [
-        ("Rows", _amount(summary["rows"]), "decayed" if summary["decayed"] else "learned"),
-        ("Classes", _amount(len(sizes)), ""),
-        ("Features", _amount(summary["features"]), "pruned" if summary["pruned"] else "counted"),
+        ("Rows", amount(summary["rows"]), "decayed" if summary["decayed"] else "learned"),
+        ("Classes", amount(len(sizes)), ""),
+        ("Features", amount(summary["features"]), "pruned" if summary["pruned"] else "counted"),
     ]
     if estimate := summary["estimate"]:
         note = f"baseline {percent(estimate['baseline'])}"
         figures.append(("Estimated accuracy", percent(estimate["accuracy"]), note))
-    classes = [(short(summary["classes"][at]), _amount(sizes[at]), features[at]) for at in sorted(largest)]
+    classes = [(short(summary["classes"][at]), amount(sizes[at]), features[at]) for at in sorted(largest)]
     return _view(
         call,
         _figures(figures),
@@ -222,7 +134,7 @@ def bar(share: float, *, centred: bool = False) -> Html:
 
 def headline(e: Evaluation) -> Html:
     unseen = f"The model never learned these labels, so their rows count as mistakes: {listing(e.unseen)}."
-    return _join(_figures(_headline(e)), _tag("p", unseen) if e.unseen else "")
+    return _join(_figures(headline_figures(e)), _tag("p", unseen) if e.unseen else "")
 
 
 def verdict(e: Explanation) -> Html:
@@ -234,10 +146,10 @@ def verdict(e: Explanation) -> Html:
 
 def reasons(e: Explanation, most: int = 8) -> Html:
     """The texts with their words coloured, and the largest terms."""
-    terms = _terms(e, most)
+    terms = largest_terms(e, most)
     largest = max((abs(weight) for _, weight in terms), default=0) or 1
-    rows = [(name, bar(weight / largest, centred=True), _signed(weight)) for name, weight in terms]
-    total = _tag("b", "Log-odds"), "", _tag("b", _signed(e.margin))
+    rows = [(name, bar(weight / largest, centred=True), signed(weight)) for name, weight in terms]
+    total = _tag("b", "Log-odds"), "", _tag("b", signed(e.margin))
     return _join(
         *(_coloured(e, column) for column in e.texts),
         _table([], [*rows, total], numbers=[2]) if terms else "",
@@ -252,7 +164,7 @@ def telling(scorer: Scorer, label: int, n: int) -> Html:
     return _join(
         *(
             _chip(
-                _feature_name(top.column, top.feature, unnamed),
+                feature_name(top.column, top.feature, unnamed),
                 0.35 * top.strength / tops[0].strength,
                 f"Probability {top.probability:.2g} in this class, {top.elsewhere:.2g} in the others",
             )
@@ -265,7 +177,7 @@ def scores_table(
     scores: Sequence[ClassScore], total: int, features: Mapping[Any, Html] | None = None
 ) -> Html:
     head = ["Class", "Rows", "Precision", "Recall", "F1"]
-    rows = [[short(s.label), _amount(s.rows), *map(percent, (s.precision, s.recall, s.f1))] for s in scores]
+    rows = [[short(s.label), amount(s.rows), *map(percent, (s.precision, s.recall, s.f1))] for s in scores]
     if features:
         head.append("Most telling")
         rows = [[*row, features.get(score.label, "")] for row, score in zip(rows, scores, strict=True)]
@@ -273,7 +185,7 @@ def scores_table(
 
 
 def confusions_table(e: Evaluation, most: int) -> Html:
-    rows = [(short(c.truth), short(c.answer), _amount(c.rows)) for c in e.confusions[:most]]
+    rows = [(short(c.truth), short(c.answer), amount(c.rows)) for c in e.confusions[:most]]
     return _table(["Label", "Taken for", "Rows"], rows, numbers=[2], total=len(e.confusions))
 
 
@@ -299,7 +211,7 @@ def _coloured(e: Explanation, column: str) -> Html:
         # An underline tells "against" without colour.
         style = tint(weight / strongest) + ";text-decoration:underline dotted" * (weight < -0.1 * strongest)
         shown.append(
-            _tag("span", piece[:room], style=style, title=_signed(weight)) if weight else piece[:room]
+            _tag("span", piece[:room], style=style, title=signed(weight)) if weight else piece[:room]
         )
         if (room := room - len(piece)) < 0:
             shown.append(_tag("small", f"… ({count(len(e.texts[column]), 'character')} in all)"))
