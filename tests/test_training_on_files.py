@@ -69,3 +69,29 @@ def test_kinds_decide_how_cells_are_read(tmp_path):
         ]
     with pytest.raises(tb.InputError, match="no column is text"):
         tb.train(path, features=tb.Categorical(), event="bernoulli")
+
+
+def train_on_labels(tmp_path, labels):
+    pd.DataFrame({"text": "word", "label": labels}).to_csv(tmp_path / "data.csv", index=False)
+    return tb.train(tmp_path / "data.csv", tune=False)
+
+
+@pytest.mark.parametrize("twin", ["\uff47\uff4f\uff4f\uff44", "good.", "Good !", "good\u3002", "good\u200b"])
+def test_labels_that_look_alike_are_reported_and_kept_apart(tmp_path, twin):
+    with pytest.warns(tb.Notice, match="width, spacing or final punctuation") as caught:
+        assert len(train_on_labels(tmp_path, ["good", twin, "bad"]).classes_) == 3
+    assert repr(twin) in str(caught[0].message) and "'bad'" not in str(caught[0].message)
+
+
+@pytest.mark.parametrize("several", ["x,y", "y; x", "x|y", "['x', 'z']"])
+def test_several_labels_in_a_cell_are_reported(tmp_path, several):
+    with pytest.warns(tb.Notice, match="several labels"):
+        train_on_labels(tmp_path, ["x", "y", several])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "labels", ["C/C++/C#", "A/A+/A-/A*", "./,/:/?", "m2/m²", "PRP/PRP$", "NET/.NET", "Paris/Paris, TX/[0, 5]"]
+)
+def test_labels_that_really_differ_get_no_notice(tmp_path, labels):
+    assert train_on_labels(tmp_path, labels.split("/")).classes_.tolist() == sorted(labels.split("/"))

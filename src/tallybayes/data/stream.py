@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from ..errors import listing, notify
@@ -16,6 +18,11 @@ if TYPE_CHECKING:
     from ..files import Chunk
 
 Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+_WIDTH_FORMS = re.compile("[\uff00-\uffef]+")
+_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
+_FINAL_MARKS = " .,;:!?…。、،؟।"
+_QUOTED_LIST = re.compile(r"""\[['"].*['"]\]""")
 
 
 class Stream:
@@ -70,7 +77,8 @@ class Stream:
                     f"Skipped {skipped:,} row{'s' * (skipped > 1)} with no label in column {self.target!r}, "
                     f"first at {first_skipped}."
                 )
-            _notice_letter_case(seen - known, self.classes)
+            _notice_lookalikes(seen - known, self.classes)
+            _notice_lists(seen - known, self.classes)
 
     @property
     def _untyped(self) -> bool:
@@ -94,14 +102,37 @@ def _plain_number(label: Label) -> Label:
     return label if isinstance(value, str | bool) else spell(value)
 
 
-def _notice_letter_case(new: set[Label], known: Sequence[Label]) -> None:
+def _notice_lookalikes(new: set[Label], known: Sequence[Label]) -> None:
     spellings: dict[str, list[str]] = {}
     for label in sorted(label for label in (*new, *known) if isinstance(label, str)):
-        spellings.setdefault(label.casefold(), []).append(label)
-    if alike := [
-        label for group in spellings.values() if len(group) > 1 and new.intersection(group) for label in group
-    ]:
+        spellings.setdefault(_bare(label), []).append(label)
+    if groups := [group for group in spellings.values() if len(group) > 1 and new.intersection(group)]:
+        case_only = all(len({label.casefold() for label in group}) == 1 for group in groups)
+        how = "letter case" if case_only else "letter case, width, spacing or final punctuation"
         notify(
-            f"These labels differ only by letter case, and are kept apart: {listing(alike)}. "
+            f"These labels differ only by {how}, and are kept apart: {listing(chain(*groups))}. "
             "If they are one class, spell them alike."
+        )
+
+
+def _bare(label: str) -> str:
+    """Without what a slip of typing adds. Signs such as + and # tell C from C++ and C#, so they stay."""
+    # Not all of NFKC, which would also make m² into m2.
+    narrow = _WIDTH_FORMS.sub(lambda found: unicodedata.normalize("NFKC", found[0]), label)
+    words = " ".join(_INVISIBLE.sub("", narrow).casefold().split())
+    return words.rstrip(_FINAL_MARKS) or words  # "." and "," are different parts of speech.
+
+
+def _notice_lists(new: set[Label], known: Sequence[Label]) -> None:
+    """A text file cannot say that a cell is a list, so this is a suspicion and not an error."""
+    names = {label for label in (*new, *known) if isinstance(label, str)}
+
+    def several(label: str) -> bool:
+        parts = {part.strip() for part in re.split("[,;|]", label)}
+        return len(parts) > 1 and (parts <= names or bool(_QUOTED_LIST.fullmatch(label)))
+
+    if lists := sorted(filter(several, names & new)):
+        notify(
+            f"These look like several labels in a row, which is not supported: {listing(lists, 4)}. "
+            "Each is taken as one class. Keep one label in each row, or train a model for each label."
         )
