@@ -285,3 +285,29 @@ def test_users_text_stays_text(run):
     assert shown in run.error("inspect", nasty)
     assert run.error("inspect m", "--" + nasty, status=2).rstrip().isprintable()
     assert run.json("inspect m")["classes"] == [nasty, "no"]
+
+
+@pytest.mark.parametrize(
+    ("costs", "finding"),
+    [
+        ("truth,answer,cost\nno,yes,high\n", "row 2, column 'cost': 'high' is not a number."),
+        ("no,yes,5\n", "has no column 'truth'."),
+    ],
+)
+def test_a_bad_costs_file_gets_no_advice_that_is_meant_for_data(run, costs, finding):
+    write("costs.csv", costs)
+    error = run.error("predict tiny --text good --costs costs.csv")
+    assert finding in error and "truth,answer,cost" in error
+    assert "--kind" not in error and "--no-header" not in error
+
+
+def test_a_missing_column_gets_only_the_hints_that_apply(run):
+    assert run.error("train tiny.csv -o new").endswith("--target. If it has no header, use --no-header.\n")
+    assert run.error("train tiny.csv --no-header -o new").endswith("with --target.\n")
+    assert run.error("train tiny.csv --target mood --ignore id -o new").endswith("'text', 'mood'.\n")
+
+
+def test_explain_says_where_its_row_is_and_claims_no_certainty(run):
+    write("sure.csv", "text\nbad\n" + "good " * 12)
+    shown = run("explain tiny sure.csv --row 2")
+    assert "2 (sure.csv, row 3)" in shown and "yes (>99.9%)" in shown

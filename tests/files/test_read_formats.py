@@ -1,5 +1,7 @@
+import bz2
 import gzip
 import json
+import lzma
 import os
 import subprocess
 import sys
@@ -275,3 +277,35 @@ def test_bad_images_are_refused(monkeypatch):
 
 def test_a_last_line_without_a_line_end_can_bring_a_key():
     assert read(write("a.jsonl", '{"label": "a"}\n{"label": "b", "size": 1}'))["size"] == [None, 1]
+
+
+@pytest.mark.parametrize(
+    ("content", "problem"),
+    [
+        (bz2.compress(b"text,label\na,b\n"), "Unpack it"),
+        (lzma.compress(b"text,label\na,b\n"), "Unpack it"),
+        (b"ARROW1\0\0\xff\xff\xff\xff", "Feather"),
+        (b"%PDF-1.7\n%\xe2\xe3", "is a PDF"),
+        ('{"text": {"0": "a", "1": "b"}, "label": {"0": "x", "1": "y"}}', "a whole table"),
+        ('{"text": ["a", "b"], "label": ["x", "y"]}\n', "a whole table"),
+    ],
+)
+def test_other_formats_are_named(tmp_path, content, problem):
+    with pytest.raises(InputError, match=problem):
+        read(write(tmp_path / "data", content))
+
+
+def test_a_folder_of_tables_is_told_the_pattern_that_finds_them(tmp_path):
+    (tmp_path / "year=2024").mkdir()
+    write(tmp_path / "year=2024" / "part-0.parquet", "")
+    with pytest.raises(InputError) as caught:
+        read(tmp_path)
+    assert str(tmp_path / "*" / "*.parquet") in str(caught.value)
+
+
+def test_train_and_test_folders_do_not_pass_for_classes_in_silence(tmp_path):
+    for part in "train", "test":
+        (tmp_path / part / "spam").mkdir(parents=True)
+        write(tmp_path / part / "spam" / "1.txt", "cheap")
+    with pytest.warns(Notice, match="'test', 'train' are taken as the classes"):
+        read(tmp_path)

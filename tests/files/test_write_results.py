@@ -36,6 +36,9 @@ def test_the_extension_chooses_the_format(tmp_path):
     assert gzip.decompress(save(tmp_path / "a.csv.gz", rows).read_bytes()) == b"a,b\n1,\n"
     with pytest.raises(InputError, match=r"Write a \.csv file"):
         save(tmp_path / "a.xlsx", rows)
+    assert json.loads(save(tmp_path / "a.json", rows).read_text()) == {"a": 1, "b": None}
+    with pytest.raises(InputError, match=r"with \.gz"):
+        save(tmp_path / "a.csv.zip", rows)
 
 
 def test_only_csv_escapes_formulas(tmp_path):

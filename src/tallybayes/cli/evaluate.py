@@ -44,9 +44,9 @@ def headline(result: Evaluation) -> Iterator[tuple[str, str]]:
     low, high = result.interval
     yield "Rows", f"{result.rows:,}"
     yield "Accuracy", f"{result.accuracy:.1%} (95% interval {low:.1%} to {high:.1%})"
-    yield "Baseline", f"{result.baseline:.1%} (always the commonest class)"
+    yield "Baseline", f"{result.baseline:.1%} (always the commonest class in training)"
     yield "Log loss", f"{result.log_loss:.3f}"
-    yield "Calibration error", f"{result.ece:.3f}"
+    yield "Calibration error", f"{result.ece:.1%}"
     if result.auc is not None:
         yield "ROC AUC", f"{result.auc:.3f}"
     if result.unseen:

@@ -9,6 +9,7 @@ from typer import Argument, BadParameter, Option
 from ..analysis import explain as reasons
 from ..analysis.explain import Explanation
 from ..analysis.highlight import segments
+from ..analysis.views.plain import percent
 from ..data.batch import Batch
 from ..data.stream import Stream
 from ..errors import InputError
@@ -52,7 +53,7 @@ def explain(
         return
     several = len(batch.columns) > 1
     show(
-        facts([*([("Row", f"{row:,}")] if data else ()), *_verdict(explanation)]),
+        facts([*([("Row", f"{row:,} ({batch.place(0)})")] if data else ()), *_verdict(explanation)]),
         *(_highlighted(explanation, column, several) for column in explanation.texts),
         _terms(explanation, top, several) if explanation.against is not None else None,
         facts([("Ignored", some(explanation.ignored, 20))]) if explanation.ignored else None,
@@ -69,7 +70,7 @@ def _find(stream: Stream, row: int) -> Batch:
 
 
 def _verdict(explanation: Explanation) -> list[tuple[str, str]]:
-    lines = [("Answer", f"{explanation.label} ({explanation.confidence:.1%})")]
+    lines = [("Answer", f"{explanation.label} ({percent(explanation.confidence)})")]
     if explanation.against is not None:
         lines.append(("Runner-up", f"{explanation.against} (log-odds {explanation.margin:.2f} behind)"))
     return lines

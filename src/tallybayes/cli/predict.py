@@ -125,19 +125,24 @@ def _redirected_to_file() -> bool:
 
 
 def _read_costs(path: str, encoding: str) -> Costs:
+    from ..data.cells import Mendable
     from ..files import Files
 
+    try:
+        with Files(
+            [path], columns={"truth": "string", "answer": "string", "cost": "number"}, encoding=encoding
+        ) as files:
+            chunks = list(files)
+    except Mendable as error:
+        raise InputError(
+            f"{error.args[0]} --costs takes the header truth,answer,cost and rows such as ham,spam,9."
+        ) from None
     costs: dict[tuple[str, str], float] = {}
-    with Files(
-        [path], columns={"truth": "string", "answer": "string", "cost": "number"}, encoding=encoding
-    ) as files:
-        for chunk in files:
-            cells = (chunk.columns[name].tolist() for name in ("truth", "answer", "cost"))
-            for at, (truth, answer, cost) in enumerate(zip(*cells, strict=True)):
-                if not (truth and answer and cost is not None and 0 <= cost < np.inf):
-                    raise InputError(f"{chunk.place(at)}: give a truth, an answer and a cost of 0 or more.")
-                if costs.setdefault((truth.strip(), answer.strip()), cost) != cost:
-                    raise InputError(
-                        f"{chunk.place(at)}: this truth and answer already have a cost. Keep one."
-                    )
+    for chunk in chunks:
+        cells = (chunk.columns[name].tolist() for name in ("truth", "answer", "cost"))
+        for at, (truth, answer, cost) in enumerate(zip(*cells, strict=True)):
+            if not (truth and answer and cost is not None and 0 <= cost < np.inf):
+                raise InputError(f"{chunk.place(at)}: give a truth, an answer and a cost of 0 or more.")
+            if costs.setdefault((truth.strip(), answer.strip()), cost) != cost:
+                raise InputError(f"{chunk.place(at)}: this truth and answer already have a cost. Keep one.")
     return costs

@@ -25,6 +25,13 @@ class Ambiguous(InputError):
     """A value with two readings, which the cells at hand do not settle. More of the file might."""
 
 
+class Mendable(InputError):
+    """A finding and a remedy, apart, since the remedy names an option that applies only to data files."""
+
+    def __str__(self) -> str:
+        return " ".join(self.args)
+
+
 def strings(values: Iterable[str | None]) -> pa.Array:
     """An Arrow array in which empty strings are null. Lone surrogates become `?`."""
     encoded = [value.encode(errors="replace") if value else b"" for value in values]
@@ -137,7 +144,7 @@ def numbers(
         point, comma = _number(text)
         if point is None or comma is None or point == comma:
             if (value := comma if point is None else point) is None:
-                raise InputError(f"is not a number. {_stray_remedy(column)}")
+                raise Mendable("is not a number.", _stray_remedy(column))
             return value
         if decimal is None and ("," in text or doubt_points):
             raise Ambiguous(
@@ -217,7 +224,7 @@ def dates(cells: pa.Array, column: str, place: Place, *, order: str | None = Non
     def read(text: str) -> int:
         day, month = _date(text)
         if day is None and month is None:
-            raise InputError(f"is not a date. {_stray_remedy(column)}")
+            raise Mendable("is not a date.", _stray_remedy(column))
         # Dates with points put the day first wherever they are in common use.
         first = order or ("day" if re.match(r"\d+\.", text) else None)
         if first is None and day != month and None not in (day, month):
@@ -294,7 +301,8 @@ def _each_distinct(
             values[i] = read(text)
         except InputError as error:
             where = place(encoded.indices.to_pylist().index(i))
-            raise type(error)(f"{where}, column {quote(column)}: {quote(text)} {error}") from None
+            finding, *remedy = error.args
+            raise type(error)(f"{where}, column {quote(column)}: {quote(text)} {finding}", *remedy) from None
     distinct = pa.Array.from_buffers(pa.from_numpy_dtype(dtype), len(values), [None, pa.py_buffer(values)])
     return distinct.take(encoded.indices)
 

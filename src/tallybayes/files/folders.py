@@ -14,6 +14,7 @@ from tallybayes.files.inputs import display, reporting, wrong_encoding
 from tallybayes.files.source import Batch, Batches, Cells, Request, Source
 
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "_success"}
+_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev"}
 _TABLES = {".csv", ".tsv", ".parquet", ".jsonl", ".xlsx", ".gz"}
 
 
@@ -31,9 +32,9 @@ class Folder(Source):
             raise InputError(f"{self.name} is empty.")
         suffixes = [Path(file).suffix.lower() for file, _ in files]
         if 2 * sum(suffix in _TABLES for suffix in suffixes) > len(files):
-            raise InputError(
-                f"{self.name} is a folder of tables. Name the files instead, as in FOLDER/*.csv."
-            )
+            table = next(Path(file) for file, _ in files if Path(file).suffix.lower() in _TABLES)
+            pattern = os.path.join(path, *["*"] * len(table.relative_to(path).parts)) + table.suffix
+            raise InputError(f"{self.name} is a folder of tables. Name the files, as in {display(pattern)}.")
         pictures = [suffix in images.SUFFIXES for suffix in suffixes]
         pictorial = any(pictures) and ("image" in request.columns.values() or 2 * sum(pictures) >= len(files))
         self._content = "image" if pictorial else "text"
@@ -43,6 +44,12 @@ class Folder(Source):
         labelled = any(label for _, label in self._files)
         if request.target is not None and not labelled:
             raise InputError(f"{self.name} has no labels. Give a folder that has a subfolder for each class.")
+        splits = sorted({label for _, label in self._files if label})
+        if request.target is not None and len(splits) > 1 and _SPLITS.issuperset(map(str.lower, splits)):
+            notify(
+                f"{self.name}: the subfolders {listing(splits)} are taken as the classes. "
+                "If they are parts of the data, name one of them instead."
+            )
         self.names = [*["label"] * labelled, self._content, "path"]
 
     def batches(self, names: Sequence[str]) -> Batches:

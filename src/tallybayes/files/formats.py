@@ -19,6 +19,16 @@ from tallybayes.files.source import Request, Source, fold
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]')
 _DOCUMENTS = {".md", ".rst", ".eml", ".html", ".htm"}
 _HEAD_BYTES = 1 << 16
+# Read as text, these would get the advice to name an encoding. Each pattern is for a file's first 8 bytes.
+_FOREIGN = {
+    rb"BZh[1-9]1AY&|\xfd7zXZ\0|\x28\xb5\x2f\xfd|\x04\x22\x4d\x18|7z\xbc\xaf|Rar!\x1a": (
+        "is compressed, and not with gzip. Unpack it first."
+    ),
+    rb"ARROW1\0\0": "is an Arrow (Feather) file. Export it as Parquet or CSV.",
+    rb"SQLite f": "is a SQLite database. Export a table as Parquet or CSV.",
+    rb"\x93NUMPY|\x80[\x04\x05]\x95": "is a NumPy or pickle file. Load it in Python instead.",
+    rb"%PDF-\d": "is a PDF. Extract its text first.",
+}
 
 
 def open_source(path: str, request: Request, cleanup: ExitStack, *, once: bool) -> Source:
@@ -39,6 +49,9 @@ def open_source(path: str, request: Request, cleanup: ExitStack, *, once: bool) 
         return Workbook(data, request)
     if data.suffix in images.SUFFIXES:
         return Folder(path, request)
+    for start, problem in _FOREIGN.items():
+        if re.match(start, data.start):
+            raise InputError(f"{data.name} {problem}")
 
     head = data.head(_HEAD_BYTES, one_line=True).decode(errors="replace")
     if not head.strip() and len(head) < _HEAD_BYTES:

@@ -26,6 +26,11 @@ class JsonLines(Source):
         seen: set[str] = set()
         batches = self._objects()
         for batch in batches:
+            if not self.live and data.done == 1 and batch[0] == [1] and _is_table(batch[1][0]):
+                raise InputError(
+                    f"{self.name} holds a whole table in one JSON object. Write one object for each row, "
+                    "a line each, as pandas does with to_json(orient='records', lines=True)."
+                )
             for keys in dict.fromkeys(map(tuple, batch[1])):
                 # Two spellings are two columns only where one object has both.
                 twins = len(set(map(fold, keys))) < len(keys)
@@ -79,6 +84,12 @@ class JsonLines(Source):
         if number == 1 and line.lstrip().startswith("["):
             remedy += "; jq -c '.[]' does that to a JSON array"
         raise InputError(f"{self.name}, line {number} {problem}. {remedy}.")
+
+
+def _is_table(value: dict[str, Any]) -> bool:
+    """Whether each key holds a whole column, which would otherwise pass for one row's cells."""
+    sizes = {len(cell) if isinstance(cell, list | dict) else 0 for cell in value.values()}
+    return len(sizes) == 1 and min(sizes) > 1
 
 
 def _too_deep(value: object) -> bool:

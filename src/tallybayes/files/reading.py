@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tallybayes.data.cells import infer, present
+from tallybayes.data.cells import Mendable, infer, present
 from tallybayes.errors import InputError, listing, quote
 from tallybayes.files import images
 from tallybayes.files.columns import Converter, as_kept, as_labels, as_strings, is_image, stated_type
@@ -192,7 +192,7 @@ class _Part:
 
 def _match_names(sources: list[Source], request: Request) -> list[_Part]:
     parts: list[_Part] = []
-    finders = [_Names(source) for source in sources]
+    finders = [_Names(source, request) for source in sources]
     for name in request.ignore:
         if not any(finder.matches(name) for finder in finders):
             finders[0].find(name)
@@ -223,8 +223,8 @@ def _match_names(sources: list[Source], request: Request) -> list[_Part]:
 class _Names:
     """Finds a source's columns, whatever their letter case and outer spaces."""
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, source: Source, request: Request) -> None:
+        self._source, self._request = source, request
         self._folded = defaultdict(list)
         for name in source.names:
             if name.strip():
@@ -242,11 +242,13 @@ class _Names:
         if matches:
             raise self.ambiguous(key)
         names = [name.strip() for name in self._source.names if name.strip()]
-        hint = " If it has no header, use --no-header." * (
-            self._source.format == "csv" and names[:1] != ["1"]
-        )
-        raise InputError(
-            f"{self._source.name} has no column {quote(key)}. Its columns are: {listing(names, 40)}.{hint}"
+        hints = ["Name the label column with --target."] if key == self._request.target else []
+        # A first row that has any of the wanted names is a header.
+        unheaded = self._request.header and not any(map(self.matches, self._request.names))
+        if unheaded and self._source.format == "csv":
+            hints.append("If it has no header, use --no-header.")
+        raise Mendable(
+            f"{self._source.name} has no column {quote(key)}. Its columns are: {listing(names, 40)}.", *hints
         )
 
     def ambiguous(self, key: str) -> InputError:

@@ -18,7 +18,13 @@ from tallybayes.errors import InputError, quote
 Format = Literal["csv", "jsonl", "parquet"]
 Columns = Mapping[str, Any]  # Sequences, NumPy arrays or Arrow arrays, all of one length.
 
-_FORMATS: dict[str, Format] = {".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet", ".pq": "parquet"}
+_FORMATS: dict[str, Format] = {
+    ".json": "jsonl",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+}
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 _HARMLESS = re.compile(r" *[+-](?:(?:\d+(?:[.,]\d*)*|\.\d+)(?:[eE][+-]?\d+)?)? *")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -40,6 +46,8 @@ def open_writer(path: str | os.PathLike[str] | None, format: Format | None = Non
         raise InputError("Parquet cannot be shown in a terminal. Name a file with -o.")
     if suffix in (".xlsx", ".xls", ".ods"):
         raise InputError(f"Cannot write the workbook {quote(name)}. Write a .csv file, which Excel opens.")
+    if suffix in (".zip", ".bz2", ".xz", ".zst"):
+        raise InputError(f"Cannot write the archive {quote(name)}. End the name with .gz to compress it.")
     with ExitStack() as stack:
         sys.stdout.flush()
         file: IO[bytes] = sys.stdout.buffer if name == "-" else stack.enter_context(replacing(name))
