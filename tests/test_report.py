@@ -11,6 +11,7 @@ import scipy.sparse
 
 import tallybayes as tb
 from tallybayes.analysis.report import write_report
+from tallybayes.cli import main
 
 matplotlib = pytest.importorskip("matplotlib")
 pytest.importorskip("jinja2")
@@ -165,3 +166,17 @@ def test_matplotlibs_settings_are_left_alone(model, path):
     before = dict.copy(matplotlib.rcParams)
     tb.report(model, TEXTS, LABELS, path)
     assert dict.copy(matplotlib.rcParams) == before
+
+
+def test_the_page_does_not_give_away_the_authors_folders(model, path):
+    (folder := path.parent / "private" / "mail").mkdir(parents=True)
+    (folder / "new.csv").write_text("text,label\ncheap,ham\n")
+    model.save(saved := folder / "model")
+    assert main(["report", str(saved), str(folder / "new.csv"), "--target", "label", "-o", str(path)]) == 0
+    assert "new.csv, row 2" in sections(path)["mistakes"] and "private" not in path.read_text("utf-8")
+
+
+def test_a_column_of_rare_values_gets_no_distribution(path):
+    X, y = {"ticket": [f"t{n // 2}" for n in range(200)], "side": list("llrr") * 50}, list("aabb") * 50
+    tb.report(tb.NaiveBayes(tune=False).fit(X, y), X, y, path)
+    assert "side a b" in sections(path)["columns"] and "others" not in sections(path)["columns"]

@@ -98,3 +98,9 @@ def test_notebook_views_keep_markup_as_text_in_the_themes_colour(page):
         assert LABELS[0] in page.inner_text(".tb")
         colours = page.locator(".tb *").evaluate_all("all => all.map(one => getComputedStyle(one).color)")
         assert set(colours) == {"rgb(1, 2, 3)"}
+
+
+def test_ten_classes_fit_a_phone(page, tmp_path):
+    X, y = [f"w{n}" for n in range(10)] * 100, [f"long_class_name_{n}" for n in range(10)] * 100
+    show(page, tmp_path, tb.NaiveBayes(tune=False).fit(X, y), X, y)
+    assert page.locator("#confusion .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")

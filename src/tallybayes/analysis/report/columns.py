@@ -22,6 +22,7 @@ from . import charts
 _COLUMNS = 6
 _CLASSES = 5
 _VALUES = 7
+_LEAST_SHOWN = 0.15  # The commonest few ticket numbers cover too few rows to say anything.
 _BINS = 24
 _MISSING = "(missing)"
 
@@ -59,10 +60,8 @@ def distributions(schema: Schema, rows: Labelled, columns: Iterable[str]) -> lis
     # What each row adds to its class's distribution.
     parts = (rows.codes == codes[:, None]) * rows.weights / sizes[codes, None]
     classes = [rows.labels[code] for code in codes]
-    return [
-        _distribution(rows, column, field, classes, parts)
-        for column, field in islice(_plottable(schema, columns), _COLUMNS)
-    ]
+    found = (_distribution(rows, *plottable, classes, parts) for plottable in _plottable(schema, columns))
+    return list(islice(filter(None, found), _COLUMNS))
 
 
 def _plottable(schema: Schema, columns: Iterable[str]) -> Iterator[tuple[str, Field]]:
@@ -78,13 +77,15 @@ def _plottable(schema: Schema, columns: Iterable[str]) -> Iterator[tuple[str, Fi
 
 def _distribution(
     rows: Labelled, column: str, field: Field, classes: list[Label], parts: Array
-) -> Distribution:
+) -> Distribution | None:
     if isinstance(field.kind, Categorical):
         values = _categories(rows.batch.strings(column).tolist(), bool(field.kind.exact))
         sizes: dict[str, float] = defaultdict(float)
         for value, part in zip(values, parts.sum(axis=0).tolist(), strict=True):
             sizes[value] += part
         order = sorted(sizes, key=lambda value: -sizes[value])
+        if sum(sizes[value] for value in order[:_VALUES]) < _LEAST_SHOWN * len(classes):
+            return None
         return Distribution(column, classes, None, _shares(values, order, parts))
     if is_sparse(matrix := rows.batch.matrix):  # A slice, unlike `numbers`, costs nothing for the width.
         numbers = matrix[:, int(column) : int(column) + 1].toarray()[:, 0].astype(np.float64)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any
 
 import jinja2
@@ -99,4 +100,7 @@ def _from_sample(scorer: Scorer, rows: Labelled, image: Field | None, mapped: li
 def _case(scorer: Scorer, image: Field | None, row: Batch, truth: Label) -> Case:
     explanations = explain(scorer, row)
     pictures = images.pictures(image, row, explanations) if image else None
-    return Case(row.place(0), truth, explanations[0], pictures)
+    place = row.place(0)
+    if (path := PurePath(place)).is_absolute():  # The page gets shared; the author's folders need not be.
+        place = str(PurePath(*path.parts[-2:]))
+    return Case(place, truth, explanations[0], pictures)

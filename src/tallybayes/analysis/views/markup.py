@@ -177,7 +177,7 @@ def scores_table(
     scores: Sequence[ClassScore], total: int, features: Mapping[Any, Html] | None = None
 ) -> Html:
     head = ["Class", "Rows", "Precision", "Recall", "F1"]
-    rows = [[short(s.label), amount(s.rows), *map(percent, (s.precision, s.recall, s.f1))] for s in scores]
+    rows = [[_name(s.label), amount(s.rows), *map(percent, (s.precision, s.recall, s.f1))] for s in scores]
     if features:
         head.append("Most telling")
         rows = [[*row, features.get(score.label, "")] for row, score in zip(rows, scores, strict=True)]
@@ -185,14 +185,14 @@ def scores_table(
 
 
 def confusions_table(e: Evaluation, most: int) -> Html:
-    rows = [(short(c.truth), short(c.answer), amount(c.rows)) for c in e.confusions[:most]]
+    rows = [(_name(c.truth), _name(c.answer), amount(c.rows)) for c in e.confusions[:most]]
     return _table(["Label", "Taken for", "Rows"], rows, numbers=[2], total=len(e.confusions))
 
 
 def columns_table(summary: dict[str, Any], most: int) -> Html:
     rows = [
         (
-            short(name),
+            _name(name),
             f"date, {kind}" if name in summary["dates"] else kind,
             _tag("small", ", ".join(f"{key}={value}" for key, value in summary["options"][name].items())),
         )
@@ -235,6 +235,11 @@ def _table(
 
     table = _tag("table", line("th", head), *(line("td", row) for row in rows), class_="tb-table")
     return _join(table if rows else "", _note(f"and {total - len(rows):,} more") if total > len(rows) else "")
+
+
+def _name(label: object) -> Html:
+    """Browsers do not break a line at an underscore unless told that they may."""
+    return Html(html.escape(short(label)).replace("_", "_<wbr>"))
 
 
 def _chip(text: str, share: float, title: str = "") -> Html:

@@ -103,7 +103,7 @@ def largest_terms(e: Explanation, most: int = 8) -> list[tuple[str, float]]:
 def headline_figures(e: Evaluation) -> list[tuple[str, str, str]]:
     return [
         ("Accuracy", percent(e.accuracy), "95% interval {} to {}".format(*map(percent, e.interval))),
-        ("Baseline", percent(e.baseline), "always the commonest class"),
+        ("Baseline", percent(e.baseline), "training's commonest class"),
         ("Log loss", f"{e.log_loss:.3f}", "lower is better"),
         ("Calibration error", percent(e.ece), "confidence against accuracy"),
         *([] if e.auc is None else [("ROC AUC", f"{e.auc:.3f}", "0.5 is chance")]),
