@@ -198,5 +198,5 @@ def test_decisions_reach_their_target():
     ):
         with pytest.raises(tb.InputError, match=next(iter(options))):
             model.decide(X, **options)
-    with pytest.raises(tb.InputError, match="min_confidence"):
+    with pytest.raises(tb.InputError, match="minimum confidence"):
         textbook().fit(*TEXTS).decide(X, accuracy=0.9)

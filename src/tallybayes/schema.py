@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any, TypeAlias
@@ -12,7 +13,7 @@ import numpy as np
 
 from .data import memory
 from .data.batch import DATE_PARTS, Batch, is_sparse
-from .data.sample import Sample
+from .data.columns import Column
 from .errors import InputError, listing, notify, quote
 from .features import Categorical, Counts, Gaussian, Histogram, Image, Kind, Pair, Text
 from .features.base import Field
@@ -147,12 +148,14 @@ def infer(batch: Batch, features: Features, tuned: bool, event: str | None = Non
     names = [str(at) for at in range(width)] if width else list(batch.columns)
     names = sorted(set(names) - set(dropped(features) if width else ()), key=_name_order)
     if not names:
-        raise InputError("features drops every column. Keep at least one.")
+        raise InputError("There is no column to learn from. Give at least one beside the labels.")
     fields: list[Field] = []
     groups: dict[Kind, list[str]] = {}
     cells = {}
     for name in names:
         given, column = given_kind(features, name), batch.columns.get(name)
+        if not given and isinstance(column, Strings) and name.casefold() != "text":
+            column = _as_dates(batch, name, column)
         kind = given or _inferred(name, column, numbers)
         if event and isinstance(kind, Text) and not kind.event:
             kind = replace(kind, event=event)  # type: ignore[arg-type]
@@ -181,6 +184,15 @@ def infer(batch: Batch, features: Features, tuned: bool, event: str | None = Non
 
 def _name_order(name: str) -> tuple[int, str, str]:
     return len(name) if name.isdecimal() else 0, name.casefold(), name
+
+
+def _as_dates(batch: Batch, name: str, column: Strings) -> Column:
+    """Dates, if all the strings are ISO dates, as `pandas.read_csv` leaves them. Else the strings."""
+    values = [value for value in column.tolist() if value]
+    if values and all(re.match(r"\d{4}-\d\d-\d\d", value) for value in values):
+        with suppress(InputError):
+            return batch.dates(name)
+    return column
 
 
 def _inferred(name: str, column: Any, numbers: Kind) -> Kind:
@@ -215,28 +227,3 @@ def notice_numbers_in_strings(batch: Batch, features: Features) -> None:
                     f"{f' (not {listing(dict.fromkeys(words), 3)})' if words else ''}. "
                     "Convert it, or give it a kind in features."
                 )
-
-
-def identifiers(sample: Sample, schema: Schema, features: Features) -> set[str]:
-    """The columns that name rows rather than describe them."""
-    batch = sample.rows.batch
-    found: set[str] = set()
-    if batch.rows < 20:
-        return found
-    for field in schema.fields:
-        if not field.columns or field.view or given_kind(features, name := field.column()):
-            continue
-        if isinstance(field.kind, Categorical):
-            values = batch.strings(name).hashes(False)
-        elif isinstance(field.kind, Histogram) and not schema.width:
-            values = batch.numbers(name)
-            # Whole numbers that never repeat may be prices, unless they count the rows or are so named.
-            named = re.search(r"(?i:(^|[\W_])(id|index|idx|key|uuid)$|^unnamed)|[a-z]I[dD]$", name)
-            counted = len(schema.columns) > 1 and np.ptp(values) < 1.5 * batch.rows * sample.sparseness
-            if not ((named or counted) and (values == np.round(values)).all()):
-                continue
-        else:
-            continue
-        if len(np.unique(values)) >= 0.99 * batch.rows:
-            found.add(name)
-    return found

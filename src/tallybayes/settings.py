@@ -56,7 +56,8 @@ def check_priors(priors: Any) -> None:
         return
     if not isinstance(priors, Mapping):
         raise InputError(
-            f"priors is {quote(priors)}. Give a dict from labels to probabilities, 'uniform', or None."
+            f"priors is {quote(priors)}. Give a dict from labels to probabilities (for a Series, its "
+            "to_dict()), 'uniform', or None."
         )
     for label, value in priors.items():
         if not (isinstance(value, Real) and 0 <= float(value) <= 1):

@@ -56,7 +56,7 @@ def train(
 ) -> NaiveBayes:
     """Count on the executors and tune on the driver. The arguments are those of `tallybayes.train`.
 
-    `df` is read twice if a sample is needed, and must give the same rows both times.
+    `df` is read again for each sample that is needed, and must give the same rows every time.
     `n_jobs` is the driver's threads; a task has as many as `spark.task.cpus`.
     """
     model = NaiveBayes(features, priors=priors, tune=tune, n_jobs=n_jobs)
@@ -69,13 +69,17 @@ def train(
     schemas.refuse_kind_for(target, features)
     rows = _Rows(df, [name for name in inputs if name not in dropped], target)
 
-    batch, sample = rows.stand_in(), None
-    if trainer.needs_sample(batch):
-        sample, _ = rows.total(
-            lambda batches, threads: replace(trainer, threads=threads).sample(batches), Sample.__add__
-        )
+    def draw(identifiers: frozenset[str] = frozenset()) -> Sample:
+        return rows.total(
+            lambda batches, threads: replace(trainer, threads=threads).sample(batches, identifiers),
+            Sample.__add__,
+        )[0]
+
+    batch = rows.stand_in()
+    if sample := draw() if trainer.needs_sample(batch) else None:
         schemas.notice_numbers_in_strings(sample.rows.batch, features)
-    tally = rows.count(Tally(replace(trainer.plan(batch, sample), inputs=inputs)))
+    schema, sample = trainer.plan(batch, sample, draw)
+    tally = rows.count(Tally(replace(schema, inputs=inputs)))
     prior_probabilities(priors, tally, ())
     model._begin(State(tally, trainer.settings(tally, sample), target))
     return model

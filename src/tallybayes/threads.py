@@ -21,7 +21,7 @@ def thread_count(n_jobs: int | None) -> int:
         asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
         return int(asked) if asked.isdecimal() and int(asked) else cores
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise InputError(f"n_jobs is {quote(n_jobs)}. Give a number of threads, or -1 for all cores.")
+        raise InputError(f"n_jobs (--jobs) is {quote(n_jobs)}. Give how many threads, or -1 for all cores.")
     return int(n_jobs) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))
 
 

@@ -5,9 +5,11 @@ The steps are separate so that Spark can run the first and third on its executor
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
+from typing import TypeAlias
 
 from . import schema as schemas
 from .data.batch import Batch
@@ -18,6 +20,9 @@ from .features import Categorical
 from .schema import Features, Schema
 from .settings import Settings
 from .tally import Tally
+
+# Draws a sample of the same rows, with these columns as identifiers.
+Redraw: TypeAlias = Callable[[frozenset[str]], Sample | None]
 
 FEWEST_TO_TUNE = 200  # For a first partial_fit, which more rows will follow.
 
@@ -36,7 +41,7 @@ class Trainer:
     def needs_sample(self, batch: Batch) -> bool:
         return self.tuned or schemas.needs_sample(batch, self.features)
 
-    def sample(self, batches: Iterable[Labelled]) -> Sample | None:
+    def sample(self, batches: Iterable[Labelled], identifiers: frozenset[str] = frozenset()) -> Sample | None:
         def exact(column: str) -> bool:
             kind = schemas.given_kind(self.features, column)
             return isinstance(kind, Categorical) and bool(kind.exact)
@@ -46,28 +51,37 @@ class Trainer:
                 refuse_continuous(rows)
                 yield rows
 
-        return Sample.draw(checked(), exact, self.threads)
+        return Sample.draw(checked(), exact, self.threads, identifiers)
 
-    def plan(self, batch: Batch, sample: Sample | None = None) -> Schema:
-        """The schema, from the sample if one is needed and else from any batch."""
+    def regrouped(self, sample: Sample, schema: Schema, redraw: Redraw) -> Sample:
+        """The sample, drawn again if there are identifiers: they would hide that rows are repeated."""
+        from .tuning.identifiers import identifiers
+
+        found = identifiers(sample, schema, self.features)
+        return (redraw(found) if found else None) or sample
+
+    def plan(self, batch: Batch, sample: Sample | None, redraw: Redraw) -> tuple[Schema, Sample | None]:
+        """The schema, from the sample if one is needed and else from any batch; and the sample to tune on."""
         schema = schemas.infer(sample.rows.batch if sample else batch, self.features, self.tuned, self.event)
         if not (self.tuned and sample):
-            return schema
+            return schema, sample
         from .tuning import pairs
 
-        muted = schemas.identifiers(sample, schema, self.features)
-        return replace(schema, fields=schema.fields + pairs.search(schema, sample, muted, self.threads))
+        sample = self.regrouped(sample, schema, redraw)
+        return replace(schema, fields=schema.fields + pairs.search(schema, sample, self.threads)), sample
 
     def count(self, batches: Iterable[Labelled], inputs: tuple[str, ...] = ()) -> tuple[Tally, Sample | None]:
-        """Reads `batches` twice if a sample is needed, and else once."""
+        """Reads `batches` once to count, and before that for each sample that is needed."""
         rest = (rows for rows in batches if rows.rows)
         if (first := next(rest, None)) is None:
             raise no_rows()
         stream, batch = chain([first], rest), first.batch
         sample = self.sample(stream) if self.needs_sample(batch) else None
-        schema = replace(self.plan(batch, sample), inputs=inputs)
+        schema, sample = self.plan(batch, sample, partial(self.sample, batches))
         del first, batch
-        return Tally(schema).counted(batches if sample else stream, self.threads), sample
+        return Tally(replace(schema, inputs=inputs)).counted(
+            batches if sample else stream, self.threads
+        ), sample
 
     def settings(self, tally: Tally, sample: Sample | None, *, learned: bool = True) -> Settings:
         """Tune, if this trainer does, and tell the user what that found."""
@@ -81,9 +95,8 @@ class Trainer:
             return Settings.untuned(tally)
         from .tuning.tune import tune
 
-        muted = schemas.identifiers(sample, tally.schema, self.features)
-        tuning = tune(tally, sample, muted, learned=learned, threads=self.threads)
-        if muted:
+        tuning = tune(tally, sample, learned=learned, threads=self.threads)
+        if muted := sample.identifiers:
             notify(
                 f"These columns look like identifiers, and get no weight: {listing(sorted(muted))}. "
                 "To use one, give it a kind."

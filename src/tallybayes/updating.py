@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from .data.labels import Label, Labelled, matcher, union
 from .errors import InputError, NotLearned, listing, notify
@@ -32,12 +33,12 @@ def learn(
 
 
 def notice_new_classes(before: State, after: State) -> None:
-    if after is before or not (before.tally.schema.tuned and before.settings.shares):
+    if after is before or not before.settings.estimate:
         return
     if untuned := sorted(set(after.tally.classes) - {*before.tally.classes, *before.settings.shares}):
         notify(
             f"These classes are new since tuning: {listing(untuned)}. "
-            "While they have few rows they will be predicted too seldom: call retune."
+            "They have no bias of their own, and with few rows will be predicted too seldom: call retune."
         )
 
 
@@ -93,4 +94,5 @@ def retune(state: State, batches: Iterable[Labelled], learned: bool, trainer: Tr
                 "Some of these rows are not in the model's counts. "
                 "Retune with learned=False (--new), or give rows that it has learned."
             ) from None
+    sample = trainer.regrouped(sample, tally.schema, partial(trainer.sample, batches))
     return replace(state, settings=trainer.settings(tally, sample, learned=learned))

@@ -48,7 +48,7 @@ def _threshold(scorer: Scorer, accuracy: float) -> float:
     if not curve:
         raise InputError(
             "A target accuracy needs the confidence curve that tuning measures, and this model has none. "
-            "Use min_confidence, or train with tuning on (retune, if it began with a small partial_fit)."
+            "Give a minimum confidence instead, or train with tuning on (retune, if it began with few rows)."
         )
     enough = [0.0 if point is curve[-1] else point[0] for point in curve if point[2] >= accuracy]
     if not enough:

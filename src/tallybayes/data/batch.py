@@ -131,7 +131,7 @@ class Batch:
         """A column as text or categories. `view` is one of DATE_PARTS."""
         if not view:
             return as_strings(self._flat(name))
-        moments = self._dates(name)
+        moments = self.dates(name)
         unit, shift = {"weekday": ("D", 3), "month": ("M", 0), "hour": ("h", 0)}[view]
         names = np.array([*DATE_PARTS[view], None], object)
         codes = (moments.astype(f"M8[{unit}]").view(np.int64) + shift) % (len(names) - 1)
@@ -140,7 +140,7 @@ class Batch:
     def numbers(self, name: str, view: str = "") -> Array:
         """A column as finite float64, with NaN for missing. The view "time" is days since 1970."""
         if view:
-            return (self._dates(name) - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+            return (self.dates(name) - np.datetime64(0, "us")) / np.timedelta64(1, "D")
         column = self._flat(name)
         if isinstance(column, Strings):
             column = self._parse(name, column, "numbers")
@@ -182,7 +182,7 @@ class Batch:
             raise self.error(0, name, "this is an image. Give it the kind Image(), or one value per row.")
         return column
 
-    def _dates(self, name: str) -> Array:
+    def dates(self, name: str) -> Array:
         column = self._flat(name)
         if not isinstance(column, Strings) and column.dtype.kind == "M":
             return column

@@ -6,12 +6,13 @@ would import pandas.
 
 from __future__ import annotations
 
-import datetime
 import sys
 from collections.abc import Sequence
+from datetime import UTC, date, time
 from decimal import Decimal
 from numbers import Real
 from typing import Any, TypeAlias
+from uuid import UUID
 
 import numpy as np
 
@@ -36,6 +37,8 @@ def to_column(values: Any, name: str) -> Column:
         return _from_numpy(values, name)
     if hasattr(values, "iloc") and isinstance(values.dtype, np.dtype):
         return _from_numpy(values.to_numpy(), name)
+    if _has_ranges(values):
+        return _from_objects(list(values), name)
     if hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):
         import pyarrow as pa
 
@@ -48,8 +51,18 @@ def to_column(values: Any, name: str) -> Column:
             return _from_objects(list(values), name)
         return _from_arrow(values, name)
     if isinstance(values, str | bytes | set | frozenset | dict) or not hasattr(values, "__iter__"):
-        raise InputError(f"{name} is {quote(values)}. Give a list with one value per row.")
+        remedy = (
+            "Call collect() first" if hasattr(values, "collect") else "Give a list with one value per row"
+        )
+        raise InputError(f"{name} is {quote(values)}. {remedy}.")
     return _from_objects(list(values), name)
+
+
+def _has_ranges(values: Any) -> bool:
+    """Whether these are pandas's intervals, as `cut` makes, or its periods. Their names are categories."""
+    dtype = getattr(values, "dtype", None)
+    dtype = dtype.categories.dtype if type(dtype).__name__ == "CategoricalDtype" and dtype else dtype
+    return type(dtype).__name__ in ("IntervalDtype", "PeriodDtype")
 
 
 def strings(values: Sequence[str | None]) -> Strings:
@@ -110,8 +123,9 @@ def _from_objects(values: Sequence[Any], name: str) -> Column:
     types = set(map(type, values))
     if all(issubclass(kind, np.ndarray) for kind in types) and len({value.shape for value in values}) == 1:
         return _from_numpy(np.stack(values), name)
+    named = (UUID, pandas.Interval, pandas.Period) if pandas else (UUID,)
     for kind in types - blanks:
-        if not issubclass(kind, str | Real | Decimal | np.bool_ | datetime.date | np.datetime64):
+        if not issubclass(kind, (str, Real, Decimal, np.bool_, date, time, np.datetime64, *named)):
             row = next(row for row, value in enumerate(values) if type(value) is kind)
             remedy = (
                 "Decode it to str" if issubclass(kind, bytes) else "Give a string, number, boolean or date"
@@ -124,8 +138,10 @@ def _from_objects(values: Sequence[Any], name: str) -> Column:
     if types and types <= {bool, np.bool_}:
         if not gaps:
             return np.array(cells)
-    elif types and all(issubclass(kind, datetime.date | np.datetime64) for kind in types):
+    elif types and all(issubclass(kind, date | np.datetime64) for kind in types):
         return np.array([_without_zone(cell) for cell in cells], "M8[us]")
+    elif types == {time}:
+        return np.array([cell and 3600 * cell.hour + 60 * cell.minute + cell.second for cell in cells], float)
     elif types and all(issubclass(kind, Real | Decimal) for kind in types):
         whole = [abs(int(cell)) for cell in cells if isinstance(cell, int | np.integer)]
         if max(whole, default=0) <= _EXACT_INTEGERS:
@@ -138,7 +154,7 @@ def _from_objects(values: Sequence[Any], name: str) -> Column:
 def _without_zone(moment: Any) -> Any:
     if getattr(moment, "tzinfo", None) is None:
         return moment
-    return moment.astimezone(datetime.UTC).replace(tzinfo=None)
+    return moment.astimezone(UTC).replace(tzinfo=None)
 
 
 def _bits(buffer: Any, offset: int, n: int) -> Array:

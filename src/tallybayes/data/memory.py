@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import limits
-from ..errors import InputError, listing, quote
+from ..errors import InputError, listing, notify, quote
 from ..kernels._core import Strings
 from .batch import Batch, is_sparse
 from .columns import Column, to_column
@@ -53,7 +53,7 @@ def for_model(X: Any, columns: Collection[str], width: int, inputs: Sequence[str
         if found != len(names):
             raise InputError(
                 f"X has {found} columns, but the model was trained on {width or len(inputs)}. "
-                "Give the same columns, with one row of X per example."
+                "Give the same columns, with one row of X per example (for one image, X[None])."
             )
         return Batch(
             held.rows, {name: held.column(str(at)) for at, name in enumerate(names) if name in columns}
@@ -68,6 +68,8 @@ def for_model(X: Any, columns: Collection[str], width: int, inputs: Sequence[str
     if width:
         # A table stands for a matrix if its columns are numbered, or are just as many.
         numbered = len(held) != width or all(name.isdecimal() and int(name) < width for name in held)
+        if not numbered:
+            notify("The model was trained on an array, so these named columns are taken in their order.")
         found_names = (
             (require_column(str(at), held, "the model") for at in range(width)) if numbered else held
         )
@@ -185,7 +187,7 @@ def _sparse(matrix: Any) -> Batch:
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf" or not 0 < matrix.shape[1] <= limits.MATRIX_WIDTH:
         raise InputError(
             f"X is a sparse {matrix.dtype} matrix of shape {matrix.shape}. "
-            "Give rows x columns of real numbers."
+            f"Give rows x columns of real numbers, with at most {limits.MATRIX_WIDTH:,} columns."
         )
     rows = matrix.tocsr()
     # A new wrapper: SciPy's check may convert index arrays in place.

@@ -6,7 +6,7 @@ of rows, their batching and the tree in which samples are merged cannot matter.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,21 +29,30 @@ class Sample:
     hashes: Array
     copies: Array
     size: int = SIZE
+    identifiers: frozenset[str] = frozenset()  # Columns that do not tell its rows apart.
 
     @classmethod
     def draw(
-        cls, batches: Iterable[Labelled], exact: Callable[[str], bool], threads: int = 1
+        cls,
+        batches: Iterable[Labelled],
+        exact: Callable[[str], bool],
+        threads: int = 1,
+        identifiers: frozenset[str] = frozenset(),
     ) -> Sample | None:
-        """`exact` tells the columns in which letter case matters. None if there are no rows."""
+        """None if there are no rows.
+
+        `exact` tells the columns in which letter case matters. Rows that differ only in
+        `identifiers` are copies.
+        """
         sample = None
         for rows in batches:
             if not rows.rows:
                 continue
             by_label = strings([spell(label) for label in rows.labels]).hashes(True)
-            content = each(lambda piece: _hashes(piece.batch, exact), rows.pieces(), threads)
+            content = each(lambda piece: _hashes(piece.batch, exact, identifiers), rows.pieces(), threads)
             hashes = _arrays.mixed(np.concatenate(content) + by_label[rows.codes])
             weighted = rows if rows.weights is not None else replace(rows, weights=np.ones(rows.rows))
-            whole = cls(weighted, hashes, np.ones(rows.rows), _size(rows.batch))
+            whole = cls(weighted, hashes, np.ones(rows.rows), _size(rows.batch), identifiers)
             sample = _smallest([whole] if sample is None else [sample, whole], whole.size)
         return sample
 
@@ -107,10 +116,12 @@ def _smallest(parts: list[Sample], size: int) -> Sample:
             parts[1].rows.batch[in_order[in_order >= border] - border],
         )
         batch = Batch.join(halves)[np.searchsorted(in_order, chosen)]
-    return Sample(Labelled(batch, labels, codes[keep], weights), hashes[keep], copies, size)
+    return Sample(
+        Labelled(batch, labels, codes[keep], weights), hashes[keep], copies, size, parts[0].identifiers
+    )
 
 
-def _hashes(batch: Batch, exact: Callable[[str], bool]) -> Array:
+def _hashes(batch: Batch, exact: Callable[[str], bool], identifiers: Collection[str]) -> Array:
     """A sum over cells, each salted by its column's name, so that column order cannot matter."""
     if is_sparse(batch.matrix):
         return _arrays.hash_stored(*stored(batch.matrix), 0)
@@ -118,6 +129,8 @@ def _hashes(batch: Batch, exact: Callable[[str], bool]) -> Array:
         return _arrays.hash_numbers(floats(batch.matrix), 0)
     total = np.zeros(batch.rows, np.uint64)
     for name, column in batch.columns.items():
+        if name in identifiers:
+            continue
         salt = strings([name]).hashes(False)[0]
         if isinstance(column, Strings) or (column.dtype.kind == "b" and column.ndim == 1):
             total += _arrays.mixed(as_strings(column).hashes(exact(name)) + salt)

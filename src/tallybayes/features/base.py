@@ -7,6 +7,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
@@ -148,6 +149,17 @@ class HeldOut:
     classes: Classes
     unit: float = 1  # The weight of one observation, which is more than 1 if most rows are repeated.
     threads: int = 1
+    chance: float = 0  # How much log loss the luckiest of the model's columns would save if all were noise.
+
+    @cached_property
+    def frequencies(self) -> Array:
+        """Per row, the class frequencies without it."""
+        rows = self.remaining(self.classes.rows)
+        return np.maximum(rows / np.maximum(rows.sum(axis=1, keepdims=True), 1e-100), 1e-100)
+
+    @cached_property
+    def own_frequency(self) -> Array:
+        return self.frequencies[np.arange(len(self.codes)), self.codes]
 
     def without(self, counts: Array, times: Any = 1) -> Array:
         """Take each row's copies out of its class's entry in `counts` (rows x classes), in place."""

@@ -30,6 +30,16 @@ from .base import (
 from .events import EventModel
 
 _MISSING = strings([None])
+_FLAGS = strings(["true", "1", "false", "0"])
+FLAG_HASHES = _FLAGS.hashes(True)
+
+
+def with_flags_alike(found: Array, hashes: Array, of_flags: Array, unknown: int) -> Array:
+    """Where only one of true and 1 is known, the other is found in its place; so too false and 0."""
+    for at, flag in enumerate(FLAG_HASHES):
+        if of_flags[at] == unknown != of_flags[at ^ 1]:
+            found[hashes == flag] = of_flags[at ^ 1]
+    return found
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -66,7 +76,12 @@ class CategoricalFeature(Feature):
 
     def _ids(self, batch: Batch, grow: bool = False) -> Array:
         values = batch.strings(self.field.column(), self.field.view)
-        return self.table.find_categories(values, bool(self.kind.exact), grow)
+        ids = self.table.find_categories(values, exact := bool(self.kind.exact), grow)
+        if self.size > 3 or ids.all():
+            return ids
+        return with_flags_alike(
+            ids, values.hashes(exact), self.table.find_categories(_FLAGS, True), unknown=0
+        )
 
     def _name(self, value: str | None) -> str:
         return f"{self.field.title()} = {value.strip()}" if value else f"{self.field.title()} is missing"
@@ -111,8 +126,8 @@ class CategoricalFeature(Feature):
     def leave_out(self, held: HeldOut) -> Parts:
         counts = self.table.dense(self._ids(held.batch))
         own, total = counts[np.arange(len(counts)), held.codes], counts @ np.ones(self.n_classes)
-        choices = shares.ALPHAS if self.kind.alpha is None else [self.kind.alpha]
-        alpha = min(choices, key=lambda alpha: shares.loss(own, total, alpha, held))
+        tried = {alpha: shares.loss(own, total, alpha, held) for alpha in shares.alphas(self.kind.alpha)}
+        alpha = shares.choose(tried, held)
         scores, known = shares.left_out(counts, alpha, held)
         return Parts(scores[None], known, {"alpha": alpha}, constant=np.array([self.size < 2]))
 

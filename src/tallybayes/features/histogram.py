@@ -36,7 +36,7 @@ _MISSING = np.uint64(2**64 - 1)
 # out and be loud on new data.
 _CELL_ROWS = 5
 _FEW_ROWS = 30  # Below this there are too few cells, and a heavy-tailed bell curve does better.
-_BANDWIDTHS = (0.0, 0.02, 0.04, 0.08, 0.16, 0.32)
+_BANDWIDTHS = (0.16, 0.0, 0.02, 0.04, 0.08, 0.32)  # The first is for a column that says little.
 _RANKS = 256  # Smoothing rounds ranks to this many steps, which makes its cost that of one product.
 
 
@@ -222,9 +222,9 @@ class HistogramFeature(Feature):
         for bandwidth in _BANDWIDTHS if self.kind.bandwidth is None else [self.kind.bandwidth]:
             smoothed = cells.smoothed(bandwidth)
             own, total = smoothed.ravel()[cell * self.n_classes + held.codes], smoothed.sum(axis=1)[cell]
-            for alpha in shares.ALPHAS if self.kind.alpha is None else [self.kind.alpha]:
-                tried[bandwidth, alpha] = round(shares.loss(own, total, alpha, held), 6)
-        bandwidth, alpha = min(tried, key=tried.__getitem__)
+            for alpha in shares.alphas(self.kind.alpha):
+                tried[bandwidth, alpha] = shares.loss(own, total, alpha, held)
+        bandwidth, alpha = shares.choose(tried, held)
         scores, known = shares.left_out(cells.smoothed(bandwidth).take(cell, axis=0), alpha, held)
         return Parts(
             scores[None],

@@ -104,6 +104,14 @@ def _averager(old: int, new: int) -> Array:
     return (overlap * new / old).astype(np.float32)
 
 
+def _refuse_other_scale(batch: Batch, field: Field, images: Array) -> None:
+    """Bytes and fractions of 1 are easily mixed up."""
+    top, brightest = field.shape[3], np.fmax.reduce(images, axis=None, initial=0)
+    if (top == 1 and brightest > 16) or (top > 16 and 0 < brightest <= 1 and (images % 1 > 0).any()):
+        problem = f"pixels reach {brightest:g}, but the model's run from 0 to {top:g}. Scale them alike."
+        raise batch.error(int((images == brightest).argmax()) // images[0].size, field.column(), problem)
+
+
 def _pixels(batch: Batch, field: Field) -> Array:
     """The images in the field's shape, one to a row."""
     images, (height, width, channels) = _images(batch, field.column()), map(int, field.shape[:3])
@@ -116,6 +124,7 @@ def _pixels(batch: Batch, field: Field) -> Array:
         raise batch.error(0, field.column(), problem)
     if images.dtype.kind == "f":
         batch.refuse_infinite(images.reshape(batch.rows, -1), field.columns * images[0].size)
+    _refuse_other_scale(batch, field, images)
     if images.shape[1:3] != (height, width):
         down, across = _averager(images.shape[1], height), _averager(images.shape[2], width)
         images = (down @ images.transpose(0, 3, 1, 2).astype(np.float32) @ across.T).transpose(0, 2, 3, 1)
@@ -193,9 +202,6 @@ class FernFeature(Feature):
     def _ids(self, batch: Batch, grow: bool = False) -> Array:
         top, pixels = self.field.shape[3], np.zeros((batch.rows, self.field.width + 1), np.float32)
         pixels[:, :-1] = _pixels(batch, self.field)
-        if top == 1 and (brightest := np.nanmax(pixels)) > 16:
-            problem = f"pixels reach {brightest:g}, but the model's run from 0 to 1. Scale them alike."
-            raise batch.error(int(np.nanargmax(pixels)) // pixels.shape[1], self.field.column(), problem)
         keys = _arrays.fern_keys(
             pixels, self.tests % pixels.shape[1], (self.thresholds * top).astype(np.float32)
         )

@@ -29,6 +29,7 @@ from .base import (
     number_text,
     view_title,
 )
+from .categorical import FLAG_HASHES, with_flags_alike
 
 MOST_CELLS = 32
 _PSEUDOCOUNT = 2
@@ -56,12 +57,9 @@ class Cut(NamedTuple):
         if self.kind == "number":
             values = batch.numbers(self.column, self.view)
             return np.where(np.isnan(values), self.size - 1, np.searchsorted(self.marks, values))
-        hashes, marks = (
-            batch.strings(self.column, self.view).hashes(self.kind == "exact"),
-            np.array(self.marks, np.uint64),
-        )
-        found = np.searchsorted(marks, hashes)
-        return np.where(marks.take(found, mode="clip") == hashes, found, len(marks))
+        hashes, marks = batch.strings(self.column, self.view).hashes(self.kind == "exact"), self.marks
+        cells, of_flags = (_positions(some, np.array(marks, np.uint64)) for some in (hashes, FLAG_HASHES))
+        return with_flags_alike(cells, hashes, of_flags, unknown=len(marks))
 
     def name(self, batch: Batch) -> str:
         title = view_title(self.column, self.view)
@@ -71,6 +69,11 @@ class Cut(NamedTuple):
         else:
             value = batch.strings(self.column, self.view)[0]
         return f"{title} = {value.strip()}" if value else f"{title} is missing"
+
+
+def _positions(hashes: Array, marks: Array) -> Array:
+    found = np.searchsorted(marks, hashes)
+    return np.where(marks.take(found, mode="clip") == hashes, found, len(marks))
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -167,12 +170,14 @@ class PairFeature(Feature):
 
     def prepare(self, reading: Reading, classes: Classes) -> None:
         self.weight = float(reading.weights[0])
-        self.scores = self.weight * _scores(self._counts())
+        counts = self._counts()
+        self.scores, self.known = self.weight * _scores(counts), counts.any(axis=2).ravel()
+        self.known[-1] = False  # Both values are missing, rare or unseen.
 
     def score(self, batch: Batch, out: Array, informed: Array) -> None:
-        # A pair only corrects its columns' scores, so it informs no row by itself.
         if self.weight:
-            _arrays.add_chosen(self.scores, self._cells(batch), out)
+            _arrays.add_chosen(self.scores, cells := self._cells(batch), out)
+            informed |= self.known[cells]
 
     def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
         if self.weight:

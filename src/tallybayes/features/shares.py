@@ -6,40 +6,48 @@ frequencies, so a value with little evidence says nothing about any class.
 
 from __future__ import annotations
 
+from typing import TypeVar
+
 import numpy as np
 
 from ..kernels import Array
 from .base import ROUNDING, HeldOut
 
-ALPHAS = (0.1, 1.0, 10.0)
+Choice = TypeVar("Choice")
+
+_ALPHAS = (1.0, 0.1, 10.0)
+
+
+def alphas(given: float | None) -> tuple[float, ...]:
+    """The pseudocounts to try, the usual one first."""
+    return _ALPHAS if given is None else (given,)
 
 
 def pseudocounts(alpha: float, frequencies: Array) -> Array:
     return np.maximum(alpha * frequencies.shape[-1] * frequencies, 1e-200)
 
 
-def _frequencies_without(held: HeldOut) -> Array:
-    def make() -> Array:
-        rows = held.remaining(held.classes.rows)
-        return np.maximum(rows / np.maximum(rows.sum(axis=1, keepdims=True), 1e-100), 1e-100)
-
-    return held.batch.cached("frequencies", make)
-
-
 def loss(own: Array, total: Array, alpha: float, held: HeldOut) -> float:
     """The leave-one-out log loss of a column alone, from each row's value's counts: in the row's
     class, and in all."""
-    frequencies = _frequencies_without(held)
-    n_classes = frequencies.shape[1]
-    prior = held.batch.cached("own frequency", lambda: frequencies[np.arange(len(own)), held.codes])
-    alpha = max(alpha, ROUNDING) * n_classes
+    alpha = max(alpha, ROUNDING) * len(held.classes.rows)
     own, total = (own - held.copies).clip(0), (total - held.copies).clip(0)
-    return -float(held.weights @ np.log((own + alpha * prior) / (total + alpha)))
+    return -float(held.weights @ np.log((own + alpha * held.own_frequency) / (total + alpha)))
+
+
+def choose(losses: dict[Choice, float], held: HeldOut) -> Choice:
+    """The smoothing with the least loss, if the column then beats noise; or else the first.
+
+    The same rows go on to fit the weights, and the best of many tries makes noise look useful there.
+    """
+    best = min(losses, key=lambda choice: round(losses[choice], 6))
+    saved = -float(held.weights @ np.log(held.own_frequency)) - losses[best]
+    return best if saved > held.chance else next(iter(losses))
 
 
 def left_out(counts: Array, alpha: float, held: HeldOut) -> tuple[Array, Array]:
     """Scores from each row's value's counts (rows x classes, overwritten), and which rows have any."""
     held.without(counts)
     known = counts @ np.ones(counts.shape[1]) > 0
-    counts /= pseudocounts(alpha, _frequencies_without(held))
+    counts /= pseudocounts(alpha, held.frequencies)
     return np.log1p(counts, out=counts), known

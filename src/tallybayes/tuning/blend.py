@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from ..kernels import Array
 # How hard weights are pulled toward their starting values. It matters only on a few dozen rows.
 _STIFFNESS = 3.0
 _MANY_PARTS = 200
+# Times parts per row, the pull on weak parts. It keeps what they can gain by luck near 0.02 nats a row.
+_DOUBT = 200
 
 
 def softmax(logits: Array) -> tuple[Array, Array]:
@@ -36,21 +38,33 @@ class Problem:
         return np.tensordot(weights, self.scores, 1) + (self.base + biases)[:, None]
 
     def solve(self, start: Array, muted: Array) -> tuple[Array, Array]:
-        """Weights of 0 or more, and biases. A NaN start is found first, as one number for all such parts."""
+        """Weights of 0 or more, and biases. Parts with a NaN start begin from weights that they share."""
         shared, start = np.isnan(start) & ~muted, np.where(muted, 0, start)
         stiffness = np.full(len(start), _STIFFNESS)
         if shared.any():
-            others = np.flatnonzero(start > 0)
-            summed = np.concatenate(
-                [np.tensordot(shared.astype(float), self.scores, 1)[None], self.scores[others]]
-            )
-            pilot = Problem(summed, self.base, self.codes, self.weights)
-            start[shared] = one = pilot._minimise(
-                np.r_[1, start[others]], np.r_[1, stiffness[others]], [False] * len(summed)
-            )[0][0]
-            if shared.sum() > _MANY_PARTS:  # Hundreds of free weights would learn the sample by heart.
-                stiffness[shared] = max(_STIFFNESS, 1 / (4 * max(one, 1e-4) ** 2))
+            telling = shared & self._beat_chance(int(shared.sum()))
+            groups, others = np.array([telling, shared & ~telling]), np.flatnonzero(start > 0)
+            summed = np.concatenate([np.tensordot(groups.astype(float), self.scores, 1), self.scores[others]])
+            pilot = replace(self, scores=summed)._minimise(
+                np.r_[1, 1, start[others]], np.r_[1, 1, stiffness[others]], [False] * len(summed)
+            )[0]
+            start[shared] = (pilot[:2] @ groups)[shared]
+            # Many free weights would learn the sample by heart, above all those of parts that may be noise.
+            stiffness[groups[1]] = max(_STIFFNESS, _DOUBT * groups[1].sum() / max(self.weights.sum(), 1))
+            if telling.sum() > _MANY_PARTS:
+                stiffness[telling] = max(_STIFFNESS, 1 / (4 * max(pilot[0], 1e-4) ** 2))
         return self._minimise(start, stiffness, muted.tolist())
+
+    def _beat_chance(self, among: int) -> Array:
+        """Per part, whether it alone favours the right classes more than the luckiest of so much noise."""
+        priors, rows = softmax(self.base.copy())[0], np.arange(len(self.codes))
+        expected = priors @ self.scores
+        slope = (self.scores[:, self.codes, rows] - expected) @ self.weights
+        curvature = (
+            np.einsum("c,pcr,pcr->pr", priors, self.scores, self.scores) - expected**2
+        ) @ self.weights
+        # Rows vouch for each other in pairs, which doubles the slope's variance.
+        return slope > np.sqrt(2 * curvature.clip(0) * 2 * np.log(among))
 
     def _minimise(self, start: Array, stiffness: Array, muted: list[bool]) -> tuple[Array, Array]:
         from scipy.optimize import minimize

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
 from itertools import combinations
 
 import numpy as np
@@ -24,17 +23,17 @@ _MOST_COLUMNS = 24
 _MOST_PAIRS = 30
 
 
-def search(schema: Schema, sample: Sample, muted: Collection[str], threads: int) -> tuple[Field, ...]:
+def search(schema: Schema, sample: Sample, threads: int) -> tuple[Field, ...]:
     """Tune a model of the sample alone, then rank pairs by how much of its loss each would remove."""
     usable = [
         at
         for at, field in enumerate(schema.fields)
-        if isinstance(field.kind, Categorical | Histogram) and field.column() not in muted
+        if isinstance(field.kind, Categorical | Histogram) and field.column() not in sample.identifiers
     ]
     n_classes = len(sample.rows.labels)
     if len(usable) < 2 or sample.copies.sum() < max(_FEWEST_ROWS, 10 * n_classes) or n_classes < 2:
         return ()
-    tuning = tune(Tally(schema).counted([sample.rows], threads), sample, muted, threads=threads)
+    tuning = tune(Tally(schema).counted([sample.rows], threads), sample, threads=threads)
     held, probabilities = tuning.held, np.ascontiguousarray(tuning.probabilities.T)
     usable.sort(key=lambda at: -tuning.strengths[at])
     n_cells = int(np.clip(round((sample.copies.sum() / (5 * n_classes)) ** 0.4), 2, 16))

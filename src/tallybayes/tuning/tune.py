@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
@@ -33,10 +34,8 @@ class Tuning:
     revealing: list[str]  # Columns that give the label away.
 
 
-def tune(
-    tally: Tally, sample: Sample, muted: Collection[str] = (), *, learned: bool = True, threads: int = 1
-) -> Tuning:
-    """`muted` columns get no weight. `learned` says whether the sample's rows are in the tally."""
+def tune(tally: Tally, sample: Sample, *, learned: bool = True, threads: int = 1) -> Tuning:
+    """`learned` says whether the sample's rows are in the tally."""
     starts = [feature.start() for feature in tally.features]
     held = _hold_out(tally, sample, sum(map(len, starts)), learned, threads)
     bounds = np.cumsum([0, *map(len, starts)])
@@ -49,7 +48,10 @@ def tune(
         return replace(parts, scores=block)
 
     parts = each(leave_out, range(len(starts)), threads)
-    silent = [_silent(feature, part, muted) for feature, part in zip(tally.features, parts, strict=True)]
+    silent = [
+        _silent(feature, part, sample.identifiers)
+        for feature, part in zip(tally.features, parts, strict=True)
+    ]
     informed = np.any([part.informed & ~off.all() for part, off in zip(parts, silent, strict=True)], axis=0)
     # A class that is absent once its row is left out, or from the sample, cannot be learned about.
     usable = tally.rows[held.codes] - held.copies > 1e-9 * tally.rows[held.codes]
@@ -64,14 +66,17 @@ def tune(
     logits = replace(problem, base=log_frequencies).logits(weights, biases)
     logits[:, ~informed] = log_frequencies[:, None]
     probabilities, _ = softmax(logits)
-    right = probabilities.argmax(axis=0) == held.codes
+    right, confidence = probabilities.argmax(axis=0) == held.codes, probabilities.max(axis=0)
+    # Even tiny weights can tip many answers their own sample's way, if there are enough of them.
+    if len(weights) > max(len(right) / 10, 20) and held.weights @ confidence < held.weights @ right:
+        right = confidence
     estimate = _estimate(sample, held, probabilities, right, parts)
     settings = Settings(
         tuple(Reading(weights[bounds[at] : bounds[at + 1]], part.chosen) for at, part in enumerate(parts)),
         float(tally.rows.sum()),
         dict(zip(tally.classes, biases.tolist(), strict=True)),
         dict(zip(tally.classes, held.classes.shares.tolist(), strict=True)),
-        _curve(probabilities.max(axis=0)[informed], right[informed], held.weights[informed]),
+        _curve(confidence[informed], right[informed], held.weights[informed]),
         estimate,
     )
     spread = weights * np.sqrt(np.einsum("pcr,pcr->p", scores, scores))
@@ -95,7 +100,9 @@ def _hold_out(tally: Tally, sample: Sample, n_parts: int, learned: bool, threads
     weights = totals * tally.rows[codes] / np.bincount(codes, totals)[codes]
     weights *= totals.sum() / max(weights.sum(), 1e-300) / copies.mean()
     classes = Classes(tally.rows, np.maximum(tally.rows / tally.rows.sum(), 1e-12))
-    return HeldOut(sample.rows.batch, codes, copies * learned, weights, classes, unit, threads)
+    return HeldOut(
+        sample.rows.batch, codes, copies * learned, weights, classes, unit, threads, 1 + math.log(n_parts)
+    )
 
 
 def _silent(feature: Feature, parts: Parts, muted: Collection[str]) -> Array:
