@@ -1,5 +1,6 @@
 """Counting, scoring and leaving out, against the twin and against scikit-learn."""
 
+import pickle
 from collections import Counter
 
 import numpy as np
@@ -167,3 +168,16 @@ def test_buckets_bound_the_table_and_barely_change_answers():
 def test_counts_pass_two_to_the_32():
     model = textbook().fit(["a", "b"], [0, 1], [2**33, 2**33]).partial_fit(["a"], [0])
     assert model.top_features(0, 1)[0].count == 2**33 + 1
+
+
+def test_a_large_vocabulary_of_every_length_keeps_its_words_apart():
+    # Enough words to fill the shortcut for early ones, on both sides of each way to store a spelling.
+    words = [f"{at:x>{width}}" for at in range(6000) for width in (5, 7, 8, 15, 16, 17, 40)]
+    texts = [" ".join(words[at::7]) for at in range(7)] + [" ".join(words[::-3])]
+    model = textbook().fit(texts, range(8))
+    counts = twin.Counts([Counter(text.split()) for text in texts], range(8), [1] * 8, range(8))
+    asked = [*words[:14], *words[-14:], "x" * 15]
+    expected = [[counts.multinomial({word: 1}, c, 1) - np.log(8) for c in range(8)] for word in asked]
+    for same in model, pickle.loads(pickle.dumps(model)):
+        assert same._state.tally.size == len(words)
+        np.testing.assert_allclose(same.predict_joint_log_proba(asked), expected, atol=1e-9)

@@ -228,9 +228,8 @@ class TextFeature(Feature):
 
     def prepare(self, reading: Reading, classes: Classes) -> None:
         constants, weights, unit = [], reading.weights, reading.chosen.get("unit", 1)
-        if self.opposes:
-            self.opposite = opposites.term(float(weights[-1]), unit, classes)
-            self.kernel.oppose(self.opposite)
+        self.opposite = opposites.term(float(weights[-1]), unit, classes) if self.opposes else None
+        self.kernel.prepare(self.opposite)
         for block in range(len(self.tables) if self.tuned else 1):
             models = self._models(block, unit)
             constants.append(self._bag(block).weigh(models, weights[: len(models)], classes.shares))
@@ -272,7 +271,7 @@ class TextFeature(Feature):
             blocks[0] = words.with_characters(
                 blocks[0], characters, tokens[: self.char_tokens], self.kind.chars
             )
-        if self.opposes:
+        if self.opposite:
             counts, at = self.tables[0].dense(every[-1][0]), np.array(opposites.places(tokens), int)
             scores = opposites.scores(counts, self.opposite) * (len(counted[0][0]) + 1) ** -self.damping
             gaps = np.where(counts.any(axis=1), scores[:, label] - scores[:, against], np.nan)

@@ -91,8 +91,8 @@ class TextKernel:
         buckets: int,
     ) -> None: ...
     def count(self, texts: Strings, classes: _Array, weights: _Array | None, documents: _Array) -> None: ...
-    def oppose(self, term: Term) -> None:
-        """Set what `score` adds for each word just after a negation, from the plain word's counts."""
+    def prepare(self, opposite: Term | None) -> None:
+        """Call before `score`. `opposite` is for the words just after a negation, read as plain ones."""
     def score(self, texts: Strings, constants: _Array, damping: float, out: _Array, informed: _Array) -> None:
         """`constants[block]` is what each known feature, then each document, adds per class."""
     def encode(self, texts: Strings, repeats: bool = False) -> list[tuple[_Array, _Array]]:

@@ -16,6 +16,7 @@ include "base.pxi"
 include "declarations.pxi"
 
 fold_init()
+tokens_init()
 keys_seed = int.from_bytes(os.urandom(8), "little")
 
 

@@ -83,25 +83,27 @@ TB_INLINE int add(Counts *counts, const uint32_t *ids, const double *values, siz
         return 0;
     }
     /* Most ids have a dense row or this class alone. Sorting those out leaves their loops without branches. */
-    uint16_t dense[TB_STRETCH], rest[TB_STRETCH], shared[TB_STRETCH];
-    size_t n_dense = 0, n_rest = 0, n_shared = 0, born = 0;
-    uintptr_t pool = (uintptr_t)counts->pool.data;
+    double *dense[TB_STRETCH], spare[8] = {0}; /* `spare` takes what is meant for other rows. */
+    uint16_t rest[TB_STRETCH], shared[TB_STRETCH];
+    size_t n_rest = 0, n_shared = 0, born = 0;
+    const uintptr_t pool = (uintptr_t)counts->pool.data;
 #define AMOUNT(i) (values ? weight * values[i] : weight)
     for (size_t i = 0; i < n; i++) {
         if (i + TB_AHEAD < n) __builtin_prefetch(heads + ids[i + TB_AHEAD], 1);
-        Cell head = heads[ids[i]];
-        size_t is_dense = head.n == DENSE;
-        __builtin_prefetch((void *)(pool + 8 * ((head.at & -(uint64_t)(head.n > 1)) + (cls & -is_dense))), 1);
-        dense[n_dense] = rest[n_rest] = i;
-        n_dense += is_dense, n_rest += !is_dense;
+        const Cell head = heads[ids[i]];
+        uintptr_t is_dense = head.n == DENSE, count = pool + 8 * (head.at + cls), unused = (uintptr_t)(spare + i % 8);
+        __builtin_prefetch(dense[i] = (double *)(unused ^ ((unused ^ count) & -is_dense)), 1);
+        rest[n_rest] = i;
+        n_rest += !is_dense;
     }
     for (size_t j = 0; j < n_rest; j++) {
         Cell *head = heads + ids[rest[j]];
         uint64_t alone = (head->n == 0) | ((head->n == 1) & (head->cls == cls));
+        __builtin_prefetch((void *)(pool + 8 * (head->at & -(uint64_t)(head->n > 1))), 1);
         shared[n_shared] = rest[j - n_shared] = rest[j];
         n_shared += !alone;
     }
-    for (size_t j = 0; j < n_dense; j++) ((double *)pool)[heads[ids[dense[j]]].at + cls] += AMOUNT(dense[j]);
+    for (size_t i = 0; i < n; i++) *dense[i] += AMOUNT(i);
     for (size_t j = 0; j < n_rest - n_shared; j++) {
         Cell *head = heads + ids[rest[j]];
         born += !head->n;

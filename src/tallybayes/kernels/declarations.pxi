@@ -29,6 +29,7 @@ cdef extern from "keys.h" nogil:
     void keys_free(Keys *)
     int keys_reserve(Keys *, size_t)
     int keys_find(Keys *, const uint64_t *, size_t, int, uint32_t *)
+    int keys_note_early(Keys *)
     int keys_find_string(Keys *, const uint8_t *, size_t, int, int, uint32_t *)
     size_t keys_spell(const Keys *, uint32_t, const uint8_t **)
     int keys_adopt(Keys *, const Keys *, const uint32_t *, size_t, uint32_t *)
@@ -90,6 +91,7 @@ cdef extern from "tokens.h" nogil:
         Pieces tokens
         Buffer ids[MOST_BLOCKS]
         size_t n[MOST_BLOCKS]
+    void tokens_init()
     int reader_split(Reader *, Doc, int, uint64_t)
     int reader_read(Reader *, const Recipe *, Doc, Keys **, int)
     void reader_free(Reader *)

@@ -84,7 +84,7 @@ int keys_init(Keys *table) {
 
 void keys_free(Keys *table) {
     buffer_free(&table->slots), buffer_free(&table->keys);
-    buffer_free(&table->places), buffer_free(&table->arena);
+    buffer_free(&table->early), buffer_free(&table->spellings), buffer_free(&table->arena);
 }
 
 int keys_reserve(Keys *table, size_t more) {
@@ -139,26 +139,69 @@ TB_VECTORISED int keys_find(Keys *table, const uint64_t *keys, size_t n, int gro
     return 0;
 }
 
+typedef struct {
+    uint64_t key, id;
+} Early;
+
+#define EARLY_BITS 14
+
+TB_INLINE size_t early_place(uint64_t key, uint64_t seed) { return key * seed >> (64 - EARLY_BITS); }
+
+int keys_note_early(Keys *table) {
+    if (table->size < 1 << (EARLY_BITS - 4)) return 0; /* It would not repay its memory. */
+    TB_TRY(buffer_reserve(&table->early, sizeof(Early) << EARLY_BITS));
+    const uint64_t *keys = table->keys.data;
+    for (uint32_t id = table->n_early; id < TB_MIN(table->size, 2 << EARLY_BITS); id = ++table->n_early) {
+        Early *early = (Early *)table->early.data + early_place(keys[id], keys_seed | 1);
+        if (!early->id) *early = (Early){keys[id], id};
+    }
+    return 0;
+}
+
+TB_VECTORISED int keys_find_words(Keys *table, const uint64_t *keys, size_t n, int grow, uint32_t *ids) {
+    if (grow) TB_TRY(keys_note_early(table));
+    const Early *early = table->early.data;
+    if (!early) return keys_find(table, keys, n, grow, ids);
+    uint64_t late[TB_STRETCH], seed = keys_seed | 1;
+    uint32_t where[TB_STRETCH], found[TB_STRETCH];
+    for (size_t m; n; keys += m, ids += m, n -= m) {
+        size_t n_late = 0;
+        m = TB_MIN(n, TB_STRETCH);
+        for (size_t i = 0; i < m; i++) {
+            const uint64_t key = keys[i];
+            const Early seen = early[early_place(key, seed)];
+            ids[i] = seen.id, where[n_late] = i;
+            n_late += (seen.key != key) | !seen.id;
+        }
+        for (size_t j = 0; j < n_late; j++) late[j] = keys[where[j]];
+        TB_TRY(keys_find(table, late, n_late, grow, found));
+        for (size_t j = 0; j < n_late; j++) ids[where[j]] = found[j];
+    }
+    return 0;
+}
+
 size_t keys_spell(const Keys *table, uint32_t id, const uint8_t **bytes) {
-    const uint64_t *key = (const uint64_t *)table->keys.data + id, *places = table->places.data;
+    const uint64_t *key = (const uint64_t *)table->keys.data + id;
     *bytes = (const uint8_t *)key;
     if (!(*key & KEY_LONG)) return *key >> 56 & KEY_SHORT;
-    if (id >= table->places.size / sizeof *places || !places[id]) return 0;
-    uint32_t size;
-    *bytes = (const uint8_t *)table->arena.data + places[id];
-    memcpy(&size, *bytes - sizeof size, sizeof size);
-    return size;
+    if (id >= table->spellings.size / sizeof(Spelling)) return 0;
+    const Spelling *spelling = (const Spelling *)table->spellings.data + id;
+    if (!spelling->long_size) return 0;
+    *bytes = spelling->size ? spelling->bytes : (const uint8_t *)table->arena.data + spelling->place;
+    return spelling->size ? spelling->size : spelling->long_size;
 }
 
 static int store(Keys *table, uint32_t id, const uint8_t *bytes, uint32_t size) {
-    size_t place = table->arena_used + sizeof size;
-    TB_TRY(buffer_reserve(&table->places, ((size_t)id + 1) * sizeof(uint64_t)));
-    TB_TRY(buffer_reserve(&table->arena, place + size));
-    uint8_t *to = (uint8_t *)table->arena.data + place;
-    memcpy(to - sizeof size, &size, sizeof size);
-    memcpy(to, bytes, size);
-    ((uint64_t *)table->places.data)[id] = place;
-    table->arena_used = place + size;
+    TB_TRY(buffer_reserve(&table->spellings, ((size_t)id + 1) * sizeof(Spelling)));
+    Spelling *spelling = (Spelling *)table->spellings.data + id;
+    if (size <= SPELLING_INLINE) {
+        memcpy(spelling->bytes, bytes, spelling->size = size);
+        return 0;
+    }
+    TB_TRY(buffer_reserve(&table->arena, table->arena_used + size));
+    memcpy((uint8_t *)table->arena.data + table->arena_used, bytes, size);
+    spelling->place = table->arena_used, spelling->long_size = size;
+    table->arena_used += size;
     return 0;
 }
 

@@ -57,8 +57,11 @@ cdef class TextKernel:
         finally:
             reader_free(&reader)
 
-    def oppose(self, term):
-        self.opposite = Terms([term], self.counts[0].n_classes, 0)
+    def prepare(self, opposite):
+        self.opposite = opposite and Terms([opposite], self.counts[0].n_classes, 0)
+        check(keys_note_early(self.vocabularies[0]))
+        if self.recipe.longest_chars:
+            check(keys_note_early(self.vocabularies[self.n_blocks - 1]))
 
     def score(self, Strings texts, const double[:, :, ::1] constants, double damping, double[:, ::1] out,
               uint8_t[::1] informed):

@@ -57,10 +57,23 @@ TB_INLINE void pieces_key(Pieces *pieces, const uint8_t *text, uint64_t seed) {
     pieces->n_long = n_long;
 }
 
+typedef uint32_t Eight __attribute__((vector_size(32), aligned(4), may_alias));
+static Eight SET_BITS[256] __attribute__((aligned(32)));
+
+void tokens_init(void) {
+    for (int byte = 0; byte < 256; byte++)
+        for (int bit = 0, n = 0; bit < 8; bit++)
+            if (byte >> bit & 1) SET_BITS[byte][n++] = bit;
+}
+
+/* List the set bits, a byte at a time. */
 TB_INLINE size_t positions(uint32_t *to, uint64_t bits, uint32_t base) {
-    size_t n = __builtin_popcountll(bits);
-    for (size_t done = 0; done < n; done += 8)
-        for (int i = 0; i < 8; i++, bits &= bits - 1) to[done + i] = base + __builtin_ctzll(bits | (uint64_t)1 << 63);
+    Eight bases = base + (Eight){0};
+    size_t n = 0;
+    for (int i = 0; i < 8; i++, bits >>= 8, bases += 8) {
+        *(Eight *)(to + n) = SET_BITS[bits & 255] + bases;
+        n += __builtin_popcount(bits & 255);
+    }
     return n;
 }
 
@@ -119,7 +132,7 @@ TB_INLINE int split_characters(Reader *reader, const Recipe *recipe, uint64_t se
         uint32_t bounds[TB_STRETCH + 2 * WORD_CHARACTERS + 8];
         uint8_t left[TB_STRETCH + 2 * WORD_CHARACTERS + 8]; /* Characters, from each to its closing space. */
         size_t characters = 0;
-        TB_TRY(buffer_reserve(&reader->padded, used + 4 * sizeof left));
+        TB_TRY(buffer_reserve(&reader->padded, used + 4 * sizeof left + 16));
         uint8_t *padded = reader->padded.data;
         for (; i < n_tokens && characters < TB_STRETCH; i++) {
             const size_t first = characters;
@@ -195,10 +208,11 @@ TB_INLINE int drop_repeats(Reader *reader, int block, const uint64_t *keys) {
 
 /* Look up a block's keys, or their buckets, which then replace them. */
 TB_INLINE int find(Reader *reader, const Recipe *recipe, int block, Keys *table, uint64_t *keys, size_t n, int grow) {
+    const int spelled = block == 0 || block >= recipe->ngrams;
     TB_TRY(buffer_reserve(reader->ids + block, (n + 1) * sizeof(uint32_t)));
     for (size_t i = 0; recipe->buckets && i < n; i++) keys[i] = mix(keys[i]) % recipe->buckets;
     reader->n[block] = n;
-    return keys_find(table, keys, n, grow, reader->ids[block].data);
+    return (spelled ? keys_find_words : keys_find)(table, keys, n, grow, reader->ids[block].data);
 }
 
 TB_INLINE int find_pieces(Reader *reader, const Recipe *recipe, int block, Keys *table, Pieces *pieces,
@@ -208,12 +222,12 @@ TB_INLINE int find_pieces(Reader *reader, const Recipe *recipe, int block, Keys 
     TB_TRY(find(reader, recipe, block, table, keys, pieces->n, grow));
     uint32_t *ids = reader->ids[block].data;
     if (recipe->buckets) return 0;
-    const uint64_t *places = table->places.data;
-    for (size_t j = 0, n = table->places.size / sizeof *places; j < pieces->n_long; j++)
-        if (ids[long_ones[j]] < n) __builtin_prefetch((const char *)table->arena.data + places[ids[long_ones[j]]]);
+    for (size_t j = 0; j < pieces->n_long; j++)
+        __builtin_prefetch((void *)((uintptr_t)table->spellings.data + ids[long_ones[j]] * sizeof(Spelling)));
     for (size_t j = 0; j < pieces->n_long; j++) {
-        size_t i = long_ones[j];
-        TB_TRY(keys_confirm(table, text + starts[i], ends[i] - starts[i], grow, keys + i, ids + i));
+        size_t i = long_ones[j], size = ends[i] - starts[i];
+        if (keys_is_spelled(table, ids[i], text + starts[i], size)) continue;
+        TB_TRY(keys_confirm(table, text + starts[i], size, grow, keys + i, ids + i));
     }
     return 0;
 }

@@ -35,6 +35,7 @@ typedef struct {
     size_t n[MOST_BLOCKS];
 } Reader;
 
+void tokens_init(void);
 /* Fill `reader->tokens`. */
 int reader_split(Reader *reader, Doc doc, int negation, uint64_t seed);
 int reader_read(Reader *reader, const Recipe *recipe, Doc doc, Keys *const *tables, int grow);
