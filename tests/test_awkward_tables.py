@@ -116,3 +116,9 @@ def test_named_columns_for_a_model_of_an_array_get_a_notice():
     model = textbook().fit(np.eye(2), ["a", "b"])
     with pytest.warns(tb.Notice, match="taken in their order"):
         model.predict({"x": [1], "y": [0]})
+
+
+def test_the_few_values_beside_a_spike_are_a_top_feature():
+    gain = np.where(np.arange(1000) < 60, 5000.0, 0)
+    (top,) = tb.NaiveBayes().fit({"gain": gain}, np.arange(1000) < 200).top_features(True, 1)
+    assert (top.feature, top.count) == ("gain = 5000", 60)

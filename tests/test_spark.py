@@ -99,6 +99,13 @@ def test_the_model_equals_the_local_one(spark, tmp_path, make, tune):
     assert_same(model, local(table, tune=tune), table)
 
 
+def test_an_identifier_hides_no_repeats_on_spark_either(spark):
+    table = pa.concat_tables([reviews(150)] * 3).append_column("id", [[f"r{at}" for at in range(450)]])
+    model = train(spark.createDataFrame(table))
+    assert model._state.settings.estimate["duplicates"] == 300
+    assert_same(model, local(table), table)
+
+
 def test_a_deep_tree_with_empty_partitions_sends_the_driver_one_tally(spark, monkeypatch):
     table = reviews()
     df = spark.createDataFrame(table).repartition(10, F.length("text") % 6)

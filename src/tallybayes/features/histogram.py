@@ -283,7 +283,9 @@ class HistogramFeature(Feature):
 
     def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
         values, counts, missing = self._sorted()
-        bands = Cells(values, counts, missing, max(counts.sum() / 10, 1e-300))
+        # Tenths of the rows, not counting a spike such as zero, beside which the rest would be one band.
+        spread = counts.sum() - counts.sum(axis=1).max(initial=0)
+        bands = Cells(values, counts, missing, max(spread / 10, counts.sum() / 40, 1e-300))
         counts = np.vstack([bands.counts, missing * self.tuned])
         own, rest = counts[:, label], counts.sum(axis=1) - counts[:, label]
         names = [*map(self._range, bands.lows, bands.highs), f"{self.field.title()} is missing"]
