@@ -46,6 +46,13 @@ def test_piped_json_lines_are_answered_as_they_arrive(model):
         assert process.communicate() == ("", "") and process.returncode == 0
 
 
+def test_piped_lines_before_a_bad_one_are_answered(model):
+    process = start("predict", model, "-", encoding="utf-8")
+    out, err = process.communicate('{"text": "bad"}\n{"text": "good"}\n{"text": \n')
+    assert [json.loads(line)["prediction"] for line in out.splitlines()] == ["no", "好"]
+    assert process.returncode == 1 and "line 3" in err
+
+
 @pytest.mark.parametrize("args", [("predict", "--text", "good"), ("inspect",)])
 def test_a_closed_pipe_is_quiet(model, args):
     with start(*args, model) as process:

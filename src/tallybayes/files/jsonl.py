@@ -63,8 +63,16 @@ class JsonLines(Source):
 
     def _objects(self) -> Iterator[_Objects]:
         for first, lines in self._data.lines():
-            if numbers := [first + i for i, line in enumerate(lines) if line and not line.isspace()]:
-                yield numbers, [self._parse(lines[number - first], number) for number in numbers]
+            numbers = [first + i for i, line in enumerate(lines) if line and not line.isspace()]
+            objects: list[dict[str, Any]] = []
+            try:
+                objects.extend(self._parse(lines[number - first], number) for number in numbers)
+            except InputError:
+                if self.live and objects:  # Which lines are answered must not depend on when they came.
+                    yield numbers[: len(objects)], objects
+                raise
+            if objects:
+                yield numbers, objects
 
     def _parse(self, line: str, number: int) -> dict[str, Any]:
         try:
