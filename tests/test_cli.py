@@ -124,7 +124,7 @@ def test_rows_go_unanswered_only_when_asked(run, options, answers):
 
 
 def test_predict_keeps_order_across_files_and_steps(run, monkeypatch):
-    monkeypatch.setattr("tallybayes.cli.predict._MOST_SCORES", 4)
+    monkeypatch.setattr("tallybayes.cli.predict.MOST_SCORES", 4)
     write("a.csv", "id,text\n007,good\n2,bad\n3,bad\n")
     write("b.jsonl", '{"text": "good", "id": "4"}\n')
     rows = run.rows("predict tiny a.csv b.jsonl --keep id")

@@ -97,9 +97,13 @@ def open_for(
     columns = schema.columns or dict.fromkeys(map(str, range(schema.width)), "number")
     shapes = [tuple(map(int, field.shape[:3])) for field in schema.fields if field.shape]
     target = target or state.target or "label" if labelled else None
-    classes = state.tally.classes or sorted(state.settings.shares)
     return Stream(
-        data, target, classes, columns=columns, image_shape=shapes[0] if shapes else None, **options
+        data,
+        target,
+        state.known_classes,
+        columns=columns,
+        image_shape=shapes[0] if shapes else None,
+        **options,
     )
 
 

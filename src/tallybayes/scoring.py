@@ -15,7 +15,7 @@ from .tally import Tally
 from .threads import each, thread_count
 
 # Scores are made this many at a time, so that thousands of classes need no huge temporary arrays.
-_MOST_SCORES = 1 << 20
+MOST_SCORES = 1 << 20
 
 
 class Scorer:
@@ -38,7 +38,7 @@ class Scorer:
         if batch.rows == 1:
             self._fill(batch, out, informed)
         else:
-            cuts = batch.cuts(max(_MOST_SCORES // len(self.base), 1))
+            cuts = batch.cuts(max(MOST_SCORES // len(self.base), 1))
             each(lambda cut: self._fill(batch[cut], out[cut], informed[cut]), cuts, thread_count(n_jobs))
         return out, informed
 

@@ -88,7 +88,7 @@ def train(
 def _train_like(df: DataFrame, target: str | None, like: NaiveBayes, model: NaiveBayes) -> NaiveBayes:
     state = model._trained()
     target = memory.require_column(target or state.target or "label", df.columns, "target")
-    classes = like._trained().tally.classes or sorted(state.settings.shares)
+    classes = like._trained().known_classes
     tally = _Rows(df, _read_by(state.tally.schema), target, classes).count(state.tally)
     prior_probabilities(model.priors, tally)
     trained = replace(state, tally=tally, target=target)

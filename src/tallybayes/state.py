@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from .data.labels import Label
 from .errors import InputError
 from .settings import Settings
 from .tally import Tally
@@ -16,6 +17,11 @@ class State:
     target: str | None = None  # The label column, if training read files.
     decayed: bool = False
     pruned: bool = False
+
+    @property
+    def known_classes(self) -> list[Label]:
+        """What new rows' labels are matched to. A blank model has only those that it was tuned on."""
+        return self.tally.classes or sorted(self.settings.shares)
 
     def require_whole(self, verb: str) -> None:
         if self.pruned:

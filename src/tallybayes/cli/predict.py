@@ -14,12 +14,9 @@ from ..data.memory import require_column
 from ..errors import InputError, listing, quote
 from ..files.writing import Format, Writer, open_writer
 from ..kernels import Array, _arrays
-from ..scoring import Scorer
+from ..scoring import MOST_SCORES, Scorer
 from .options import Encoding, Jobs, Model, NoHeader, Prior, Sheet
 from .paths import check_output, open_data, open_model, text_batch
-
-# Rows are answered this many scores at a time, so that thousands of classes need little memory.
-_MOST_SCORES = 1 << 20
 
 
 def predict(
@@ -100,7 +97,7 @@ class _Answers:
 
     def write(self, writer: Writer, chunks: Iterable[tuple[Batch, Mapping[str, Any]]]) -> None:
         n_classes = len(self.scorer.labels)
-        step, written = max(_MOST_SCORES // n_classes, 1), False
+        step, written = max(MOST_SCORES // n_classes, 1), False
         for batch, kept in chunks:
             for at in range(0, batch.rows, step):
                 rows, written = slice(at, min(at + step, batch.rows)), True

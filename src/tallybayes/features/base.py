@@ -164,8 +164,7 @@ class HeldOut:
     def without(self, counts: Array, times: Any = 1) -> Array:
         """Take each row's copies out of its class's entry in `counts` (rows x classes), in place."""
         own = np.arange(len(self.codes)), self.codes
-        left = counts[own] - self.copies * times
-        counts[own] = np.where(left > ROUNDING * counts[own], left, 0)
+        counts[own] = remainder(counts[own], self.copies * times)
         return counts
 
     def remaining(self, totals: Array, times: Any = 1) -> Array:
@@ -333,6 +332,12 @@ def most_telling(
     if len(best) > n:
         best = best[np.argpartition(-strength[best], n)[:n]]
     return zip(best.tolist(), strength[best].tolist(), strict=True)
+
+
+def remainder(counts: Any, taken: Any) -> Array:
+    """What is left of the counts, which is 0 where it would be only rounding, or less."""
+    left = counts - taken
+    return np.where(left > ROUNDING * counts, left, 0)
 
 
 def floored_log(values: Any) -> Array:

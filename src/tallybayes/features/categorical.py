@@ -26,6 +26,7 @@ from .base import (
     Step,
     TopFeature,
     most_telling,
+    remainder,
 )
 from .events import EventModel
 
@@ -91,8 +92,7 @@ class CategoricalFeature(Feature):
         if self.tuned:
             return self.table.class_totals(), self.size
         (missing,) = self.table.dense(self.table.find_categories(_MISSING, True))
-        totals = self.table.class_totals()
-        return np.where(totals - missing > 1e-9 * totals, totals - missing, 0), self.size - int(missing.any())
+        return remainder(self.table.class_totals(), missing), self.size - int(missing.any())
 
     def _textbook(self) -> EventModel:
         return EventModel.of("multinomial", self.kind.alpha, tuned=False)

@@ -15,7 +15,7 @@ import numpy as np
 from ..kernels import Array, Formula, Rows, Term
 from ..kernels._core import Table
 from . import tables
-from .base import LOG_TINY, Classes, HeldOut, Parts, floored_log, most_telling
+from .base import LOG_TINY, Classes, HeldOut, Parts, floored_log, most_telling, remainder
 
 Event: TypeAlias = Literal["multinomial", "bernoulli", "complement"]
 EVENTS: tuple[str, ...] = get_args(Event)
@@ -74,10 +74,7 @@ class EventModel:
     def absent(self, term: Term, counts: Array, documents: Any, classes: Any) -> Array:
         """How much each count changes ln P(its feature is absent)."""
         floors = None if term.floors is None else term.floors[classes]
-        lacking = documents - counts
-        return self._log(np.where(lacking > 1e-9 * documents, lacking, 0), floors) - self._log(
-            documents, floors
-        )
+        return self._log(remainder(documents, counts), floors) - self._log(documents, floors)
 
     def probability(self, count: float, total: float, n_features: int, documents: float) -> float:
         size = documents + 2 * self.alpha if self.event == "bernoulli" else total + self.alpha * n_features

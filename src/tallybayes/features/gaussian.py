@@ -10,7 +10,7 @@ import numpy as np
 from ..data.batch import Batch, is_sparse
 from ..errors import InputError, quote
 from ..kernels import Array, _arrays
-from .base import Classes, Feature, Field, HeldOut, Kind, Parts, Reading
+from .base import Classes, Feature, Field, HeldOut, Kind, Parts, Reading, remainder
 from .moments import MomentsFeature, add_sparse, dense_rows, has_values, pooled
 
 _LOWEST_SCORE = -1e300  # As in kernels/dense.c.
@@ -73,7 +73,7 @@ class GaussianFeature(MomentsFeature):
         scores = _log_density(x[:, None], means, variances)
         weight, mean, scatter = weight[held.codes], mean[held.codes], scatter[held.codes]
         copies, gap = held.copies[:, None] * present, np.nan_to_num(x - mean)
-        left = np.where(weight - copies > 1e-9 * weight, weight - copies, 0)
+        left = remainder(weight, copies)
         share = np.divide(copies, left, out=np.zeros_like(left), where=left > 0)
         scatter = (scatter - gap**2 * weight * share).clip(0) * (left > 0)
         scores[np.arange(len(x)), held.codes] = _log_density(

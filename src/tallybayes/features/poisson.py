@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data.batch import Batch, is_sparse
 from ..kernels import Array, _arrays
-from .base import Classes, Feature, Field, HeldOut, Kind, NotCounted, Parts, Reading, floored_log
+from .base import Classes, Feature, Field, HeldOut, Kind, NotCounted, Parts, Reading, floored_log, remainder
 from .counts import non_negative
 from .moments import DOUBT, MEAN, WEIGHT, MomentsFeature, add_sparse, dense_rows, has_values, pooled
 
@@ -57,9 +57,7 @@ class PoissonFeature(MomentsFeature):
         x, rates = np.nan_to_num(x), self._rates(weight, events)
         scores = x[:, None] * floored_log(rates) - rates
         copies, size = held.copies[:, None] * present, weight[held.codes]
-        rates = self._rates(
-            np.where(size - copies > 1e-9 * size, size - copies, 0), events[held.codes] - copies * x
-        )
+        rates = self._rates(remainder(size, copies), events[held.codes] - copies * x)
         scores[np.arange(len(x)), held.codes] = x * floored_log(rates) - rates
         scores *= present[:, None]
         return Parts(

@@ -3,8 +3,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* A difference this small, relative to the count that it came from, is rounding. */
-#define ROUNDING 1e-9
 #define FIRST_ROOM 4
 
 int counts_init(Counts *counts, uint32_t n_classes) {

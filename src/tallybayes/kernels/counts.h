@@ -18,6 +18,8 @@ typedef struct {
     uint32_t cls, n;
 } Cell;
 
+/* A difference this small, relative to the count that it came from, is rounding. */
+#define ROUNDING 1e-9
 #define DENSE UINT32_MAX
 #define IS_FLAT(counts) ((counts)->n_classes <= 2)
 

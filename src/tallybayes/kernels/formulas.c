@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#define ROUNDING 1e-9
-
 /* A set of terms, ready to apply. */
 typedef struct {
     const Term *terms;

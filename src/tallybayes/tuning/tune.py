@@ -12,7 +12,7 @@ import numpy as np
 from ..data.labels import positions
 from ..data.sample import Sample
 from ..features import Counts, Image, Pair, Text
-from ..features.base import Classes, Feature, HeldOut, Parts, Reading
+from ..features.base import Classes, Feature, HeldOut, Parts, Reading, remainder
 from ..kernels import Array
 from ..settings import Settings
 from ..tally import Tally
@@ -54,7 +54,7 @@ def tune(tally: Tally, sample: Sample, *, learned: bool = True, threads: int = 1
     ]
     informed = np.any([part.informed & ~off.all() for part, off in zip(parts, silent, strict=True)], axis=0)
     # A class that is absent once its row is left out, or from the sample, cannot be learned about.
-    usable = tally.rows[held.codes] - held.copies > 1e-9 * tally.rows[held.codes]
+    usable = remainder(tally.rows[held.codes], held.copies) > 0
     fitted = np.bincount(held.codes, usable & informed, len(tally.classes)) > 0
     log_frequencies = np.log(held.classes.frequencies)
     problem = Problem(
