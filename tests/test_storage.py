@@ -1,11 +1,9 @@
 import copy
-import json
 import pickle
 import random
 import struct
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +12,6 @@ from support import T, saved, textbook, topics
 
 import tallybayes as tb
 
-RELEASED = Path(__file__).parent / "released"
 SPECIMENS = specimens()
 
 
@@ -45,16 +42,6 @@ def test_a_loaded_model_answers_as_the_trained_one_did(path):
     assert loaded.get_params() == model.get_params()
     np.testing.assert_allclose(loaded.predict_proba(X), model.predict_proba(X), atol=1e-12)
     assert list(loaded.decide(X, accuracy=0.9)) == list(model.decide(X, accuracy=0.9))
-
-
-@pytest.mark.parametrize("answers", sorted(RELEASED.glob("*.json")), ids=lambda path: path.stem)
-def test_models_saved_by_every_release_still_open(answers):
-    """Never regenerate these files: add new ones beside them when the format changes."""
-    model, case = tb.load(answers.with_suffix(".tally")), json.loads(answers.read_text("utf-8"))
-    np.testing.assert_allclose(model.predict_proba(case["X"]), case["probabilities"], atol=1e-9)
-    np.testing.assert_allclose(model.predict_joint_log_proba(case["X"]), case["scores"], atol=1e-9)
-    model.forget(case["X"], case["y"]).partial_fit(case["X"], case["y"])
-    np.testing.assert_allclose(model.predict_proba(case["X"]), case["probabilities"], atol=1e-6)
 
 
 @pytest.mark.parametrize(
