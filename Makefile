@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 KERNELS := src/tallybayes/kernels
 # Cython writes the C files whose names start with an underscore.
-NATIVE := $(filter-out $(KERNELS)/_%.c,$(wildcard $(addprefix $(KERNELS)/*.,pyx pxi h c)))
+NATIVE := $(filter-out $(KERNELS)/_%.c,$(wildcard $(foreach type,pyx pxi h c,$(KERNELS)/*.$(type) $(KERNELS)/*/*.$(type))))
 
 SECONDS = 60
 FROM = wheel sdist git

@@ -8,17 +8,18 @@ from setuptools import Extension, setup
 KERNELS = "src/tallybayes/kernels"
 
 
-def extension(name: str, *c_files: str) -> Extension:
+def extension(name: str, folder: str, *shared: str) -> Extension:
+    """A module made of its bindings, every C file in its folder, and those that it shares."""
     return Extension(
         f"tallybayes.kernels.{name}",
-        [f"{KERNELS}/{file}" for file in (f"{name}.pyx", *c_files)],
-        include_dirs=[KERNELS],
-        depends=sorted(glob(f"{KERNELS}/*.h")),
+        [f"{KERNELS}/{name}.pyx", *shared, *sorted(glob(f"{KERNELS}/{folder}/*.c"))],
+        include_dirs=[KERNELS, f"{KERNELS}/{folder}"],
+        depends=sorted(glob(f"{KERNELS}/**/*.h", recursive=True)),
         # No -march=native and no -ffast-math: wheels must run anywhere, and NaN means missing.
         extra_compile_args=["-O3", "-g0", "-fopenmp-simd", "-fno-math-errno", "-fvisibility=hidden"],
     )
 
 
-core = extension("_core", "base.c", "fold.c", "tokens.c", "keys.c", "counts.c", "weights.c", "formulas.c")
-arrays = extension("_arrays", "matrix.c", "moments.c", "dense.c", "sparse.c", "categories.c")
-setup(ext_modules=cythonize([core, arrays]))
+setup(
+    ext_modules=cythonize([extension("_core", "text", f"{KERNELS}/base.c"), extension("_arrays", "arrays")])
+)

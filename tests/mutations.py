@@ -11,7 +11,8 @@ from scipy import sparse
 from support import people, saved, squares, take, topics
 
 import tallybayes as tb
-from tallybayes import container, storage
+from tallybayes.modelfile import container
+from tallybayes.modelfile import header as storage
 
 ODD = [
     None,

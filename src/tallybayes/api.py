@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from . import schema as schemas
 from .data.stream import Paths, Stream
+from .engine import schema as schemas
+from .engine.schema import Features
+from .engine.settings import Priors, prior_probabilities
+from .engine.state import State
 from .errors import InputError
 from .features import Image, Kind
 from .model import NaiveBayes
-from .schema import Features
-from .settings import Priors, prior_probabilities
-from .state import State
 
 if TYPE_CHECKING:
     from .analysis.evaluate import Evaluation
@@ -65,8 +65,8 @@ def evaluate(model: NaiveBayes, X: Any, y: Any) -> Evaluation:
     """Accuracy, log loss, calibration, per-class figures and confusions on labelled rows."""
     from .analysis.evaluate import Evaluator
 
-    with model._answering() as scorer:
-        evaluator = Evaluator(scorer, model.n_jobs)
+    with model._answering() as predictor:
+        evaluator = Evaluator(predictor, model.n_jobs)
         evaluator.add(model._labelled(X, y))
     return evaluator.result()
 

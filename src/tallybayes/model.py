@@ -12,20 +12,22 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from . import container, storage, training, updating
-from . import schema as schemas
 from .atomic import replacing
 from .data import memory
 from .data.labels import Label, Labelled, attach, class_array, matcher, read_labels
+from .engine import schema as schemas
+from .engine import training, updating
+from .engine.predictor import Predictor
+from .engine.schema import Features
+from .engine.settings import Priors, check_priors, prior_probabilities
+from .engine.state import State
+from .engine.training import Trainer
 from .errors import InputError, NotTrained, listing, notify, quote
 from .features.base import LOG_TINY, NotCounted, TopFeature, is_whole
 from .kernels import Array, _arrays, _core
-from .schema import Features
-from .scoring import Scorer
-from .settings import Priors, check_priors, prior_probabilities
-from .state import State
+from .modelfile import container
+from .modelfile import header as storage
 from .threads import thread_count
-from .training import Trainer
 
 if TYPE_CHECKING:
     from .analysis.decide import Costs
@@ -55,7 +57,7 @@ class NaiveBayes:
     ) -> None:
         self.features, self.priors, self.tune, self.n_jobs = features, priors, tune, n_jobs
         self._state: State | None = None
-        self._scorer: Scorer | None = None
+        self._predictor: Predictor | None = None
         self._told_of_growth = False
         # Learners take turns on the first lock, and hold the second only to publish their result.
         self._learning, self._reading = threading.RLock(), threading.RLock()
@@ -92,7 +94,7 @@ class NaiveBayes:
             )
         with self._learning:
             state = self._trained()
-            state.require_whole("decay")
+            state.require_unpruned("decay")
             if factor < 1:
                 self._publish(replace(state, tally=state.tally.copy(scale=float(factor)), decayed=True))
         return self
@@ -110,8 +112,8 @@ class NaiveBayes:
         return class_array(self._trained().tally.classes)
 
     def predict(self, X: Any) -> Array:
-        scorer, scores, _ = self._scores(X)
-        return scorer.labels[scores.argmax(axis=1)]
+        predictor, scores, _ = self._scores(X)
+        return predictor.labels[scores.argmax(axis=1)]
 
     def predict_proba(self, X: Any) -> Array:
         _arrays.normalise(scores := self._scores(X)[1], False)
@@ -127,9 +129,9 @@ class NaiveBayes:
 
     def log_odds(self, X: Any, label: Label) -> Array:
         """ln P(label | x) / P(any other | x), finite even where the probability rounds to 1."""
-        scorer, scores, _ = self._scores(X)
-        at = _class_index(scorer, label)
-        if len(scorer.labels) == 1:
+        predictor, scores, _ = self._scores(X)
+        at = _class_index(predictor, label)
+        if len(predictor.labels) == 1:
             return np.full(len(scores), -LOG_TINY)
         return scores[:, at] - np.logaddexp.reduce(np.delete(scores, at, axis=1), axis=1)
 
@@ -145,11 +147,11 @@ class NaiveBayes:
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows answered correctly."""
-        with self._answering() as scorer:
+        with self._answering() as predictor:
             rows = self._labelled(X, y, sample_weight)
             if not rows.rows:
                 raise InputError("There are no rows to score. Give at least one.")
-            answers = scorer.labels[scorer.scores(rows.batch, self.n_jobs)[0].argmax(axis=1)]
+            answers = predictor.labels[predictor.scores(rows.batch, self.n_jobs)[0].argmax(axis=1)]
         return float(
             np.average(
                 answers.astype(object) == np.array(rows.labels, object)[rows.codes], weights=rows.weights
@@ -171,16 +173,16 @@ class NaiveBayes:
         """
         from .analysis.decide import Rule
 
-        scorer, scores, informed = self._scores(X)
+        predictor, scores, informed = self._scores(X)
         _arrays.normalise(scores, False)
-        return Rule(scorer, min_confidence, accuracy, costs).apply(scores, informed)[0]
+        return Rule(predictor, min_confidence, accuracy, costs).apply(scores, informed)[0]
 
     def explain(self, X: Any) -> list[Explanation]:
         """For each row, terms that add up to the log-odds of its answer against the runner-up."""
         from .analysis.explain import explain
 
-        with self._answering() as scorer:
-            return explain(scorer, scorer.tally.schema.read(X))
+        with self._answering() as predictor:
+            return explain(predictor, predictor.tally.schema.read(X))
 
     def top_features(self, label: Label, n: int = 10) -> list[TopFeature]:
         """What best marks a class out from the others, with counts and conditional probabilities."""
@@ -188,8 +190,8 @@ class NaiveBayes:
 
         if not is_whole(n, 0, 2**62):
             raise InputError(f"n is {quote(n)}. Give how many features to list.")
-        with self._answering() as scorer:
-            return top_features(scorer, _class_index(scorer, label), n)
+        with self._answering() as predictor:
+            return top_features(predictor, _class_index(predictor, label), n)
 
     # New models from old.
 
@@ -205,7 +207,7 @@ class NaiveBayes:
         with self._reading:
             state = self._trained()
             try:
-                tally = state.tally.copy(least=float(min_count))
+                tally = state.tally.copy(min_count=float(min_count))
             except NotCounted as error:  # No rows give a phrase a larger count than its own words.
                 raise InputError(
                     f"The model is damaged: its counts do not account for {error}. Train it again."
@@ -333,7 +335,9 @@ class NaiveBayes:
         # Notices come first, since a user may have made them errors.
         updating.notice_new_classes(before, state)
         if not self._told_of_growth:
-            self._told_of_growth = updating.notice_growth(state, state.tally.rows.sum() + more.rows.sum())
+            self._told_of_growth = updating.notice_growth(
+                state, state.tally.class_weights.sum() + more.class_weights.sum()
+            )
         with self._reading:
             self._publish(state, state.tally.stage(more))
 
@@ -348,7 +352,7 @@ class NaiveBayes:
 
     def _publish(self, state: State, steps: Sequence[Any] = ()) -> None:
         with self._reading:
-            _core.commit([*steps, (setattr, (self, "_state", state)), (setattr, (self, "_scorer", None))])
+            _core.commit([*steps, (setattr, (self, "_state", state)), (setattr, (self, "_predictor", None))])
 
     def _with(self, state: State) -> Self:
         model = type(self)(**self.get_params())
@@ -362,29 +366,29 @@ class NaiveBayes:
 
     def _answerable(self) -> State:
         state = self._trained()
-        if not state.tally.rows.any():
+        if not state.tally.class_weights.any():
             raise NotTrained(
                 "This model has no rows. Give it some with partial_fit, or add another model to it."
             )
         return state
 
-    def _current_scorer(self) -> Scorer:
+    def _current_predictor(self) -> Predictor:
         """Call it, and use the result, while holding `_reading`."""
-        scorer = self._scorer
-        if scorer is None or scorer.priors != self.priors:
-            self._scorer, state = None, self._answerable()
-            scorer = self._scorer = Scorer(state.tally, state.settings, self.priors)
-        return scorer
+        predictor = self._predictor
+        if predictor is None or predictor.priors != self.priors:
+            self._predictor, state = None, self._answerable()
+            predictor = self._predictor = Predictor(state.tally, state.settings, self.priors)
+        return predictor
 
     @contextmanager
-    def _answering(self) -> Iterator[Scorer]:
+    def _answering(self) -> Iterator[Predictor]:
         with self._reading:
-            yield self._current_scorer()
+            yield self._current_predictor()
 
-    def _scores(self, X: Any) -> tuple[Scorer, Array, Array]:
+    def _scores(self, X: Any) -> tuple[Predictor, Array, Array]:
         with self._reading:
-            scorer = self._current_scorer()
-            return scorer, *scorer.scores(scorer.tally.schema.read(X), self.n_jobs)
+            predictor = self._current_predictor()
+            return predictor, *predictor.scores(predictor.tally.schema.read(X), self.n_jobs)
 
     @contextmanager
     def _both(self, other: NaiveBayes) -> Iterator[tuple[State, State]]:
@@ -415,8 +419,8 @@ def _unpickled(cls: type[NaiveBayes], params: dict[str, Any], data: bytes | None
     return model._with(storage.parse(data, "The pickled model").state) if data else model
 
 
-def _class_index(scorer: Scorer, label: Label) -> int:
-    classes = scorer.tally.classes
+def _class_index(predictor: Predictor, label: Label) -> int:
+    classes = predictor.tally.classes
     if (named := matcher(classes)(label)) not in classes:
         raise InputError(f"The model has no class {quote(label)}. Its classes are {listing(classes)}.")
     return classes.index(named)

@@ -12,22 +12,22 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from . import schema as schemas
-from . import updating
 from .analysis.decide import Costs, Rule
 from .api import blank_like
 from .data import memory
 from .data.batch import Batch
 from .data.labels import Label, Labelled, matcher, only, read_labels
 from .data.sample import Sample
+from .engine import schema as schemas
+from .engine import updating
+from .engine.schema import Features, Schema
+from .engine.settings import Priors, prior_probabilities
+from .engine.state import State
+from .engine.tally import Tally
+from .engine.training import no_rows
 from .errors import InputError, listing, notify, quote, require
 from .kernels import _arrays
 from .model import NaiveBayes
-from .schema import Features, Schema
-from .settings import Priors, prior_probabilities
-from .state import State
-from .tally import Tally
-from .training import no_rows
 
 require("pyspark", "spark")
 
@@ -93,7 +93,7 @@ def _train_like(df: DataFrame, target: str | None, like: NaiveBayes, model: Naiv
     prior_probabilities(model.priors, tally)
     trained = replace(state, tally=tally, target=target)
     updating.notice_new_classes(state, trained)
-    updating.notice_growth(trained, tally.rows.sum())
+    updating.notice_growth(trained, tally.class_weights.sum())
     model._publish(trained)
     return model
 
@@ -111,9 +111,9 @@ def predict(
 
     The other options are those of `NaiveBayes.decide`. With any of them, a row without an answer has null.
     """
-    with model._answering() as scorer:
-        rule, classes = Rule(scorer, min_confidence, accuracy, costs), list(scorer.tally.classes)
-        names = _read_by(scorer.tally.schema)
+    with model._answering() as predictor:
+        rule, classes = Rule(predictor, min_confidence, accuracy, costs), list(predictor.tally.classes)
+        names = _read_by(predictor.tally.schema)
         shared = df.sparkSession.sparkContext.broadcast(model)
     added = ["prediction", "confidence", *(f"p_{label}" for label in classes if proba)]
     taken = {name.lower() for name in df.columns}  # Spark's names ignore letter case.
@@ -125,8 +125,8 @@ def predict(
 
     def answer(*columns: pa.Array) -> pa.Array:
         # A worker keeps a broadcast's value, and the model its weights, from one task to the next.
-        with shared.value._answering() as scorer:
-            scores, informed = scorer.scores(_batch(names, columns), _task().cpus())
+        with shared.value._answering() as predictor:
+            scores, informed = predictor.scores(_batch(names, columns), _task().cpus())
         _arrays.normalise(scores, False)
         labels, confidence = rule.apply(scores, np.ones_like(informed) if always else informed)
         arrays = [pa.array(labels, arrow_type), confidence, *(scores.T if proba else ())]

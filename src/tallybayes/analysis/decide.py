@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..data.labels import Label, matcher
+from ..engine.predictor import Predictor
 from ..errors import InputError, listing, notify, quote
 from ..kernels import Array
-from ..scoring import Scorer
 
 Costs: TypeAlias = Mapping[tuple[Label, Label], float]
 
@@ -21,7 +21,7 @@ class Rule:
 
     def __init__(
         self,
-        scorer: Scorer,
+        predictor: Predictor,
         min_confidence: float | None = None,
         accuracy: float | None = None,
         costs: Costs | None = None,
@@ -29,9 +29,9 @@ class Rule:
         for name, value in ("min_confidence", min_confidence), ("accuracy", accuracy):
             if value is not None and not (isinstance(value, Real) and 0 <= value <= 1):
                 raise InputError(f"{name} is {quote(value)}. Give a probability from 0 to 1, such as 0.95.")
-        self.labels = np.array([*scorer.tally.classes, None], object)
-        self.threshold = max(min_confidence or 0, 0 if accuracy is None else _threshold(scorer, accuracy))
-        self.costs = None if costs is None else _extra_costs(costs, scorer.tally.classes)
+        self.labels = np.array([*predictor.tally.classes, None], object)
+        self.threshold = max(min_confidence or 0, 0 if accuracy is None else _threshold(predictor, accuracy))
+        self.costs = None if costs is None else _extra_costs(costs, predictor.tally.classes)
 
     def apply(self, probabilities: Array, informed: Array) -> tuple[Array, Array]:
         """The answers (None where there is none), and the probability of each row's best one."""
@@ -43,8 +43,8 @@ class Rule:
         return self.labels[np.where((informed > 0) & (confidence >= self.threshold), best, -1)], confidence
 
 
-def _threshold(scorer: Scorer, accuracy: float) -> float:
-    curve = scorer.settings.curve
+def _threshold(predictor: Predictor, accuracy: float) -> float:
+    curve = predictor.settings.curve
     if not curve:
         raise InputError(
             "A target accuracy needs the confidence curve that tuning measures, and this model has none. "

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..data.labels import Label, Labelled, matcher, positions
+from ..engine.predictor import Predictor
 from ..errors import InputError, listing, notify
 from ..kernels import Array, _arrays
-from ..scoring import Scorer
 
 _BINS = 15
 _COVERAGES = np.arange(1, 21) / 20
@@ -104,8 +104,8 @@ class _Ranking:
 
 
 class Evaluator:
-    def __init__(self, scorer: Scorer, n_jobs: int | None) -> None:
-        self.scorer, self.n_jobs, self.classes = scorer, n_jobs, scorer.tally.classes
+    def __init__(self, predictor: Predictor, n_jobs: int | None) -> None:
+        self.predictor, self.n_jobs, self.classes = predictor, n_jobs, predictor.tally.classes
         self.rename = matcher(self.classes)
         self.outcomes: Counter[tuple[Label, Label]] = Counter()
         self.loss, self.bins = 0.0, np.zeros((3, _BINS))
@@ -121,7 +121,7 @@ class Evaluator:
         return confidence, right > 0
 
     def _add(self, rows: Labelled) -> Array:
-        scores, _ = self.scorer.scores(rows.batch, self.n_jobs)
+        scores, _ = self.predictor.scores(rows.batch, self.n_jobs)
         truth, answer = positions(rows.labels, self.classes)[rows.codes], scores.argmax(axis=1)
         if len(self.classes) == 2:
             self.by_odds.add((scores[:, 1] - scores[:, 0])[truth >= 0], truth[truth >= 0] == 1)
@@ -171,7 +171,7 @@ class Evaluator:
             rows=n,
             accuracy=accuracy,
             interval=(max((middle - half) / (1 + _Z**2 / n), 0), min((middle + half) / (1 + _Z**2 / n), 1)),
-            baseline=truths[self.classes[self.scorer.tally.rows.argmax()]] / n,
+            baseline=truths[self.classes[self.predictor.tally.class_weights.argmax()]] / n,
             log_loss=self.loss / n,
             ece=float(np.abs(self.bins[1] - self.bins[2]).sum() / n),
             auc=self._auc(),

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..data.batch import Batch
 from ..data.labels import Label
+from ..engine.predictor import Predictor
 from ..features.base import Contribution, Reasons, TopFeature
 from ..kernels import Array, _arrays
-from ..scoring import Scorer
 
 
 @dataclass(frozen=True)
@@ -44,22 +44,24 @@ class Explanation:
         return plain | {"contributions": [vars(contribution).copy() for contribution in self.contributions]}
 
 
-def explain(scorer: Scorer, batch: Batch) -> list[Explanation]:
-    return [_explain_row(scorer, batch[row : row + 1]) for row in range(batch.rows)]
+def explain(predictor: Predictor, batch: Batch) -> list[Explanation]:
+    return [_explain_row(predictor, batch[row : row + 1]) for row in range(batch.rows)]
 
 
-def _explain_row(scorer: Scorer, row: Batch) -> Explanation:
-    scores, (informed,) = scorer.scores(row)
-    ranked = np.argsort(-scores[0], kind="stable")[: max(np.count_nonzero(scorer.tally.rows), 1)].tolist()
+def _explain_row(predictor: Predictor, row: Batch) -> Explanation:
+    scores, (informed,) = predictor.scores(row)
+    ranked = np.argsort(-scores[0], kind="stable")[
+        : max(np.count_nonzero(predictor.tally.class_weights), 1)
+    ].tolist()
     label, against = ranked[0], ranked[:2][-1]
-    reasons, base = Reasons(), scorer.base
-    for feature in scorer.tally.features:
+    reasons, base = Reasons(), predictor.base
+    for feature in predictor.tally.features:
         feature.explain(row, label, against, reasons)
-    if scorer.tally.schema.tuned and not informed:
-        reasons.contributions, base = [], scorer.log_priors
+    if predictor.tally.schema.tuned and not informed:
+        reasons.contributions, base = [], predictor.log_priors
     terms = [Contribution(None, "prior", float(base[label] - base[against])), *reasons.contributions]
     terms.sort(key=lambda term: -abs(term.weight))
-    margin, classes = float(scores[0, label] - scores[0, against]), scorer.tally.classes
+    margin, classes = float(scores[0, label] - scores[0, against]), predictor.tally.classes
     _arrays.normalise(scores, False)
     runner_up = classes[against] if against != label else None
     return Explanation(
@@ -74,6 +76,6 @@ def _explain_row(scorer: Scorer, row: Batch) -> Explanation:
     )
 
 
-def top_features(scorer: Scorer, label: int, n: int) -> list[TopFeature]:
-    found = [top for feature in scorer.tally.features for top in feature.top(label, n, scorer.classes)]
+def top_features(predictor: Predictor, label: int, n: int) -> list[TopFeature]:
+    found = [top for feature in predictor.tally.features for top in feature.top(label, n, predictor.classes)]
     return sorted(found, key=lambda top: (-top.strength, top.column, top.feature))[:n]

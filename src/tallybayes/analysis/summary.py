@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..engine.state import State
 from ..features import Pair
-from ..state import State
 
 
 def whole(rows: float) -> float:
@@ -16,7 +16,7 @@ def whole(rows: float) -> float:
 def summarise(state: State) -> dict[str, Any]:
     """JSON-ready. `estimate` is empty unless tuning has run, and describes the rows that it ran on."""
     tally, schema = state.tally, state.tally.schema
-    readings = list(zip(schema.fields, state.settings.readings, strict=True))
+    readings = list(zip(schema.fields, state.settings.fields, strict=True))
     weights: dict[str, float] = {}
     for field, reading in readings:
         if not isinstance(field.kind, Pair):
@@ -28,9 +28,9 @@ def summarise(state: State) -> dict[str, Any]:
             for column, weight in zip(field.columns, each, strict=True):
                 weights[column] = max(weights.get(column, 0), float(weight))
     return {
-        "rows": whole(tally.rows.sum()),
+        "rows": whole(tally.class_weights.sum()),
         "classes": list(tally.classes),
-        "class_rows": [whole(rows) for rows in tally.rows],
+        "class_rows": [whole(rows) for rows in tally.class_weights],
         "target": state.target,
         "columns": {name: kind.name for name, kind in schema.kinds().items()},
         "options": {name: kind.options for name, kind in schema.kinds().items()},

@@ -100,7 +100,7 @@ def holding(path: str, model: NaiveBayes) -> str:
 
 
 def _rows(model: NaiveBayes) -> float:
-    return float(model._trained().tally.rows.sum())
+    return float(model._trained().tally.class_weights.sum())
 
 
 @contextmanager

@@ -27,10 +27,10 @@ def evaluate(
     """Measure a model on labelled rows."""
     model = open_model(path, jobs, prior)
     with (
-        model._answering() as scorer,
+        model._answering() as predictor,
         open_data("Evaluating", model, data, target, encoding, sheet, no_header) as stream,
     ):
-        evaluator = Evaluator(scorer, jobs)
+        evaluator = Evaluator(predictor, jobs)
         for rows in stream:
             evaluator.add(rows)
     result = evaluator.result()

@@ -42,12 +42,14 @@ def explain(
         raise BadParameter("give one or the other.", param_hint="DATA or --text")
     model = open_model(path, None, prior)
     if data:
-        with open_data("Reading", model, data, None, encoding, sheet, no_header, labelled=False) as stream:
+        with open_data(
+            "FieldSettings", model, data, None, encoding, sheet, no_header, labelled=False
+        ) as stream:
             batch = _find(stream, row)
     else:
         batch = text_batch(model, [text or ""])
-    with model._answering() as scorer:
-        (explanation,) = reasons.explain(scorer, batch)
+    with model._answering() as predictor:
+        (explanation,) = reasons.explain(predictor, batch)
     if as_json:
         say_json(explanation.to_dict())
         return

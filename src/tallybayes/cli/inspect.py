@@ -10,8 +10,8 @@ from typer import Option
 
 from ..analysis.summary import summarise
 from ..data.labels import Label, matcher
+from ..engine.settings import Priors
 from ..features.base import TopFeature
-from ..settings import Priors
 from .options import Json, Model
 from .paths import open_model
 from .tables import facts, show, some, table, text

@@ -9,10 +9,10 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
+from ..engine.schema import Features
+from ..engine.settings import Priors
 from ..errors import listing, quote
 from ..features import Kind, Pair
-from ..schema import Features
-from ..settings import Priors
 
 Model = Annotated[str, Argument(metavar="MODEL", help="A model file.")]
 Data = Annotated[list[str], Argument(metavar="DATA", help="Files or folders; - is standard input.")]

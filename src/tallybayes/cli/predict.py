@@ -11,10 +11,10 @@ from typer import Argument, BadParameter, Option
 from ..analysis.decide import Costs, Rule
 from ..data.batch import Batch
 from ..data.memory import require_column
+from ..engine.predictor import MOST_SCORES, Predictor
 from ..errors import InputError, listing, quote
 from ..files.writing import Format, Writer, open_writer
 from ..kernels import Array, _arrays
-from ..scoring import MOST_SCORES, Scorer
 from .options import Encoding, Jobs, Model, NoHeader, Prior, Sheet
 from .paths import check_output, open_data, open_model, text_batch
 
@@ -58,13 +58,13 @@ def predict(
     if output != "-":
         check_output(output, [path, *(data or ()), *([costs] if costs else ())])
     model, keep = open_model(path, jobs, prior), keep or []
-    with model._answering() as scorer:
+    with model._answering() as predictor:
         rule = None
         if (min_confidence, accuracy, costs) != (None, None, None):
             rule = Rule(
-                scorer, min_confidence, accuracy, None if costs is None else _read_costs(costs, encoding)
+                predictor, min_confidence, accuracy, None if costs is None else _read_costs(costs, encoding)
             )
-        answers = _Answers(scorer, rule, proba, keep, jobs)
+        answers = _Answers(predictor, rule, proba, keep, jobs)
         if not data:
             batch = text_batch(model, texts or [])
             for name in keep:
@@ -85,10 +85,14 @@ def predict(
 
 class _Answers:
     def __init__(
-        self, scorer: Scorer, rule: Rule | None, proba: bool, keep: list[str], jobs: int | None
+        self, predictor: Predictor, rule: Rule | None, proba: bool, keep: list[str], jobs: int | None
     ) -> None:
-        self.scorer, self.rule, self.proba, self.keep, self.jobs = scorer, rule, proba, keep, jobs
-        self.names = ["prediction", "confidence", *(f"p_{label}" for label in scorer.tally.classes if proba)]
+        self.predictor, self.rule, self.proba, self.keep, self.jobs = predictor, rule, proba, keep, jobs
+        self.names = [
+            "prediction",
+            "confidence",
+            *(f"p_{label}" for label in predictor.tally.classes if proba),
+        ]
         if clashes := [name for name in keep if name in self.names]:
             raise InputError(
                 f"--keep names {listing(clashes)}, and so does the output. Column names match in any letter "
@@ -96,12 +100,12 @@ class _Answers:
             )
 
     def write(self, writer: Writer, chunks: Iterable[tuple[Batch, Mapping[str, Any]]]) -> None:
-        n_classes = len(self.scorer.labels)
+        n_classes = len(self.predictor.labels)
         step, written = max(MOST_SCORES // n_classes, 1), False
         for batch, kept in chunks:
             for at in range(0, batch.rows, step):
                 rows, written = slice(at, min(at + step, batch.rows)), True
-                answers = self._columns(*self.scorer.scores(batch[rows], self.jobs))
+                answers = self._columns(*self.predictor.scores(batch[rows], self.jobs))
                 writer.write({name: cells[rows] for name, cells in kept.items()} | answers)
         if not written:  # No rows still get their header.
             writer.write(
@@ -112,7 +116,7 @@ class _Answers:
         best = scores.argmax(axis=1)
         _arrays.normalise(scores, False)
         answers = (
-            self.rule.apply(scores, informed) if self.rule else (self.scorer.labels[best], scores.max(1))
+            self.rule.apply(scores, informed) if self.rule else (self.predictor.labels[best], scores.max(1))
         )
         return dict(zip(self.names, [*answers, *(scores.T if self.proba else ())], strict=True))
 
@@ -122,7 +126,7 @@ def _redirected_to_file() -> bool:
 
 
 def _read_costs(path: str, encoding: str) -> Costs:
-    from ..data.cells import Mendable
+    from ..data.cells import ErrorWithRemedy
     from ..files import Files
 
     try:
@@ -130,7 +134,7 @@ def _read_costs(path: str, encoding: str) -> Costs:
             [path], columns={"truth": "string", "answer": "string", "cost": "number"}, encoding=encoding
         ) as files:
             chunks = list(files)
-    except Mendable as error:
+    except ErrorWithRemedy as error:
         raise InputError(
             f"{error.args[0]} --costs takes the header truth,answer,cost and rows such as ham,spam,9."
         ) from None

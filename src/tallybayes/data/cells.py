@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tallybayes.errors import InputError, notify, quote
+from ..errors import InputError, notify, quote
 
 Place = Callable[[int], str]
 
@@ -25,7 +25,7 @@ class Ambiguous(InputError):
     """A value with two readings, which the cells at hand do not settle. More of the file might."""
 
 
-class Mendable(InputError):
+class ErrorWithRemedy(InputError):
     """A finding and a remedy, apart, since the remedy names an option that applies only to data files."""
 
     def __str__(self) -> str:
@@ -144,7 +144,7 @@ def numbers(
         point, comma = _number(text)
         if point is None or comma is None or point == comma:
             if (value := comma if point is None else point) is None:
-                raise Mendable("is not a number.", _stray_remedy(column))
+                raise ErrorWithRemedy("is not a number.", _stray_remedy(column))
             return value
         if decimal is None and ("," in text or doubt_points):
             raise Ambiguous(
@@ -224,7 +224,7 @@ def dates(cells: pa.Array, column: str, place: Place, *, order: str | None = Non
     def read(text: str) -> int:
         day, month = _date(text)
         if day is None and month is None:
-            raise Mendable("is not a date.", _stray_remedy(column))
+            raise ErrorWithRemedy("is not a date.", _stray_remedy(column))
         # Dates with points put the day first wherever they are in common use.
         first = order or ("day" if re.match(r"\d+\.", text) else None)
         if first is None and day != month and None not in (day, month):

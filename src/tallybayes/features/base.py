@@ -32,7 +32,7 @@ class Kind:
 
     registry: ClassVar[dict[str, type[Kind]]] = {}
     # Options that change how counts are read, not what is counted. Models that differ in them merge.
-    reading: ClassVar[tuple[str, ...]] = ("alpha",)
+    scoring_options: ClassVar[tuple[str, ...]] = ("alpha",)
     # Whether columns of this kind are counted together, as one matrix.
     grouped: ClassVar[bool] = False
     # What a file's cells are converted to.
@@ -56,7 +56,7 @@ class Kind:
         )
 
     def counted(self) -> Self:
-        return dataclasses.replace(self, **dict.fromkeys(self.reading))
+        return dataclasses.replace(self, **dict.fromkeys(self.scoring_options))
 
     def resolved(self, tuned: bool) -> Self:
         """This kind with every option that decides what is counted filled in."""
@@ -121,7 +121,7 @@ def number_text(value: float, view: str = "") -> str:
 
 
 @dataclass(frozen=True)
-class Reading:
+class FieldSettings:
     """How one feature's counts are read: a weight for each of its parts, and what tuning chose."""
 
     weights: Array
@@ -129,13 +129,13 @@ class Reading:
 
 
 class Classes(NamedTuple):
-    rows: Array  # Each class's total weight.
+    weights: Array  # Each class's total weight.
     shares: Array  # Each class's share of the rows when the model was tuned.
 
     @property
     def frequencies(self) -> Array:
         """Never zero, so that a declared class without rows can be divided by."""
-        return np.maximum(self.rows / self.rows.sum(), 1e-100)
+        return np.maximum(self.weights / self.weights.sum(), 1e-100)
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ class HeldOut:
     @cached_property
     def frequencies(self) -> Array:
         """Per row, the class frequencies without it."""
-        rows = self.remaining(self.classes.rows)
+        rows = self.remaining(self.classes.weights)
         return np.maximum(rows / np.maximum(rows.sum(axis=1, keepdims=True), 1e-100), 1e-100)
 
     @cached_property
@@ -263,11 +263,11 @@ class Feature(ABC):
     def count(self, batch: Batch, codes: Array, weights: Array | None) -> None: ...
 
     @abstractmethod
-    def stage(self, other: Self, classes: Array, scale: float, least: float = 0) -> list[Step]:
+    def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
         """Prepare to add `scale` times `other`, whose class c is our `classes[c]`.
 
         Nothing visible changes until the steps are run, and with a positive scale they cannot
-        fail. Features of `other` with a total under `least` are left out.
+        fail. Features of `other` with a total under `min_count` are left out.
         """
 
     def verify(self, rows: Array) -> None:  # noqa: B027
@@ -283,7 +283,7 @@ class Feature(ABC):
 
     # The settings.
 
-    def start(self) -> Array:
+    def initial_weights(self) -> Array:
         """Each part's weight before tuning. NaN stands for one number that all such parts share."""
         return np.full(self.field.width, np.nan)
 
@@ -293,7 +293,7 @@ class Feature(ABC):
     # The answers.
 
     @abstractmethod
-    def prepare(self, reading: Reading, classes: Classes) -> None:
+    def prepare(self, settings: FieldSettings, classes: Classes) -> None:
         """Derive what the methods below need. Called after every change to counts or settings."""
 
     @abstractmethod
@@ -326,7 +326,7 @@ def most_telling(
     # Raw ratios would list words seen three times. Pseudocounts that grow with the data put first
     # what is both common and lopsided.
     own_total, rest_total = np.maximum(own_total, 1e-100), np.maximum(rest_total, 1e-100)
-    prior = math.sqrt(classes.rows.sum()) / (own_total + rest_total)
+    prior = math.sqrt(classes.weights.sum()) / (own_total + rest_total)
     strength = np.log((own / own_total + prior) / (rest / rest_total + prior))
     best = np.flatnonzero((own > 0) & (strength > 0))
     if len(best) > n:

@@ -18,10 +18,10 @@ from .base import (
     Classes,
     Feature,
     Field,
+    FieldSettings,
     HeldOut,
     Kind,
     Parts,
-    Reading,
     Reasons,
     Step,
     TopFeature,
@@ -104,8 +104,8 @@ class CategoricalFeature(Feature):
     def count(self, batch: Batch, codes: Array, weights: Array | None) -> None:
         self.table.add(Rows.even(self._ids(batch, grow=True)), codes, weights)
 
-    def stage(self, other: Self, classes: Array, scale: float, least: float = 0) -> list[Step]:
-        which = other.table.live(least)
+    def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
+        which = other.table.live(min_count)
         into = self.table.adopt(other.table, which)
         return tables.stage(
             self.table,
@@ -131,11 +131,11 @@ class CategoricalFeature(Feature):
         scores, known = shares.left_out(counts, alpha, held)
         return Parts(scores[None], known, {"alpha": alpha}, constant=np.array([self.size < 2]))
 
-    def prepare(self, reading: Reading, classes: Classes) -> None:
-        self.weight = float(reading.weights[0])
+    def prepare(self, settings: FieldSettings, classes: Classes) -> None:
+        self.weight = float(settings.weights[0])
         self.skipped = 0 if self.tuned else int(self.table.find_categories(_MISSING, True)[0])
         if self.tuned:
-            alpha = reading.chosen.get("alpha", self._textbook().alpha)
+            alpha = settings.chosen.get("alpha", self._textbook().alpha)
             term = Term(Formula.SHARE, self.weight, 0, shares.pseudocounts(alpha, classes.frequencies))
             self.constant = np.zeros(self.n_classes)
         else:

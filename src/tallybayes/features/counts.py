@@ -18,11 +18,11 @@ from .base import (
     Contribution,
     Feature,
     Field,
+    FieldSettings,
     HeldOut,
     Kind,
     NotCounted,
     Parts,
-    Reading,
     Reasons,
     Step,
     TopFeature,
@@ -105,8 +105,8 @@ class CountsFeature(Feature):
         self.table.add(self._rows(batch, grow=True)[0], codes, weights)
         self.documents += np.bincount(codes, weights, self.n_classes)
 
-    def stage(self, other: Self, classes: Array, scale: float, least: float = 0) -> list[Step]:
-        which = other.table.live(least)
+    def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
+        which = other.table.live(min_count)
         into = self.table.find(other.table.keys(which), True)
         steps = tables.stage(
             self.table,
@@ -133,7 +133,7 @@ class CountsFeature(Feature):
         self.documents = arrays.take("documents", np.float64, self.n_classes).clip(0)
         tables.restore_keyed(self.table, arrays, below=self.field.width)
 
-    def start(self) -> Array:
+    def initial_weights(self) -> Array:
         return np.array([0.3, 1.0] if len(self._models()) == 2 else [1.0])
 
     def leave_out(self, held: HeldOut) -> Parts:
@@ -144,9 +144,9 @@ class CountsFeature(Feature):
         )
         return replace(parts, informed=parts.informed | self.binary)
 
-    def prepare(self, reading: Reading, classes: Classes) -> None:
+    def prepare(self, settings: FieldSettings, classes: Classes) -> None:
         self.per_feature, self.per_row = self._bag().weigh(
-            self._models(reading.chosen.get("unit", 1)), reading.weights, classes.shares
+            self._models(settings.chosen.get("unit", 1)), settings.weights, classes.shares
         )
 
     def score(self, batch: Batch, out: Array, informed: Array) -> None:

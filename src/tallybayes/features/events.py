@@ -1,6 +1,6 @@
 """The event models that turn counts of words, or of a matrix's columns, into scores.
 
-A class's score is the sum of the present features' weights (see kernels/formulas.h), plus one
+A class's score is the sum of the present features' weights (see kernels/text/formulas.h), plus one
 constant for each known feature and one for the row. Bernoulli's absent features are in the last.
 """
 

@@ -10,10 +10,10 @@ import numpy as np
 from ..data.batch import Batch, is_sparse
 from ..errors import InputError, quote
 from ..kernels import Array, _arrays
-from .base import Classes, Feature, Field, HeldOut, Kind, Parts, Reading, remainder
+from .base import Classes, Feature, Field, FieldSettings, HeldOut, Kind, Parts, remainder
 from .moments import MomentsFeature, add_sparse, dense_rows, has_values, pooled
 
-_LOWEST_SCORE = -1e300  # As in kernels/dense.c.
+_LOWEST_SCORE = -1e300  # As in kernels/arrays/dense.c.
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -25,7 +25,7 @@ class Gaussian(Kind):
 
     var_smoothing: float | None = None
 
-    reading: ClassVar = ("var_smoothing",)
+    scoring_options: ClassVar = ("var_smoothing",)
     grouped: ClassVar = True
 
     def __post_init__(self) -> None:
@@ -82,11 +82,11 @@ class GaussianFeature(MomentsFeature):
         scores = np.where((present & (overall > 0))[:, None], scores, 0)
         return Parts(scores.transpose(2, 0, 1), present @ (overall > 0), constant=overall == 0)
 
-    def prepare(self, reading: Reading, classes: Classes) -> None:
+    def prepare(self, settings: FieldSettings, classes: Classes) -> None:
         self.centre, overall = pooled(self.moments)
         weight, mean, scatter, _ = self.moments
         self.means, self.variances = self._bells(weight, mean, scatter, self.centre, overall)
-        weights = reading.weights * (overall > 0)
+        weights = settings.weights * (overall > 0)
         self.used = weights > 0
         self.slope = np.sqrt(weights / (2 * self.variances))
         self.offset = -self.slope * (self.means - self.centre)

@@ -18,10 +18,10 @@ from .base import (
     Classes,
     Feature,
     Field,
+    FieldSettings,
     HeldOut,
     Kind,
     Parts,
-    Reading,
     Reasons,
     Step,
     TopFeature,
@@ -51,7 +51,7 @@ class Histogram(Kind):
     alpha: float | None = None
     bandwidth: float | None = None
 
-    reading: ClassVar = ("alpha", "bandwidth")
+    scoring_options: ClassVar = ("alpha", "bandwidth")
 
     def __post_init__(self) -> None:
         self._number("alpha")
@@ -138,7 +138,7 @@ class HistogramFeature(Feature):
     def _values(self, batch: Batch) -> Array:
         return self._keys(batch).view(np.float64)
 
-    def _needed(self, *more: Array) -> int:
+    def _bits_to_drop(self, *more: Array) -> int:
         """How many bits must go for our values and these to be few enough."""
         keys = np.sort(np.concatenate([self.table.keys(self.table.live()), *more]))
         keys = keys[keys != _MISSING]
@@ -147,7 +147,7 @@ class HistogramFeature(Feature):
             return self.dropped
         return max(self.dropped, int(np.partition(differences, -_MOST_VALUES)[-_MOST_VALUES]).bit_length())
 
-    def _poured(self, sources: list[tuple[Table, Array, float]], dropped: int) -> Table:
+    def _rebinned(self, sources: list[tuple[Table, Array, float]], dropped: int) -> Table:
         table = Table(self.n_classes)
         for source, classes, scale in sources:
             which = source.live()
@@ -183,15 +183,15 @@ class HistogramFeature(Feature):
 
     def count(self, batch: Batch, codes: Array, weights: Array | None) -> None:
         keys = self._keys(batch)
-        if (dropped := self._needed(keys[self.table.find(keys) == 0])) > self.dropped:
-            self.table, self.dropped = self._poured([self._own()], dropped), dropped
+        if (dropped := self._bits_to_drop(keys[self.table.find(keys) == 0])) > self.dropped:
+            self.table, self.dropped = self._rebinned([self._own()], dropped), dropped
             keys = _truncated(keys, dropped)
         self.table.add(Rows.even(self.table.find(keys, True)), codes, weights)
 
-    def stage(self, other: Self, classes: Array, scale: float, least: float = 0) -> list[Step]:
-        dropped = self._needed(other.table.keys(other.table.live())) if scale > 0 else self.dropped
+    def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
+        dropped = self._bits_to_drop(other.table.keys(other.table.live())) if scale > 0 else self.dropped
         dropped = max(dropped, other.dropped)
-        table = self._poured([self._own(), (other.table, classes, scale)], dropped)
+        table = self._rebinned([self._own(), (other.table, classes, scale)], dropped)
         return [(setattr, (self, "table", table)), (setattr, (self, "dropped", dropped))]
 
     def export(self) -> dict[str, Array]:
@@ -233,12 +233,12 @@ class HistogramFeature(Feature):
             constant=constant,
         )
 
-    def prepare(self, reading: Reading, classes: Classes) -> None:
+    def prepare(self, settings: FieldSettings, classes: Classes) -> None:
         chosen = (
-            {"alpha": 1.0, "bandwidth": 0.04, "cell_rows": _CELL_ROWS} | reading.chosen | self.kind.options
+            {"alpha": 1.0, "bandwidth": 0.04, "cell_rows": _CELL_ROWS} | settings.chosen | self.kind.options
         )
         values, counts, missing = self._sorted()
-        self.weight, self.bandwidth = float(reading.weights[0]), chosen["bandwidth"]
+        self.weight, self.bandwidth = float(settings.weights[0]), chosen["bandwidth"]
         self.few = self._power_sums(values, counts)
         self.cells = Cells(values, counts, missing, max(chosen["cell_rows"], 1))
         smoothed, alpha = self.cells.smoothed(self.bandwidth), chosen["alpha"]

@@ -24,10 +24,10 @@ from .base import (
     Contribution,
     Feature,
     Field,
+    FieldSettings,
     HeldOut,
     Kind,
     Parts,
-    Reading,
     Reasons,
     Step,
     TopFeature,
@@ -58,7 +58,7 @@ class Image(Kind):
     ferns: int | None = None
     size: int | tuple[int, int] | None = None
 
-    reading: ClassVar = ("size",)  # The field's shape says what is counted.
+    scoring_options: ClassVar = ("size",)  # The field's shape says what is counted.
     cells: ClassVar = "image"
 
     def __post_init__(self) -> None:
@@ -218,8 +218,8 @@ class FernFeature(Feature):
     def count(self, batch: Batch, codes: Array, weights: Array | None) -> None:
         self.table.add(Rows.even(self._ids(batch, grow=True), self.ferns), codes, weights)
 
-    def stage(self, other: Self, classes: Array, scale: float, least: float = 0) -> list[Step]:
-        which = other.table.live(least)
+    def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
+        which = other.table.live(min_count)
         into = self.table.find(other.table.keys(which), True)
         return tables.stage(
             self.table, other.table, which, into, classes, scale, lambda id: "this pattern of pixels"
@@ -231,7 +231,7 @@ class FernFeature(Feature):
     def restore(self, arrays: Arrays) -> None:
         tables.restore_keyed(self.table, arrays, below=self.ferns << 16)
 
-    def start(self) -> Array:
+    def initial_weights(self) -> Array:
         return np.full(self.ferns, np.nan)
 
     def leave_out(self, held: HeldOut) -> Parts:
@@ -242,15 +242,15 @@ class FernFeature(Feature):
             informed |= known
         return Parts(scores, informed, {"alpha": _ALPHA * held.unit})
 
-    def prepare(self, reading: Reading, classes: Classes) -> None:
-        self.weights = reading.weights
+    def prepare(self, settings: FieldSettings, classes: Classes) -> None:
+        self.weights = settings.weights
         self.table.weigh(
             [
                 Term(
                     Formula.SHARE,
                     1,
                     0,
-                    shares.pseudocounts(reading.chosen.get("alpha", _ALPHA), classes.frequencies),
+                    shares.pseudocounts(settings.chosen.get("alpha", _ALPHA), classes.frequencies),
                 )
             ]
         )
@@ -271,7 +271,7 @@ class FernFeature(Feature):
 
     def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
         ids, own, rest = tables.split(self.table, label)
-        size, others = classes.rows[label], max(classes.rows.sum() - classes.rows[label], 1e-300)
+        size, others = classes.weights[label], max(classes.weights.sum() - classes.weights[label], 1e-300)
         for at, strength in most_telling(own, rest, size, others, classes, n):
             pixels = self._pixels_of(tables.key_of(self.table, ids[at]) >> 16)
             rows, columns, _ = np.unravel_index(pixels, tuple(map(int, self.field.shape[:3])))

@@ -134,7 +134,7 @@ class MomentsFeature(Feature):
         cells[DOUBT], same = 0, np.arange(self.n_classes)
         self.moments = combined(self.moments, combined(cells, zeros, same, 1), same, 1)
 
-    def stage(self, other: Self, classes: Array, scale: float, least: float = 0) -> list[Step]:
+    def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
         return [(setattr, (self, "moments", combined(self.moments, other.moments, classes, scale)))]
 
     def verify(self, rows: Array) -> None:

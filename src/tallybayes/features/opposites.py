@@ -45,7 +45,7 @@ def left_out(table: Table, opposed: Rows, words: Rows, held: HeldOut) -> tuple[A
 
 
 def places(tokens: Sequence[Token]) -> list[int]:
-    """Which tokens are read as opposites, as in kernels/tokens.c."""
+    """Which tokens are read as opposites, as in kernels/text/tokens.c."""
     found, run = [], 0
     for at, token in enumerate(tokens):
         run = run + 1 if token[1] else 0

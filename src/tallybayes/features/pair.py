@@ -18,10 +18,10 @@ from .base import (
     Contribution,
     Feature,
     Field,
+    FieldSettings,
     HeldOut,
     Kind,
     Parts,
-    Reading,
     Reasons,
     Step,
     TopFeature,
@@ -80,7 +80,7 @@ def _positions(hashes: Array, marks: Array) -> Array:
 class Pair(Kind):
     cuts: tuple[Cut, ...]
 
-    reading: ClassVar = ()
+    scoring_options: ClassVar = ()
 
     def __post_init__(self) -> None:
         cuts = tuple(Cut(column, view, kind, tuple(marks)) for column, view, kind, marks in self.cuts)
@@ -148,7 +148,7 @@ class PairFeature(Feature):
     def count(self, batch: Batch, codes: Array, weights: Array | None) -> None:
         self.table.add(Rows.even(self.table.find(self._cells(batch).view(np.uint64), True)), codes, weights)
 
-    def stage(self, other: Self, classes: Array, scale: float, least: float = 0) -> list[Step]:
+    def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
         which = other.table.live()
         into = self.table.find(other.table.keys(which), True)
         return tables.stage(
@@ -161,15 +161,15 @@ class PairFeature(Feature):
     def restore(self, arrays: Arrays) -> None:
         tables.restore_keyed(self.table, arrays, below=self.n_cells)
 
-    def start(self) -> Array:
+    def initial_weights(self) -> Array:
         return np.zeros(1)
 
     def leave_out(self, held: HeldOut) -> Parts:
         scores = left_out(self._counts(), self.first.cells(held.batch), self.second.cells(held.batch), held)
         return Parts(scores[None], np.zeros(len(scores), bool))
 
-    def prepare(self, reading: Reading, classes: Classes) -> None:
-        self.weight = float(reading.weights[0])
+    def prepare(self, settings: FieldSettings, classes: Classes) -> None:
+        self.weight = float(settings.weights[0])
         counts = self._counts()
         self.scores, self.known = self.weight * _scores(counts), counts.any(axis=2).ravel()
         self.known[-1] = False  # Both values are missing, rare or unseen.

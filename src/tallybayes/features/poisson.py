@@ -9,7 +9,18 @@ import numpy as np
 
 from ..data.batch import Batch, is_sparse
 from ..kernels import Array, _arrays
-from .base import Classes, Feature, Field, HeldOut, Kind, NotCounted, Parts, Reading, floored_log, remainder
+from .base import (
+    Classes,
+    Feature,
+    Field,
+    FieldSettings,
+    HeldOut,
+    Kind,
+    NotCounted,
+    Parts,
+    floored_log,
+    remainder,
+)
 from .counts import non_negative
 from .moments import DOUBT, MEAN, WEIGHT, MomentsFeature, add_sparse, dense_rows, has_values, pooled
 
@@ -64,8 +75,8 @@ class PoissonFeature(MomentsFeature):
             scores.transpose(2, 0, 1), present.sum(axis=1) > 0, constant=pooled(self.moments)[1] == 0
         )
 
-    def prepare(self, reading: Reading, classes: Classes) -> None:
-        self.weights = reading.weights * self.moments[WEIGHT].any(axis=0)
+    def prepare(self, settings: FieldSettings, classes: Classes) -> None:
+        self.weights = settings.weights * self.moments[WEIGHT].any(axis=0)
         self.used = self.weights > 0
         self.rates = self._rates(self.moments[WEIGHT], self.moments[WEIGHT] * self.moments[MEAN])
         self.slope, self.constant = self.weights * floored_log(self.rates), -self.weights * self.rates

@@ -30,7 +30,7 @@ def pseudocounts(alpha: float, frequencies: Array) -> Array:
 def loss(own: Array, total: Array, alpha: float, held: HeldOut) -> float:
     """The leave-one-out log loss of a column alone, from each row's value's counts: in the row's
     class, and in all."""
-    alpha = max(alpha, ROUNDING) * len(held.classes.rows)
+    alpha = max(alpha, ROUNDING) * len(held.classes.weights)
     own, total = (own - held.copies).clip(0), (total - held.copies).clip(0)
     return -float(held.weights @ np.log((own + alpha * held.own_frequency) / (total + alpha)))
 

@@ -21,11 +21,11 @@ from .base import (
     Contribution,
     Feature,
     Field,
+    FieldSettings,
     HeldOut,
     Kind,
     NotCounted,
     Parts,
-    Reading,
     Reasons,
     Step,
     TopFeature,
@@ -67,7 +67,7 @@ class Text(Kind):
     alpha: float | None = None
     buckets: int | None = None
 
-    reading: ClassVar = ("event", "alpha")
+    scoring_options: ClassVar = ("event", "alpha")
     cells: ClassVar = "string"
 
     def __post_init__(self) -> None:
@@ -145,12 +145,12 @@ class TextFeature(Feature):
     def count(self, batch: Batch, codes: Array, weights: Array | None) -> None:
         self.kernel.count(batch.strings(self.column), codes, weights, self.documents)
 
-    def stage(self, other: Self, classes: Array, scale: float, least: float = 0) -> list[Step]:
+    def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
         steps: list[Step] = []
         maps: list[Array] = []
         for block, (ours, theirs) in enumerate(zip(self.tables, other.tables, strict=True)):
             # No n-gram is commoner than its parts; the margin keeps rounding from pruning those first.
-            which = theirs.live(least * (1 - 1e-9 * (len(self.tables) - block)))
+            which = theirs.live(min_count * (1 - 1e-9 * (len(self.tables) - block)))
             if self._is_spelled(block):
                 into = ours.adopt(theirs, which)
             else:
@@ -201,7 +201,7 @@ class TextFeature(Feature):
             [self.tables[block]] if self.tuned else self.tables, self.documents, repeats=not self.kind.binary
         )
 
-    def start(self) -> Array:
+    def initial_weights(self) -> Array:
         if not self.tuned:
             return np.ones(1)
         start = _START_ALONE if self.kind.event else _START
@@ -226,8 +226,8 @@ class TextFeature(Feature):
         scores, informed = [part.scores for part in parts], [part.informed for part in parts]
         return replace(parts[0], scores=np.concatenate(scores), informed=np.logical_or.reduce(informed))
 
-    def prepare(self, reading: Reading, classes: Classes) -> None:
-        constants, weights, unit = [], reading.weights, reading.chosen.get("unit", 1)
+    def prepare(self, settings: FieldSettings, classes: Classes) -> None:
+        constants, weights, unit = [], settings.weights, settings.chosen.get("unit", 1)
         self.opposite = opposites.term(float(weights[-1]), unit, classes) if self.opposes else None
         self.kernel.prepare(self.opposite)
         for block in range(len(self.tables) if self.tuned else 1):

@@ -13,7 +13,7 @@ from .base import Contribution, Reasons
 
 Token: TypeAlias = tuple[str, bool, int, int]  # Its text, whether it is negated, its start and end.
 
-_WORD_CHARACTERS = 30  # As in kernels/tokens.h.
+_WORD_CHARACTERS = 30  # As in kernels/text/tokens.h.
 
 
 def phrase(words: Sequence[tuple[str, bool] | None]) -> str:

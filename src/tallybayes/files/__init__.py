@@ -13,8 +13,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tallybayes.files.reading import Chunk, Files
-    from tallybayes.files.source import CellType
+    from .reading import Chunk, Files
+    from .source import CellType
 
 __all__ = ["CellType", "Chunk", "Files"]
 
@@ -23,6 +23,6 @@ def __getattr__(name: str) -> object:
     # Reading needs PyArrow, whose import would double the time to write one prediction.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from tallybayes.files import reading
+    from . import reading
 
     return getattr(reading, name)

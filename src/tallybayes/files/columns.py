@@ -10,11 +10,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tallybayes import limits
-from tallybayes.data import cells as convert
-from tallybayes.data.cells import Ambiguous, Place, blank_out, empty_to_null, strings
-from tallybayes.errors import InputError, listing, quote
-from tallybayes.files.source import Batch, Cells, CellType, Source, too_long
+from .. import limits
+from ..data import cells as convert
+from ..data.cells import Ambiguous, Place, blank_out, empty_to_null, strings
+from ..errors import InputError, listing, quote
+from .source import Cells, CellType, RawBlock, Source, too_long
 
 
 def spell(value: object) -> str | None:
@@ -88,7 +88,7 @@ class Converter:
         self._orders: dict[str, str | None] = {}
         self._doubt_points: bool | None = None
 
-    def convert(self, batch: Batch, name: str, kind: CellType, *, typed: bool) -> pa.Array:
+    def convert(self, batch: RawBlock, name: str, kind: CellType, *, typed: bool) -> pa.Array:
         """One column. If it is `typed`, numbers and booleans may stand for strings."""
         cells = batch.cells[name]
         if isinstance(cells, list) or cells.type == pa.string():
@@ -108,7 +108,7 @@ class Converter:
                 return cells.cast(pa.timestamp("us"), safe=False)
             if kind == "string" and typed and (stated == "number" or cells.type == pa.bool_()):
                 return cells.cast(pa.float64()) if pa.types.is_decimal(cells.type) else cells
-            spelt = Batch({**batch.cells, name: as_strings(cells)}, batch.rows, batch.place, batch.done)
+            spelt = RawBlock({**batch.cells, name: as_strings(cells)}, batch.rows, batch.place, batch.done)
         except pa.ArrowException:
             raise InputError(
                 f"{self._source.name}: column {quote(name)} has the type {quote(str(cells.type))}, which "
@@ -123,7 +123,7 @@ class Converter:
                     raise too_long(f"{place(index)}, column {quote(name)},")
         return empty_to_null(cells) if self._source.types else cells  # Other readers have seen to it.
 
-    def _numbers(self, batch: Batch, name: str) -> pa.Array:
+    def _numbers(self, batch: RawBlock, name: str) -> pa.Array:
         if self._doubt_points is None:
             # 1.234 may be a thousand and more where commas are decimal marks, or are left free to be.
             starts = (_written(batch.cells[other][:10_000]) for other in self._numeric)
@@ -147,7 +147,7 @@ class Converter:
         self._decimals[name] = decimal
         return convert.numbers(cells, name, batch.place, decimal=decimal)
 
-    def _dates(self, batch: Batch, name: str) -> pa.Array:
+    def _dates(self, batch: RawBlock, name: str) -> pa.Array:
         cells = as_strings(batch.cells[name])
         order = self._orders[name] = self._orders.get(name) or convert.date_order(cells)
         try:
@@ -159,10 +159,10 @@ class Converter:
         return convert.dates(cells, name, batch.place, order=order)
 
     def _search(
-        self, shown: Callable[[pa.Array], str | None], names: list[str], current: Batch
+        self, shown: Callable[[pa.Array], str | None], names: list[str], current: RawBlock
     ) -> str | None:
         """The first convention that these columns show, anywhere in the source that can be reached."""
-        batches: Iterable[Batch] = [current] if self._source.live else self._source.batches(names)
+        batches: Iterable[RawBlock] = [current] if self._source.live else self._source.batches(names)
         findings = (shown(_written(batch.cells[name])) for batch in batches for name in names)
         return next(filter(None, findings), None)
 

@@ -17,14 +17,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from tallybayes import limits
-from tallybayes.data.cells import empty_to_null, strings
-from tallybayes.errors import InputError
-from tallybayes.files import source
-from tallybayes.files.header import SEARCHED_ROWS, Header, Rows, column_names, find_header
-from tallybayes.files.inputs import UNDECODED, Input, decode, wrong_encoding
-from tallybayes.files.records import UnclosedQuote, count_lines, records, regular_end
-from tallybayes.files.source import Batch, Batches, Request, Source
+from .. import limits
+from ..data.cells import empty_to_null, strings
+from ..errors import InputError
+from . import source
+from .header import SEARCHED_ROWS, Header, Rows, column_names, find_header
+from .inputs import UNDECODED, Input, decode, wrong_encoding
+from .records import UnclosedQuote, count_lines, records, regular_end
+from .source import Batches, RawBlock, Request, Source
 
 _SEPARATORS = "\t;|,"  # In a tie the comma loses, being the likeliest to occur inside cells.
 _NO_SEPARATOR = "\x1f"  # For a file of one column, whose commas are text.
@@ -80,7 +80,9 @@ class Delimited(Source):
                 cells = {name: column.filter(real) for name, column in cells.items()}
                 numbers = [first + i for i in pc.indices_nonzero(real).to_pylist()]
             if numbers:
-                yield Batch(cells, len(numbers), source.numbered(self.name, "row", numbers), self._data.done)
+                yield RawBlock(
+                    cells, len(numbers), source.numbered(self.name, "row", numbers), self._data.done
+                )
 
     def _real_rows(self, columns: _Columns) -> pa.Array | None:
         """A mask without blank rows, or headers left by joining files; None if there are none."""

@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
-from tallybayes.errors import InputError, listing, quote, require
-from tallybayes.files import source
-from tallybayes.files.columns import spell
-from tallybayes.files.header import SEARCHED_ROWS, column_names, find_header
-from tallybayes.files.inputs import Input
-from tallybayes.files.source import Batch, Batches, Request, Source, fold
+from ..errors import InputError, listing, quote, require
+from . import source
+from .columns import spell
+from .header import SEARCHED_ROWS, column_names, find_header
+from .inputs import Input
+from .source import Batches, RawBlock, Request, Source, fold
 
 
 class Workbook(Source):
@@ -69,7 +69,7 @@ class Workbook(Source):
         while taken := _take(rows):
             numbers = [number for number, _ in taken]
             cells = {name: [_value(row[positions[name]]) for _, row in taken] for name in names}
-            yield Batch(cells, len(taken), source.numbered(self.name, "row", numbers), numbers[-1] / last)
+            yield RawBlock(cells, len(taken), source.numbered(self.name, "row", numbers), numbers[-1] / last)
 
 
 def _take(rows: Iterator[tuple[int, list[Any]]]) -> list[tuple[int, list[Any]]]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from tallybayes.files.inputs import Input
-from tallybayes.files.source import Batch, Batches, Cells, Source, numbered
+from .inputs import Input
+from .source import Batches, Cells, RawBlock, Source, numbered
 
 # The look-behind follows the prefix so that the search can skip ahead to it.
 LABEL = re.compile(r"__label__(?<!\S__label__)(\S*)\s*")
@@ -33,4 +33,4 @@ class FastText(Source):
                 "label": [parts[1::2] for parts in pieces],
                 "text": ["".join(parts[::2]).strip() for parts in pieces],
             }
-            yield Batch(cells, len(numbers), numbered(self.name, "line", numbers), self._data.done)
+            yield RawBlock(cells, len(numbers), numbered(self.name, "line", numbers), self._data.done)

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from math import prod
 from pathlib import Path
 
-from tallybayes import limits
-from tallybayes.errors import InputError, listing, notify
-from tallybayes.files import images, source
-from tallybayes.files.inputs import display, reporting, wrong_encoding
-from tallybayes.files.source import Batch, Batches, Cells, Request, Source
+from .. import limits
+from ..errors import InputError, listing, notify
+from . import images, source
+from .inputs import display, reporting, wrong_encoding
+from .source import Batches, Cells, RawBlock, Request, Source
 
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "_success"}
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev"}
@@ -64,14 +64,14 @@ class Folder(Source):
                 yield self._batch(contents, done)
                 contents, size = [], 0
 
-    def _batch(self, contents: list[object], done: int) -> Batch:
+    def _batch(self, contents: list[object], done: int) -> RawBlock:
         files = self._files[done - len(contents) : done]
         cells: dict[str, Cells] = {
             self._content: contents,
             "path": [path for path, _ in files],
             "label": [label for _, label in files],
         }
-        return Batch(cells, len(files), lambda index: display(files[index][0]), done / len(self._files))
+        return RawBlock(cells, len(files), lambda index: display(files[index][0]), done / len(self._files))
 
     def _read(self, path: str) -> str:
         with reporting(display(path)):

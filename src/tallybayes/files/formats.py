@@ -6,15 +6,15 @@ import os
 import re
 from contextlib import ExitStack
 
-from tallybayes.errors import InputError, notify
-from tallybayes.files import images
-from tallybayes.files.delimited import Delimited
-from tallybayes.files.excel import Workbook
-from tallybayes.files.fasttext import LABEL, FastText
-from tallybayes.files.folders import Folder
-from tallybayes.files.inputs import GZIP, PARQUET, WORKBOOK, Input
-from tallybayes.files.jsonl import JsonLines
-from tallybayes.files.source import Request, Source, fold
+from ..errors import InputError, notify
+from . import images
+from .delimited import Delimited
+from .excel import Workbook
+from .fasttext import LABEL, FastText
+from .folders import Folder
+from .inputs import GZIP, PARQUET, WORKBOOK, Input
+from .jsonl import JsonLines
+from .source import Request, Source, fold
 
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]')
 _DOCUMENTS = {".md", ".rst", ".eml", ".html", ".htm"}
@@ -42,7 +42,7 @@ def open_source(path: str, request: Request, cleanup: ExitStack, *, once: bool) 
     if data.live and (packed or not once or (infers and not data.start.lstrip().startswith(b"{"))):
         data.spool()
     if data.start.startswith(PARQUET):
-        from tallybayes.files.parquet import Parquet  # Its imports are slow.
+        from .parquet import Parquet  # Its imports are slow.
 
         return Parquet(data)
     if data.start.startswith(WORKBOOK):

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from statistics import median_low
 from typing import NamedTuple
 
-from tallybayes.errors import notify
-from tallybayes.files.source import Request, fold
+from ..errors import notify
+from .source import Request, fold
 
 SEARCHED_ROWS = 100
 Rows = Sequence[list[str]]

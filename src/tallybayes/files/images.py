@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallybayes import limits
-from tallybayes.errors import InputError, quote, require
-from tallybayes.files.inputs import display
+from .. import limits
+from ..errors import InputError, quote, require
+from .inputs import display
 
 Shape = tuple[int, int, int]
 

@@ -16,9 +16,9 @@ from itertools import chain, pairwise
 from pathlib import Path
 from typing import cast
 
-from tallybayes import limits
-from tallybayes.errors import InputError, quote
-from tallybayes.files import source
+from .. import limits
+from ..errors import InputError, quote
+from . import source
 
 GZIP, PARQUET, WORKBOOK = b"\x1f\x8b", b"PAR1\x15", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 UNDECODED = re.compile("[\udc80-\udcff]")  # What "surrogateescape" leaves for a byte that is not UTF-8.

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-from tallybayes import limits
-from tallybayes.errors import InputError, listing, notify
-from tallybayes.files.inputs import Input
-from tallybayes.files.source import Batch, Batches, Request, Source, check_width, fold, numbered
+from .. import limits
+from ..errors import InputError, listing, notify
+from .inputs import Input
+from .source import Batches, RawBlock, Request, Source, check_width, fold, numbered
 
 _Objects = tuple[list[int], list[dict[str, Any]]]
 
@@ -59,7 +59,7 @@ class JsonLines(Source):
                     notify(f"{self.name}: keys that its first lines lack are left out: {listing(late)}.")
                     known.update(late)
             cells = {name: [row.get(name) for row in objects] for name in names}
-            yield Batch(cells, len(objects), numbered(self.name, "line", numbers), self._data.done)
+            yield RawBlock(cells, len(objects), numbered(self.name, "line", numbers), self._data.done)
 
     def _objects(self) -> Iterator[_Objects]:
         for first, lines in self._data.lines():

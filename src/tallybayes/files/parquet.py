@@ -8,10 +8,10 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tallybayes.errors import InputError, quote
-from tallybayes.files import source
-from tallybayes.files.inputs import Input
-from tallybayes.files.source import Batch, Batches, Source
+from ..errors import InputError, quote
+from . import source
+from .inputs import Input
+from .source import Batches, RawBlock, Source
 
 
 class Parquet(Source):
@@ -33,7 +33,7 @@ class Parquet(Source):
                 cells = {name: _decoded(batch.column(name)) for name in names}
                 numbers = range(done + 1, done + len(batch) + 1)
                 done += len(batch)
-                yield Batch(cells, len(batch), source.numbered(self.name, "row", numbers), done / total)
+                yield RawBlock(cells, len(batch), source.numbered(self.name, "row", numbers), done / total)
 
     @contextmanager
     def _open(self) -> Iterator[pq.ParquetFile]:

@@ -15,14 +15,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tallybayes.data.cells import Mendable, infer, present
-from tallybayes.errors import InputError, listing, quote
-from tallybayes.files import images
-from tallybayes.files.columns import Converter, as_kept, as_labels, as_strings, is_image, stated_type
-from tallybayes.files.formats import open_source
-from tallybayes.files.inputs import check_encoding
-from tallybayes.files.source import Batch, Request, Source, fold
-from tallybayes.files.source import CellType as CellType
+from ..data.cells import ErrorWithRemedy, infer, present
+from ..errors import InputError, listing, quote
+from . import images
+from .columns import Converter, as_kept, as_labels, as_strings, is_image, stated_type
+from .formats import open_source
+from .inputs import check_encoding
+from .source import CellType as CellType
+from .source import RawBlock, Request, Source, fold
 
 _SAMPLE_ROWS = 10_000
 
@@ -99,7 +99,7 @@ class Files:
         resume = self._passes == 1
         for index, (part, converter) in enumerate(zip(self._parts, self._converters, strict=True)):
             if resume and index == 0:
-                batches: Iterator[Batch] = chain([self._first] if self._first else [], self._rest)
+                batches: Iterator[RawBlock] = chain([self._first] if self._first else [], self._rest)
                 self._first = None
             elif part.source.live:
                 raise InputError(f"{part.source.name} was opened for one pass and cannot be read again.")
@@ -110,7 +110,7 @@ class Files:
                 if self._progress and batch.done is not None:
                     self._progress((index + batch.done) / len(self._parts))
 
-    def _chunk(self, part: _Part, converter: Converter, batch: Batch) -> Chunk:
+    def _chunk(self, part: _Part, converter: Converter, batch: RawBlock) -> Chunk:
         columns = {}
         for key, name in part.columns.items():
             cells, typed = batch.cells[name], key in self._typed
@@ -166,7 +166,7 @@ class Files:
                 break
         return {key: pa.concat_arrays(arrays) for key, arrays in found.items()}
 
-    def _lookahead(self) -> Iterator[tuple[_Part, Batch]]:
+    def _lookahead(self) -> Iterator[tuple[_Part, RawBlock]]:
         first, *later = self._parts
         if self._first:
             yield first, self._first
@@ -247,7 +247,7 @@ class _Names:
         unheaded = self._request.header and not any(map(self.matches, self._request.names))
         if unheaded and self._source.format == "csv":
             hints.append("If it has no header, use --no-header.")
-        raise Mendable(
+        raise ErrorWithRemedy(
             f"{self._source.name} has no column {quote(key)}. Its columns are: {listing(names, 40)}.", *hints
         )
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tallybayes import limits
+from .. import limits
 
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n)?")
 _LF_LINE = re.compile(r"(.*)\n?")  # Several times faster, for text without carriage returns.

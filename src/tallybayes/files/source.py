@@ -11,12 +11,12 @@ from unicodedata import normalize
 
 import pyarrow as pa
 
-from tallybayes import limits
-from tallybayes.errors import InputError
+from .. import limits
+from ..errors import InputError
 
 CellType = Literal["number", "date", "string", "image"]
 Cells: TypeAlias = pa.Array | list[Any]  # A list holds Python values, as from JSON or a spreadsheet.
-Batches = Generator["Batch", None, None]
+Batches = Generator["RawBlock", None, None]
 
 BLOCK_BYTES = 4 << 20
 
@@ -42,7 +42,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Batch:
+class RawBlock:
     cells: dict[str, Cells]
     rows: int
     place: Callable[[int], str]

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any, Literal, Protocol, cast
 
-from tallybayes.atomic import replacing
-from tallybayes.errors import InputError, quote
+from ..atomic import replacing
+from ..errors import InputError, quote
 
 Format = Literal["csv", "jsonl", "parquet"]
 Columns = Mapping[str, Any]  # Sequences, NumPy arrays or Arrow arrays, all of one length.

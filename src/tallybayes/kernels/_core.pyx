@@ -13,7 +13,7 @@ import os
 import numpy as np
 
 include "base.pxi"
-include "declarations.pxi"
+include "text/declarations.pxi"
 
 fold_init()
 tokens_init()
@@ -26,6 +26,6 @@ def commit(list steps):
         function(*arguments)
 
 
-include "strings.pxi"
-include "table.pxi"
-include "text.pxi"
+include "text/strings.pxi"
+include "text/table.pxi"
+include "text/text.pxi"

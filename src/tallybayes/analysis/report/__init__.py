@@ -25,7 +25,7 @@ def write_report(
     from .survey import survey
 
     # The file is opened first, so that a bad path is found before a long read.
-    with model._answering() as scorer, replacing(path) as file:
-        found = survey(scorer, batches, model.n_jobs)
-        file.write(render(model._trained(), scorer, found, title).encode())
+    with model._answering() as predictor, replacing(path) as file:
+        found = survey(predictor, batches, model.n_jobs)
+        file.write(render(model._trained(), predictor, found, title).encode())
     return found.evaluation

@@ -12,10 +12,10 @@ from matplotlib.ticker import MaxNLocator
 
 from ...data.batch import is_sparse
 from ...data.labels import Label, Labelled
+from ...engine.schema import Schema
 from ...features import Categorical, Image, Pair, Text
 from ...features.base import Field, number_text
 from ...kernels import Array
-from ...schema import Schema
 from ..explain import Explanation
 from . import charts
 

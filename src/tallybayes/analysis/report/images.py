@@ -8,9 +8,9 @@ import numpy as np
 
 from ...data.batch import Batch
 from ...data.labels import Label, Labelled
+from ...engine.predictor import Predictor
 from ...features.base import Field
 from ...features.image import _pixels
-from ...scoring import Scorer
 from ..explain import Explanation, explain
 from . import charts
 
@@ -25,11 +25,11 @@ def pictures(field: Field, batch: Batch, explanations: Sequence[Explanation]) ->
 
 
 def class_maps(
-    scorer: Scorer, field: Field, rows: Labelled, codes: Iterable[int]
+    predictor: Predictor, field: Field, rows: Labelled, codes: Iterable[int]
 ) -> Iterator[tuple[Label, tuple[str, str]]]:
     """From right answers only: a wrong one's evidence is for another class."""
     for code in codes:
         batch = rows.batch[np.flatnonzero(rows.codes == code)[:_PER_CLASS]]
-        explanations, label = explain(scorer, batch), rows.labels[code]
+        explanations, label = explain(predictor, batch), rows.labels[code]
         if right := [at for at, e in enumerate(explanations) if e.label == label]:
             yield label, pictures(field, batch[np.array(right)], [explanations[at] for at in right])

@@ -11,10 +11,10 @@ import numpy as np
 
 from ...data.batch import Batch, is_sparse
 from ...data.labels import Label, Labelled
+from ...engine.predictor import Predictor
+from ...engine.state import State
 from ...features import Image
 from ...features.base import Field
-from ...scoring import Scorer
-from ...state import State
 from ..explain import Explanation, explain
 from ..summary import summarise
 from ..views import markup, plain
@@ -37,8 +37,8 @@ class Case:
     pictures: tuple[str, str] | None
 
 
-def render(state: State, scorer: Scorer, survey: Survey, title: str | None) -> str:
-    e, schema, classes = survey.evaluation, scorer.tally.schema, scorer.tally.classes
+def render(state: State, predictor: Predictor, survey: Survey, title: str | None) -> str:
+    e, schema, classes = survey.evaluation, predictor.tally.schema, predictor.tally.classes
     # An explanation has the pixels of the last image column.
     image = next((field for field in schema.fields[::-1] if isinstance(field.kind, Image)), None)
     largest = sorted(range(len(e.per_class)), key=lambda at: -e.per_class[at].rows)[:_MOST_CLASSES]
@@ -47,7 +47,7 @@ def render(state: State, scorer: Scorer, survey: Survey, title: str | None) -> s
     described = [] if image and len(schema.fields) == 1 else known
     sampled: dict[str, Any] = {"examples": [], "strengths": {}, "distributions": [], "maps": []}
     if survey.sample and len(classes) > 1:
-        sampled |= _from_sample(scorer, survey.sample.rows, image, sorted(known[:_MOST_MAPS]))
+        sampled |= _from_sample(predictor, survey.sample.rows, image, sorted(known[:_MOST_MAPS]))
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
         autoescape=True,
@@ -66,20 +66,24 @@ def render(state: State, scorer: Scorer, survey: Survey, title: str | None) -> s
         reliability=charts.reliability(e),
         coverage=charts.coverage(e),
         scores=[e.per_class[at] for at in sorted(largest)],
-        features={classes[at]: markup.telling(scorer, at, 12 if len(known) < 8 else 6) for at in described},
-        mistakes=[_case(scorer, image, mistake.row, mistake.truth) for mistake in survey.mistakes],
+        features={
+            classes[at]: markup.telling(predictor, at, 12 if len(known) < 8 else 6) for at in described
+        },
+        mistakes=[_case(predictor, image, mistake.row, mistake.truth) for mistake in survey.mistakes],
         **sampled,
     )
     return markup.writable(page)
 
 
-def _from_sample(scorer: Scorer, rows: Labelled, image: Field | None, mapped: list[int]) -> dict[str, Any]:
-    schema = scorer.tally.schema
+def _from_sample(
+    predictor: Predictor, rows: Labelled, image: Field | None, mapped: list[int]
+) -> dict[str, Any]:
+    schema = predictor.tally.schema
     # Explaining takes time for each field and each term, so wide rows get fewer. The sample is in
     # order of hash, so its first rows are a fair draw.
     cost = len(schema.fields) + (0 if is_sparse(rows.batch.matrix) else schema.width // 20)
     some = rows[: int(np.clip(10_000 // cost, 10, 300)) if schema.width or len(schema.columns) > 1 else 40]
-    explanations = explain(scorer, some.batch)
+    explanations = explain(predictor, some.batch)
     assert some.weights is not None
     strengths = columns.strengths(explanations, some.weights.tolist())
     right = [at for at, e in enumerate(explanations) if e.label == some.labels[some.codes[at]]]
@@ -89,16 +93,16 @@ def _from_sample(scorer: Scorer, rows: Labelled, image: Field | None, mapped: li
     examples = list(dict.fromkeys([*sorted(clearest.values()), *right]))[:_EXAMPLES]
     return {
         "examples": [
-            _case(scorer, image, some.batch[at : at + 1], explanations[at].label) for at in examples
+            _case(predictor, image, some.batch[at : at + 1], explanations[at].label) for at in examples
         ],
         "strengths": strengths,
         "distributions": columns.distributions(schema, rows, strengths),
-        "maps": list(images.class_maps(scorer, image, rows, mapped)) if image else [],
+        "maps": list(images.class_maps(predictor, image, rows, mapped)) if image else [],
     }
 
 
-def _case(scorer: Scorer, image: Field | None, row: Batch, truth: Label) -> Case:
-    explanations = explain(scorer, row)
+def _case(predictor: Predictor, image: Field | None, row: Batch, truth: Label) -> Case:
+    explanations = explain(predictor, row)
     pictures = images.pictures(image, row, explanations) if image else None
     place = row.place(0)
     if (path := PurePath(place)).is_absolute():  # The page gets shared; the author's folders need not be.

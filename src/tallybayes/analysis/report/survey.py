@@ -10,7 +10,7 @@ import numpy as np
 from ...data.batch import Batch
 from ...data.labels import Label, Labelled, positions
 from ...data.sample import Sample
-from ...scoring import Scorer
+from ...engine.predictor import Predictor
 from ..evaluate import Evaluation, Evaluator
 
 _MISTAKES = 12
@@ -30,8 +30,8 @@ class Survey:
     sample: Sample | None  # Of the rows whose labels the model knows. Its codes index the model's classes.
 
 
-def survey(scorer: Scorer, batches: Iterable[Labelled], n_jobs: int | None) -> Survey:
-    evaluator, classes = Evaluator(scorer, n_jobs), scorer.tally.classes
+def survey(predictor: Predictor, batches: Iterable[Labelled], n_jobs: int | None) -> Survey:
+    evaluator, classes = Evaluator(predictor, n_jobs), predictor.tally.classes
     mistakes: list[Mistake] = []
 
     def evaluated() -> Iterator[Labelled]:

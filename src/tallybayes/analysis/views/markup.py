@@ -27,8 +27,8 @@ from .plain import (
 )
 
 if TYPE_CHECKING:
+    from ...engine.predictor import Predictor
     from ...model import NaiveBayes
-    from ...scoring import Scorer
     from ..evaluate import ClassScore, Evaluation
     from ..explain import Explanation
 
@@ -71,7 +71,7 @@ def model_html(model: NaiveBayes) -> str:
         largest = sorted(range(len(sizes)), key=lambda at: -sizes[at])[:_MOST_ROWS]
         features = dict.fromkeys(largest, Html())
         with suppress(InputError):  # A model without rows, or with bad priors, can still be shown.
-            features = {at: telling(model._current_scorer(), at, 6) for at in largest}
+            features = {at: telling(model._current_predictor(), at, 6) for at in largest}
     figures = [
         ("Rows", amount(summary["rows"]), "decayed" if summary["decayed"] else "learned"),
         ("Classes", amount(len(sizes)), ""),
@@ -157,10 +157,10 @@ def reasons(e: Explanation, most: int = 8) -> Html:
     )
 
 
-def telling(scorer: Scorer, label: int, n: int) -> Html:
-    kinds = scorer.tally.schema.kinds()
+def telling(predictor: Predictor, label: int, n: int) -> Html:
+    kinds = predictor.tally.schema.kinds()
     unnamed = {name for name, kind in kinds.items() if isinstance(kind, Text) and len(kinds) > 1}
-    tops = top_features(scorer, label, n)
+    tops = top_features(predictor, label, n)
     return _join(
         *(
             _chip(

@@ -19,7 +19,7 @@ def model_repr(model: NaiveBayes) -> str:
         return call_of(model)
     tally = state.tally
     sizes = (
-        count(tally.rows.sum(), "row"),
+        count(tally.class_weights.sum(), "row"),
         count(tally.schema.width or len(tally.schema.columns), "column"),
         count(len(tally.classes), "class", "classes"),
     )

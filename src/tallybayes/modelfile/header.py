@@ -9,19 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from . import container, limits
-from .data.batch import DATE_PARTS
-from .data.labels import Label, matcher, union
-from .errors import InputError, quote
-from .features import Categorical, Gaussian, Histogram, Image, Kind, Pair
-from .features.base import Arrays, Field, Reading, is_whole
-from .features.image import LARGEST_SIDE
-from .schema import Features, Schema, check_features
-from .settings import Priors, Settings, prior_probabilities
-from .state import State
-from .tally import Tally
+from .. import limits
+from ..data.batch import DATE_PARTS
+from ..data.labels import Label, matcher, union
+from ..engine.schema import Features, Schema, check_features
+from ..engine.settings import Priors, Settings, prior_probabilities
+from ..engine.state import State
+from ..engine.tally import Tally
+from ..errors import InputError, quote
+from ..features import Categorical, Gaussian, Histogram, Image, Kind, Pair
+from ..features.base import Arrays, Field, FieldSettings, is_whole
+from ..features.image import LARGEST_SIDE
+from . import container
 
-# Counts mean nothing under other tokens, so any change to kernels/fold.c, kernels/tokens.c or the
+# Counts mean nothing under other tokens, so any change to kernels/text/fold.c, kernels/text/tokens.c or the
 # Unicode tables that alters a token needs a new number, with the old behaviour kept for this one.
 TOKENISER = 1
 
@@ -42,7 +43,7 @@ def dump(saved: Saved) -> Iterator[bytes]:
         | {"fields": [vars(field) | {"kind": _kind_out(field.kind)} for field in schema.fields]},
         "classes": state.tally.classes,
         "settings": {
-            "chosen": [reading.chosen for reading in settings.readings],
+            "chosen": [own.chosen for own in settings.fields],
             "rows": settings.rows,
             "biases": list(settings.biases.items()),
             "shares": list(settings.shares.items()),
@@ -59,7 +60,7 @@ def dump(saved: Saved) -> Iterator[bytes]:
         "decayed": state.decayed,
         "pruned": state.pruned,
     }
-    weights = np.concatenate([reading.weights for reading in settings.readings])
+    weights = np.concatenate([own.weights for own in settings.fields])
     return container.pack(header, state.tally.export() | {"weights": weights})
 
 
@@ -165,12 +166,12 @@ def _estimate(saved: Any) -> dict[str, Any]:
 
 
 def _settings(saved: Any, tally: Tally, arrays: Arrays) -> Settings:
-    bounds = np.cumsum([len(feature.start()) for feature in tally.features])
+    bounds = np.cumsum([len(feature.initial_weights()) for feature in tally.features])
     weights = arrays.take("weights", np.float64, bounds[-1])
     _ensure(((weights >= 0) & (weights < 1e30)).all(), "weights")
     chosen = [{name: _number(value) for name, value in each.items()} for each in saved["chosen"]]
     return Settings(
-        tuple(Reading(*pair) for pair in zip(np.split(weights, bounds[:-1]), chosen, strict=True)),
+        tuple(FieldSettings(*pair) for pair in zip(np.split(weights, bounds[:-1]), chosen, strict=True)),
         _number(saved["rows"], most=1e300),
         {label: _number(bias, -1e100) for label, bias in saved["biases"]},
         {label: _number(share, 1e-100) for label, share in saved["shares"]},

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from .data.labels import Label
-from .errors import InputError
+from ..data.labels import Label
+from ..errors import InputError
 from .settings import Settings
 from .tally import Tally
 
@@ -23,7 +23,7 @@ class State:
         """What new rows' labels are matched to. A blank model has only those that it was tuned on."""
         return self.tally.classes or sorted(self.settings.shares)
 
-    def require_whole(self, verb: str) -> None:
+    def require_unpruned(self, verb: str) -> None:
         if self.pruned:
             raise InputError(
                 f"A pruned model only predicts and explains, so it cannot {verb}. "
@@ -32,7 +32,7 @@ class State:
 
     def require_rows(self, verb: str) -> None:
         """For calls that take rows out of the counts."""
-        self.require_whole(verb)
+        self.require_unpruned(verb)
         if self.decayed:
             raise InputError(
                 "After decay, rows no longer have the weight that they were learned with, so the model "
@@ -53,6 +53,6 @@ class State:
         )
 
     def _require_combinable(self, other: State, verb: str) -> None:
-        self.require_whole(verb)
-        other.require_whole(verb)
+        self.require_unpruned(verb)
+        other.require_unpruned(verb)
         self.tally.schema.require_same(other.tally.schema)

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ..data.labels import positions
-from ..data.sample import Sample
-from ..features import Counts, Image, Pair, Text
-from ..features.base import Classes, Feature, HeldOut, Parts, Reading, remainder
-from ..kernels import Array
+from ...data.labels import positions
+from ...data.sample import Sample
+from ...features import Counts, Image, Pair, Text
+from ...features.base import Classes, Feature, FieldSettings, HeldOut, Parts, remainder
+from ...kernels import Array
+from ...threads import each
 from ..settings import Settings
 from ..tally import Tally
-from ..threads import each
 from .blend import Problem, softmax
 
 _MOST_SCORES = 1 << 25  # parts x rows x classes
@@ -36,7 +36,7 @@ class Tuning:
 
 def tune(tally: Tally, sample: Sample, *, learned: bool = True, threads: int = 1) -> Tuning:
     """`learned` says whether the sample's rows are in the tally."""
-    starts = [feature.start() for feature in tally.features]
+    starts = [feature.initial_weights() for feature in tally.features]
     held = _hold_out(tally, sample, sum(map(len, starts)), learned, threads)
     bounds = np.cumsum([0, *map(len, starts)])
     scores = np.empty((bounds[-1], len(tally.classes), held.batch.rows))
@@ -54,7 +54,7 @@ def tune(tally: Tally, sample: Sample, *, learned: bool = True, threads: int = 1
     ]
     informed = np.any([part.informed & ~off.all() for part, off in zip(parts, silent, strict=True)], axis=0)
     # A class that is absent once its row is left out, or from the sample, cannot be learned about.
-    usable = remainder(tally.rows[held.codes], held.copies) > 0
+    usable = remainder(tally.class_weights[held.codes], held.copies) > 0
     fitted = np.bincount(held.codes, usable & informed, len(tally.classes)) > 0
     log_frequencies = np.log(held.classes.frequencies)
     problem = Problem(
@@ -72,8 +72,10 @@ def tune(tally: Tally, sample: Sample, *, learned: bool = True, threads: int = 1
         right = confidence
     estimate = _estimate(sample, held, probabilities, right, parts)
     settings = Settings(
-        tuple(Reading(weights[bounds[at] : bounds[at + 1]], part.chosen) for at, part in enumerate(parts)),
-        float(tally.rows.sum()),
+        tuple(
+            FieldSettings(weights[bounds[at] : bounds[at + 1]], part.chosen) for at, part in enumerate(parts)
+        ),
+        float(tally.class_weights.sum()),
         dict(zip(tally.classes, biases.tolist(), strict=True)),
         dict(zip(tally.classes, held.classes.shares.tolist(), strict=True)),
         _curve(confidence[informed], right[informed], held.weights[informed]),
@@ -95,11 +97,11 @@ def _hold_out(tally: Tally, sample: Sample, n_parts: int, learned: bool, threads
     # rows are separate observations, as in a table of a few flags. Equal texts and images are not.
     free_form = len(codes) >= 20 and any(isinstance(kind, Text | Image) for kind in kinds)
     unit = float(np.clip(np.median(totals), 1, np.inf if free_form else 3))
-    copies = np.minimum(totals, np.maximum(3 * unit if free_form else 3, 0.02 * tally.rows[codes]))
+    copies = np.minimum(totals, np.maximum(3 * unit if free_form else 3, 0.02 * tally.class_weights[codes]))
     # Rare classes are sampled more densely; weighting restores the tally's frequencies.
-    weights = totals * tally.rows[codes] / np.bincount(codes, totals)[codes]
+    weights = totals * tally.class_weights[codes] / np.bincount(codes, totals)[codes]
     weights *= totals.sum() / max(weights.sum(), 1e-300) / copies.mean()
-    classes = Classes(tally.rows, np.maximum(tally.rows / tally.rows.sum(), 1e-12))
+    classes = Classes(tally.class_weights, np.maximum(tally.class_weights / tally.class_weights.sum(), 1e-12))
     return HeldOut(
         sample.rows.batch, codes, copies * learned, weights, classes, unit, threads, 1 + math.log(n_parts)
     )

@@ -15,7 +15,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from support import textbook, topics
 
 import tallybayes as tb
-from tallybayes.features.base import Classes, HeldOut, Reading
+from tallybayes.features.base import Classes, FieldSettings, HeldOut
 from tallybayes.features.events import DAMPING
 
 WORDS = ["a", "b", "not", "good", ",", "unbelievable", "unbelievably", "é", "我", "привет"]
@@ -88,7 +88,10 @@ def test_tuned_scores_and_leaving_out_equal_counting_again(rows, options, event)
     X, y, w = map(list, zip(*rows, strict=True))
     model = tb.NaiveBayes(tb.Text(event=event, **options)).partial_fit(X, y, sample_weight=w)
     tally = model._state.tally
-    (feature,), classes = tally.features, Classes(tally.rows, tally.rows / tally.rows.sum())
+    (feature,), classes = (
+        tally.features,
+        Classes(tally.class_weights, tally.class_weights / tally.class_weights.sum()),
+    )
     codes = np.searchsorted(tally.classes, y).astype(np.int32)
     left = feature.leave_out(
         HeldOut(tally.schema.read(X), codes, np.array(w, float), np.ones(len(y)), classes)
@@ -105,7 +108,7 @@ def test_tuned_scores_and_leaving_out_equal_counting_again(rows, options, event)
         np.zeros((1, len(tally.classes))),
         "not good x y x good",
     )
-    feature.prepare(Reading(weights), classes)
+    feature.prepare(FieldSettings(weights), classes)
     feature.score(tally.schema.read([text]), out, np.zeros(1, np.uint8))
     expected = weights @ twin_parts(feature, options, X, y, w, tally.classes, classes.shares, text)
     np.testing.assert_allclose(out[0] - out.mean(), expected, atol=1e-9)

@@ -10,10 +10,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from .data.labels import Label, matcher
-from .errors import InputError, listing, quote
-from .features.base import Classes, Reading
-from .kernels import Array
+from ..data.labels import Label, matcher
+from ..errors import InputError, listing, quote
+from ..features.base import Classes, FieldSettings
+from ..kernels import Array
 from .tally import Tally
 
 Priors: TypeAlias = Mapping[Any, float] | Literal["uniform"] | None
@@ -21,7 +21,7 @@ Priors: TypeAlias = Mapping[Any, float] | Literal["uniform"] | None
 
 @dataclass(frozen=True)
 class Settings:
-    readings: tuple[Reading, ...]  # One for each field of the schema.
+    fields: tuple[FieldSettings, ...]  # One for each field of the schema.
     rows: float = 0  # How many there were at tuning.
     biases: dict[Label, float] = field(default_factory=dict)
     shares: dict[Label, float] = field(default_factory=dict)  # Of the rows, at tuning.
@@ -32,17 +32,18 @@ class Settings:
     @classmethod
     def untuned(cls, tally: Tally) -> Settings:
         """The textbook's; or, for a tuned schema, weights that are fair on most data."""
-        starts = [feature.start() for feature in tally.features]
+        starts = [feature.initial_weights() for feature in tally.features]
         # Columns repeat each other's evidence, and more so the more there are.
         shared = max(sum(np.isnan(start).sum() for start in starts), 1) ** -0.5 if tally.schema.tuned else 1.0
         return cls(
-            tuple(Reading(np.nan_to_num(start, nan=shared)) for start in starts), float(tally.rows.sum())
+            tuple(FieldSettings(np.nan_to_num(start, nan=shared)) for start in starts),
+            float(tally.class_weights.sum()),
         )
 
     def classes(self, tally: Tally) -> Classes:
         even = 1 / len(tally.classes)
         shares = np.array([self.shares.get(label, even) for label in tally.classes])
-        return Classes(tally.rows, shares / shares.sum())
+        return Classes(tally.class_weights, shares / shares.sum())
 
     def without(self, gone: set[Label]) -> Settings:
         biases, shares = (
@@ -72,7 +73,7 @@ def prior_probabilities(priors: Priors, tally: Tally, later: Sequence[Label] | N
     """Each class's prior. Priors may also name the classes in `later`; with None, any other."""
     check_priors(priors)
     if not isinstance(priors, Mapping):
-        weights = tally.rows if priors is None else (tally.rows > 0).astype(float)
+        weights = tally.class_weights if priors is None else (tally.class_weights > 0).astype(float)
     else:
         rename = matcher(tally.classes)
         named = {rename(label): value for label, value in priors.items()}
@@ -86,5 +87,5 @@ def prior_probabilities(priors: Priors, tally: Tally, later: Sequence[Label] | N
                 f"priors lacks the classes {listing(lacking)}. "
                 "Give every class a probability, with set_params if the model is trained."
             )
-        weights = np.array([named[label] for label in tally.classes], float) * (tally.rows > 0)
+        weights = np.array([named[label] for label in tally.classes], float) * (tally.class_weights > 0)
     return weights / max(weights.sum(), 1e-300)

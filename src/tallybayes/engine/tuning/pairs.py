@@ -7,15 +7,15 @@ from itertools import combinations
 
 import numpy as np
 
-from ..data.batch import Batch
-from ..data.sample import Sample
-from ..features import Categorical, Histogram, Pair, pair
-from ..features.base import Field
-from ..features.pair import MOST_CELLS, Cut
-from ..kernels import Array
+from ...data.batch import Batch
+from ...data.sample import Sample
+from ...features import Categorical, Histogram, Pair, pair
+from ...features.base import Field
+from ...features.pair import MOST_CELLS, Cut
+from ...kernels import Array
+from ...threads import each
 from ..schema import Schema
 from ..tally import Tally
-from ..threads import each
 from .tune import tune
 
 _FEWEST_ROWS = 200

@@ -11,13 +11,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .data import memory
-from .data.batch import DATE_PARTS, Batch, is_sparse
-from .data.columns import Column
-from .errors import InputError, listing, notify, quote
-from .features import Categorical, Counts, Gaussian, Histogram, Image, Kind, Pair, Text
-from .features.base import Field
-from .kernels._core import Strings
+from ..data import memory
+from ..data.batch import DATE_PARTS, Batch, is_sparse
+from ..data.columns import Column
+from ..errors import InputError, listing, notify, quote
+from ..features import Categorical, Counts, Gaussian, Histogram, Image, Kind, Pair, Text
+from ..features.base import Field
+from ..kernels._core import Strings
 
 Features: TypeAlias = Kind | Mapping[Any, Kind | None] | None
 

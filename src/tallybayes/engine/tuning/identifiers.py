@@ -6,8 +6,8 @@ import re
 
 import numpy as np
 
-from ..data.sample import Sample
-from ..features import Categorical, Histogram, Image, Text
+from ...data.sample import Sample
+from ...features import Categorical, Histogram, Image, Text
 from ..schema import Features, Schema, given_kind
 
 _NAMED = r"(?i:(^|[\W_])(id|index|idx|key|uuid)$|^unnamed)|[a-z]I[dD]$"

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .data.labels import Label, Labelled, positions, refuse_continuous, union
-from .errors import NotLearned, listing, quote
-from .features.base import Arrays, Feature, NotCounted, Step, merged_totals, under
-from .kernels import Array, _core
+from ..data.labels import Label, Labelled, positions, refuse_continuous, union
+from ..errors import NotLearned, listing, quote
+from ..features.base import Arrays, Feature, NotCounted, Step, merged_totals, under
+from ..kernels import Array, _core
+from ..threads import each, share
 from .schema import Schema
-from .threads import each, share
 
 # Each counting thread has a vocabulary of its own, so more would cost more in memory and merging
 # than they save.
@@ -22,7 +22,7 @@ _MOST_COUNTERS = 8
 class Tally:
     def __init__(self, schema: Schema, classes: Sequence[Label] = (), like: Sequence[Feature] = ()) -> None:
         """A tally of no rows. Histograms keep the precision of those they are `like`."""
-        self.schema, self.classes, self.rows = schema, list(classes), np.zeros(len(classes))
+        self.schema, self.classes, self.class_weights = schema, list(classes), np.zeros(len(classes))
         n = max(len(classes), 1)
         fresh = (field.kind.feature(field, schema.tuned, n) for field in schema.fields)
         self.features = [feature.blank(n) for feature in like] or list(fresh)
@@ -54,7 +54,7 @@ class Tally:
                     if rows.labels == tally.classes
                     else positions(rows.labels, tally.classes)[rows.codes]
                 )
-                tally.rows += np.bincount(codes, rows.weights, len(tally.rows))
+                tally.class_weights += np.bincount(codes, rows.weights, len(tally.class_weights))
                 for feature in tally.features:
                     feature.count(rows.batch, codes, rows.weights)
             return tally
@@ -65,24 +65,33 @@ class Tally:
         return tallies[0] if tallies else self.blank()
 
     def stage(
-        self, other: Tally, scale: float = 1, least: float = 0, names: Sequence[Label] | None = None
+        self, other: Tally, scale: float = 1, min_count: float = 0, names: Sequence[Label] | None = None
     ) -> list[Step]:
         """Steps for `_core.commit` that add `scale` times `other`, whose classes may be given new `names`."""
         if not other.classes:
             return []
         classes = positions(other.classes if names is None else names, self.classes)
-        steps: list[Step] = [(setattr, (self, "rows", merged_totals(self.rows, other.rows, classes, scale)))]
+        steps: list[Step] = [
+            (
+                setattr,
+                (
+                    self,
+                    "class_weights",
+                    merged_totals(self.class_weights, other.class_weights, classes, scale),
+                ),
+            )
+        ]
         for ours, theirs in zip(self.features, other.features, strict=True):
             try:
-                steps += ours.stage(theirs, classes, scale, least)
+                steps += ours.stage(theirs, classes, scale, min_count)
             except NotCounted as error:
                 raise NotCounted(f"{error} in column {quote(ours.field.column())}") from None
         return steps
 
-    def copy(self, classes: Sequence[Label] | None = None, scale: float = 1, least: float = 0) -> Tally:
-        """Times `scale`, and without features whose total is under `least`, or is nothing."""
+    def copy(self, classes: Sequence[Label] | None = None, scale: float = 1, min_count: float = 0) -> Tally:
+        """Times `scale`, and without features whose total is under `min_count`, or is nothing."""
         copy = self.blank(self.classes if classes is None else classes)
-        _core.commit(copy.stage(self, scale, least))
+        _core.commit(copy.stage(self, scale, min_count))
         return copy
 
     def widened(self, labels: Sequence[Label]) -> Tally:
@@ -112,7 +121,8 @@ class Tally:
     def __sub__(self, other: Tally) -> Tally:
         advice = "Nothing was changed. Give only rows that were learned, with the same labels and weights."
         if unknown := sorted(
-            {c for c, rows in zip(other.classes, other.rows, strict=True) if rows} - set(self.classes)
+            {c for c, rows in zip(other.classes, other.class_weights, strict=True) if rows}
+            - set(self.classes)
         ):
             raise NotLearned(
                 f"Cannot subtract rows labelled {listing(unknown)}: the model has no such class. {advice}"
@@ -124,12 +134,14 @@ class Tally:
             rest = rest.copy(
                 [
                     c
-                    for c, now, before in zip(self.classes, rest.rows, self.rows, strict=True)
+                    for c, now, before in zip(
+                        self.classes, rest.class_weights, self.class_weights, strict=True
+                    )
                     if now or not before
                 ]
             )
             for feature in rest.features if rest.classes else ():
-                feature.verify(rest.rows)
+                feature.verify(rest.class_weights)
         except NotCounted as error:
             raise NotLearned(
                 f"Cannot subtract these rows: their classes' counts do not account for {error}. {advice}"
@@ -137,7 +149,7 @@ class Tally:
         return rest
 
     def export(self) -> dict[str, Array]:
-        arrays = {"rows": self.rows}
+        arrays = {"rows": self.class_weights}
         for at, feature in enumerate(self.features):
             arrays |= under(at, feature.export())
         return arrays
@@ -145,8 +157,8 @@ class Tally:
     @staticmethod
     def restored(schema: Schema, classes: Sequence[Label], arrays: Arrays) -> Tally:
         tally = Tally(schema, classes)
-        tally.rows = arrays.take("rows", np.float64, len(classes))
-        if not ((tally.rows >= 0) & (tally.rows < 1e300)).all():
+        tally.class_weights = arrays.take("rows", np.float64, len(classes))
+        if not ((tally.class_weights >= 0) & (tally.class_weights < 1e300)).all():
             raise ValueError("a class's size is out of range")
         for at, feature in enumerate(tally.features):
             feature.restore(arrays.under(at))

@@ -11,12 +11,12 @@ from functools import partial
 from itertools import chain
 from typing import TypeAlias
 
+from ..data.batch import Batch
+from ..data.labels import Labelled, refuse_continuous
+from ..data.sample import Sample
+from ..errors import InputError, listing, notify, quote
+from ..features import Categorical
 from . import schema as schemas
-from .data.batch import Batch
-from .data.labels import Labelled, refuse_continuous
-from .data.sample import Sample
-from .errors import InputError, listing, notify, quote
-from .features import Categorical
 from .schema import Features, Schema
 from .settings import Settings
 from .tally import Tally
@@ -85,8 +85,8 @@ class Trainer:
 
     def settings(self, tally: Tally, sample: Sample | None, *, learned: bool = True) -> Settings:
         """Tune, if this trainer does, and tell the user what that found."""
-        rows = tally.rows.sum()
-        if rows >= 20 and len(tally.classes) > 0.5 * rows and (tally.rows == 1).mean() > 0.5:
+        rows = tally.class_weights.sum()
+        if rows >= 20 and len(tally.classes) > 0.5 * rows and (tally.class_weights == 1).mean() > 0.5:
             notify(
                 f"The target looks like an identifier: {len(tally.classes):,} classes in {rows:,.0f} rows. "
                 "Check that it is the column that holds the classes."
@@ -110,7 +110,7 @@ class Trainer:
             )
         if rare := [
             label
-            for label, size in zip(tally.classes, tally.rows, strict=True)
+            for label, size in zip(tally.classes, tally.class_weights, strict=True)
             if size <= 5 and size < rows / 10
         ]:
             notify(

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from .errors import InputError
-from .kernels import Array
+from ..errors import InputError
+from ..kernels import Array
 
 # Like PNG's, it shows when a transfer has changed line ends or dropped the top bit.
 SIGNATURE = b"\x89TALLY\r\n"

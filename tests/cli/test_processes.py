@@ -14,7 +14,7 @@ from filelock import FileLock
 
 import tallybayes as tb
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def start(*args, **options):

@@ -46,7 +46,7 @@ def test_unlabelled_rows_and_labels_alike_but_for_case_are_reported(tmp_path):
         model = tb.train(path, tune=False)
     skipped, alike = (str(notice.message) for notice in caught)
     assert "Skipped 2 rows" in skipped and "data.csv, row 3" in skipped and "'Spam', 'spam'" in alike
-    assert model._state.tally.rows.sum() == 3
+    assert model._state.tally.class_weights.sum() == 3
 
 
 def test_like_gives_a_model_that_merges(tmp_path):

@@ -13,7 +13,7 @@ import pytest
 import tallybayes as tb
 from tallybayes.cli import main
 
-REVIEWS = Path(__file__).parents[1] / "examples" / "phone_reviews.csv"
+REVIEWS = Path(__file__).parents[2] / "examples" / "phone_reviews.csv"
 # Three words, and three tokens in each class: P(good | yes) = 3/6 and P(good | no) = 1/6.
 TINY = "text,mood\ngood good phone,yes\nbad bad phone,no\n"
 

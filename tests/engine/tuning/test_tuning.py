@@ -7,7 +7,7 @@ from tallybayes.analysis.summary import summarise
 from tallybayes.data import sample
 from tallybayes.data.labels import attach
 from tallybayes.data.memory import for_training
-from tallybayes.training import Trainer
+from tallybayes.engine.training import Trainer
 
 TEXTS, TEST = topics(2000), topics(4000, seed=1)
 
@@ -161,9 +161,7 @@ def test_an_option_that_the_user_sets_is_kept():
     )
     chosen = {
         field.columns: reading.chosen
-        for field, reading in zip(
-            model._state.tally.schema.fields, model._state.settings.readings, strict=True
-        )
+        for field, reading in zip(model._state.tally.schema.fields, model._state.settings.fields, strict=True)
     }
     assert (chosen["age",]["alpha"], chosen["age",]["bandwidth"], chosen["job",]["alpha"]) == (3, 0.5, 7)
 

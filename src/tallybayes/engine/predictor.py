@@ -6,19 +6,19 @@ import copy
 
 import numpy as np
 
-from .data.batch import Batch
-from .data.labels import class_array
-from .features.base import floored_log
-from .kernels import Array
+from ..data.batch import Batch
+from ..data.labels import class_array
+from ..features.base import floored_log
+from ..kernels import Array
+from ..threads import each, thread_count
 from .settings import Priors, Settings, prior_probabilities
 from .tally import Tally
-from .threads import each, thread_count
 
 # Scores are made this many at a time, so that thousands of classes need no huge temporary arrays.
 MOST_SCORES = 1 << 20
 
 
-class Scorer:
+class Predictor:
     """Valid until the tally, the settings or the priors change."""
 
     def __init__(self, tally: Tally, settings: Settings, priors: Priors) -> None:
@@ -28,9 +28,9 @@ class Scorer:
         self.log_priors = floored_log(prior_probabilities(priors, tally))
         # The biases were fitted beside the training frequencies; other priors just take their place.
         self.base = self.log_priors + [settings.biases.get(label, 0.0) for label in tally.classes]
-        self.base[tally.rows == 0] = -1e300
-        for feature, reading in zip(tally.features, settings.readings, strict=True):
-            feature.prepare(reading, self.classes)
+        self.base[tally.class_weights == 0] = -1e300
+        for feature, own in zip(tally.features, settings.fields, strict=True):
+            feature.prepare(own, self.classes)
 
     def scores(self, batch: Batch, n_jobs: int | None = 1) -> tuple[Array, Array]:
         """Joint log scores (rows x classes), and for each row whether it gave any evidence (uint8)."""

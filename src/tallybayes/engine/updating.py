@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from .data.labels import Label, Labelled, matcher, union
-from .errors import InputError, NotLearned, listing, notify
-from .features import Categorical, Histogram
+from ..data.labels import Label, Labelled, matcher, union
+from ..errors import InputError, NotLearned, listing, notify
+from ..features import Categorical, Histogram
 from .settings import Priors
 from .state import State
 from .tally import Tally
@@ -21,7 +21,7 @@ def learn(
     state: State, batches: Iterable[Labelled], declared: Sequence[Label], threads: int
 ) -> tuple[State, Tally]:
     """The next state, and what must yet be added to its tally in place. `state` is not changed."""
-    state.require_whole("learn")
+    state.require_unpruned("learn")
     tally = state.tally
     more, known = tally.counted(batches, threads), set(tally.classes)
     new = [label for label in (*more.classes, *map(matcher(tally.classes), declared)) if label not in known]
@@ -77,10 +77,10 @@ def retune(state: State, batches: Iterable[Labelled], learned: bool, trainer: Tr
         raise InputError("A model trained with tune=False has no settings to tune. Fit again with tuning on.")
     if learned:
         state.require_rows("retune on learned rows")
-    state.require_whole("retune")
+    state.require_unpruned("retune")
     if (sample := trainer.sample(batches)) is None:
         raise no_rows()
-    known = {label for label, rows in zip(tally.classes, tally.rows, strict=True) if rows}
+    known = {label for label, rows in zip(tally.classes, tally.class_weights, strict=True) if rows}
     if unknown := sorted(set(sample.rows.labels) - known, key=str):
         raise InputError(
             f"The model has not learned the labels {listing(unknown)}. "

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..kernels import Array
+from ...kernels import Array
 
 # How hard weights are pulled toward their starting values. It matters only on a few dozen rows.
 _STIFFNESS = 3.0
