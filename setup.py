@@ -1,6 +1,7 @@
 """Builds the compiled core. Everything else is in pyproject.toml."""
 
 from glob import glob
+from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
@@ -8,18 +9,18 @@ from setuptools import Extension, setup
 KERNELS = "src/tallybayes/kernels"
 
 
-def extension(name: str, folder: str, *shared: str) -> Extension:
-    """A module made of its bindings, every C file in its folder, and those that it shares."""
+def extension(bindings: str) -> Extension:
+    """The module `_name`: its bindings, the C files in the folder `name`, and what all modules share."""
+    name = Path(bindings).stem
+    folder = f"{KERNELS}/{'text' if name == '_core' else name.removeprefix('_')}"
     return Extension(
         f"tallybayes.kernels.{name}",
-        [f"{KERNELS}/{name}.pyx", *shared, *sorted(glob(f"{KERNELS}/{folder}/*.c"))],
-        include_dirs=[KERNELS, f"{KERNELS}/{folder}"],
-        depends=sorted(glob(f"{KERNELS}/**/*.h", recursive=True)),
+        [bindings, f"{KERNELS}/base.c", *sorted(glob(f"{folder}/*.c"))],
+        include_dirs=[KERNELS, folder],
+        depends=sorted(glob(f"{KERNELS}/*.h") + glob(f"{folder}/*.h")),
         # No -march=native and no -ffast-math: wheels must run anywhere, and NaN means missing.
         extra_compile_args=["-O3", "-g0", "-fopenmp-simd", "-fno-math-errno", "-fvisibility=hidden"],
     )
 
 
-setup(
-    ext_modules=cythonize([extension("_core", "text", f"{KERNELS}/base.c"), extension("_arrays", "arrays")])
-)
+setup(ext_modules=cythonize([extension(bindings) for bindings in sorted(glob(f"{KERNELS}/_*.pyx"))]))
