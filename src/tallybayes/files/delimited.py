@@ -18,13 +18,12 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from .. import limits
-from ..data.cells import empty_to_null, strings
 from ..errors import InputError
 from . import source
 from .header import SEARCHED_ROWS, Header, Rows, column_names, find_header
 from .inputs import UNDECODED, Input, decode, wrong_encoding
 from .records import UnclosedQuote, count_lines, records, regular_end
-from .source import Batches, RawBlock, Request, Source
+from .source import Batches, RawBlock, Request, Source, empty_to_null, strings
 
 _SEPARATORS = "\t;|,"  # In a tie the comma loses, being the likeliest to occur inside cells.
 _NO_SEPARATOR = "\x1f"  # For a file of one column, whose commas are text.

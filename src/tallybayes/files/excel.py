@@ -9,7 +9,6 @@ from typing import Any
 
 from ..errors import InputError, listing, quote, require
 from . import source
-from .columns import spell
 from .header import SEARCHED_ROWS, column_names, find_header
 from .inputs import Input
 from .source import Batches, RawBlock, Request, Source, fold
@@ -38,7 +37,7 @@ class Workbook(Source):
             sheets = {title: book.get_sheet_by_name(title) for title in titles}
         tops = {
             title: [
-                [spell(_value(cell)) or "" for cell in row]
+                [_heading(cell) for cell in row]
                 for row in islice(sheet.iter_rows(), SEARCHED_ROWS)
             ]
             for title, sheet in sheets.items()
@@ -87,6 +86,11 @@ def _value(cell: object) -> object:
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
         return int(cell)
     return None if cell == "" else cell
+
+
+def _heading(cell: object) -> str:
+    """A cell as the name of a column."""
+    return str(cell).lower() if isinstance(cell, bool) else "" if cell == "" else str(_value(cell))
 
 
 @contextmanager

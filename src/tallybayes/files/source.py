@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, Literal, TypeAlias
 from unicodedata import normalize
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from .. import limits
 from ..errors import InputError
 
-CellType = Literal["number", "date", "string", "image"]
+CellType = Literal["number", "date", "string", "image", "list", "bytes"]
 Cells: TypeAlias = pa.Array | list[Any]  # A list holds Python values, as from JSON or a spreadsheet.
 Batches = Generator["RawBlock", None, None]
 
+# Large enough that the work for each block is negligible, and small enough to keep memory flat.
 BLOCK_BYTES = 4 << 20
 
 
@@ -43,9 +46,11 @@ class Request:
 
 @dataclass(frozen=True)
 class RawBlock:
+    """Some rows as their file spells them. What the cells mean is decided in `data`."""
+
     cells: dict[str, Cells]
     rows: int
-    place: Callable[[int], str]
+    place: Callable[[int], str]  # An index in this block -> "tickets.csv, row 1042".
     done: float | None  # The fraction of the source read so far.
 
 
@@ -55,7 +60,7 @@ class Source(ABC):
     name: str
     format: str
     names: list[str]  # As the file spells them; blank for an unnamed column.
-    keep_only: Sequence[str] = ()
+    keep_only: Sequence[str] = ()  # Columns that are read only by name, and so are never learned from.
     types: Mapping[str, pa.DataType] = MappingProxyType({})  # Of the columns whose type the file states.
     separator: str | None = None
     live = False  # A pipe that is read as it arrives, and so only once.
@@ -68,6 +73,27 @@ class Source(ABC):
 def fold(name: str) -> str:
     """A name without what does not matter in matching it."""
     return normalize("NFC", name.strip().casefold())
+
+
+def strings(values: Iterable[str | None]) -> pa.Array:
+    """An Arrow array in which empty strings are null. Lone surrogates become `?`.
+
+    It is built from buffers because `pyarrow.array` imports pandas, which takes longer than most reads.
+    """
+    encoded = [value.encode(errors="replace") if value else b"" for value in values]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    valid = np.packbits(np.diff(offsets) > 0, bitorder="little")
+    buffers = [pa.py_buffer(part) for part in (valid, offsets, b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+
+
+def blank_out(cells: pa.Array, where: pa.Array) -> pa.Array:
+    """The cells, with nulls where the mask is true."""
+    return pc.if_else(where, pa.nulls(1, cells.type)[0], cells) if where.true_count else cells
+
+
+def empty_to_null(cells: pa.Array) -> pa.Array:
+    return blank_out(cells, pc.invert(pc.binary_length(cells).cast(pa.bool_())))
 
 
 def numbered(name: str, unit: str, numbers: Sequence[int]) -> Callable[[int], str]:
