@@ -129,6 +129,15 @@ def test_a_full_column_without_a_name_is_left_out_with_a_notice():
         assert read(write("a.csv", ",text,label\n0,x,a\n1,y,b\n")).keys() == {"text", "label"}
 
 
+def test_repeated_names_are_numbered():
+    path = write("a.csv", "Summary,Type,Labels,Labels,Labels.1,Comment,Comment\ns,bug,a,b,c,d,e\n")
+    with pytest.warns(Notice, match="read as 'Labels.2', 'Comment.1'"):
+        found = read(path, target="Type")
+    assert [found[name] for name in ("Labels", "Labels.2", "Labels.1", "Comment.1")] == [[c] for c in "abce"]
+    assert read(path, columns={"Comment.1": "string"}) == {"Comment.1": ["e"]}
+    assert list(read(path, target="Type", ignore=["labels", "Comment"])) == ["Summary", "Type", "Labels.1"]
+
+
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_other_encodings_must_be_named(encoding):
     path = write("a.csv", CLEAN.encode(encoding))
@@ -151,7 +160,7 @@ def test_other_encodings_must_be_named(encoding):
         ("text,label,\nx,a,\ny,a,\none, two,b,\n", "row 4 has 4 cells"),
         ('label,text\na,x\nb,"open\nc,y\n', "row 3: a quote opens a cell and never closes"),
         ('label,text\nb,"open\nc,"y, z"\n', "row 2: a quote opens a cell and never closes"),
-        ("x,x,label\n1,2,a\n", "several columns that could be 'x'"),
+        ("x,label,label\n1,a,a\n", "several columns that could be 'label'"),
         ("Label,LABEL\na,b\n", "several columns that could be 'label'"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "Cannot read a.csv"),
     ],

@@ -47,6 +47,10 @@ class Input:
                 with self.path.open("rb") as file:
                     self.start = file.read(8)
 
+    def open(self) -> BufferedReader:
+        """The stored bytes of a file, or of a pipe that has been spooled, from the start."""
+        return self.path.open("rb")
+
     def spool(self) -> None:
         """Copy a pipe to a temporary file, before anything else is read from it."""
         with reporting(self.name):

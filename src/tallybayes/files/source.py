@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -14,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .. import limits
-from ..errors import InputError
+from ..errors import InputError, listing, notify
 
 CellType = Literal["number", "date", "string", "image", "list", "bytes"]
 Cells: TypeAlias = pa.Array | list[Any]  # A list holds Python values, as from JSON or a spreadsheet.
@@ -73,6 +74,28 @@ class Source(ABC):
 def fold(name: str) -> str:
     """A name without what does not matter in matching it."""
     return normalize("NFC", name.strip().casefold())
+
+
+def numbered_repeats(place: str, names: Sequence[str], request: Request) -> list[str]:
+    """The names, with each repeat numbered as pandas numbers it: Comment, Comment.1, Comment.2.
+
+    The repeats of an ignored column keep their name, so that all are ignored. So do the target's, so that
+    they are refused: a second copy of the labels must not be learned from.
+    """
+    exempt = {fold(name) for name in ("", request.target or "", *request.ignore)}
+    taken, repeats = {name.strip() for name in names}, Counter[str]()
+    numbered, renamed = [], []
+    for name in names:
+        bare = name.strip()
+        if repeats[bare] and fold(bare) not in exempt:
+            while (name := f"{bare}.{repeats[bare]}") in taken:
+                repeats[bare] += 1
+            renamed.append(name)
+        repeats[bare] += 1
+        numbered.append(name)
+    if renamed and request.others:
+        notify(f"{place} repeats the names of some columns. The repeats are read as {listing(renamed, 6)}.")
+    return numbered
 
 
 def strings(values: Iterable[str | None]) -> pa.Array:
