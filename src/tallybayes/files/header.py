@@ -63,7 +63,7 @@ def column_names(name: str, rows: Rows, header: Header, request: Request) -> lis
     for j, cell in enumerate(row if request.others and header.matches else ()):
         if not cell.strip() and 2 * sum(_filled(other[j : j + 1]) for other in below) > len(below):
             notify(f"{name}: column {j + 1} has no name and is left out. Name it to have it used.")
-    return numbered_repeats(name, row, request) if header.matches else list(row)
+    return numbered_repeats(name, row, request)
 
 
 def _filled(row: Sequence[str]) -> int:

@@ -93,7 +93,7 @@ def numbered_repeats(place: str, names: Sequence[str], request: Request) -> list
             renamed.append(name)
         repeats[bare] += 1
         numbered.append(name)
-    if renamed and request.others:
+    if renamed and request.others and fold(request.target or "") in map(fold, names):
         notify(f"{place} repeats the names of some columns. The repeats are read as {listing(renamed, 6)}.")
     return numbered
 
