@@ -1,8 +1,10 @@
-"""From probabilities to an answer, or to none."""
+"""What the options of `decide` mean for one model: thresholds from tuning's curves, and costs."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -14,53 +16,123 @@ from ..errors import InputError, listing, notify, quote
 from ..kernels import Array
 
 Costs: TypeAlias = Mapping[tuple[Label, Label], float]
+ExtraCosts: TypeAlias = list[tuple[int, int, float]]  # The truth's index, the answer's, and the extra.
+Curve: TypeAlias = tuple[tuple[float, float, float], ...]
+
+_NEEDS_TUNING = "train with tuning on (retune, if the model began with few rows or with the first release)"
 
 
-class Rule:
-    """The arguments of `NaiveBayes.decide`, checked against a model."""
-
-    def __init__(
-        self,
-        predictor: Predictor,
-        min_confidence: float | None = None,
-        accuracy: float | None = None,
-        costs: Costs | None = None,
-    ) -> None:
-        for name, value in ("min_confidence", min_confidence), ("accuracy", accuracy):
-            if value is not None and not (isinstance(value, Real) and 0 <= value <= 1):
-                raise InputError(f"{name} is {quote(value)}. Give a probability from 0 to 1, such as 0.95.")
-        self.labels = np.array([*predictor.tally.classes, None], object)
-        self.threshold = max(min_confidence or 0, 0 if accuracy is None else _threshold(predictor, accuracy))
-        self.costs = None if costs is None else _extra_costs(costs, predictor.tally.classes)
-
-    def apply(self, probabilities: Array, informed: Array) -> tuple[Array, Array]:
-        """The answers (None where there is none), and the probability of each row's best one."""
-        merit = probabilities.copy() if self.costs else probabilities
-        for truth, answer, extra in self.costs or ():
-            merit[:, answer] -= extra * probabilities[:, truth]
-        best = merit.argmax(axis=1)
-        confidence = probabilities[np.arange(len(best)), best]
-        return self.labels[np.where((informed > 0) & (confidence >= self.threshold), best, -1)], confidence
+def class_index(predictor: Predictor, label: Label) -> int:
+    """Where a label, spelt in any way that means it, stands among the classes."""
+    classes = predictor.tally.classes
+    named = matcher(classes)(label) if isinstance(label, str | Real | np.bool_) else None
+    if named not in classes:
+        raise InputError(f"The model has no class {quote(label)}. Its classes are {listing(classes)}.")
+    return classes.index(named)
 
 
-def _threshold(predictor: Predictor, accuracy: float) -> float:
-    curve = predictor.settings.curve
-    if not curve:
+def _check_probabilities(**options: object) -> None:
+    for name, value in options.items():
+        if value is not None and not (isinstance(value, Real) and 0 <= float(value) <= 1):
+            raise InputError(f"{name} is {quote(value)}. Give a probability from 0 to 1, such as 0.95.")
+
+
+# Answering only when sure.
+
+
+def least_confidence(
+    predictor: Predictor, min_confidence: float | None, accuracy: float | None
+) -> float | None:
+    """The confidence from which a row is answered: infinite if none is enough, and None if any is."""
+    _check_probabilities(min_confidence=min_confidence, accuracy=accuracy)
+    if accuracy is None:
+        return min_confidence
+    if not (curve := predictor.settings.curve):
         raise InputError(
             "A target accuracy needs the confidence curve that tuning measures, and this model has none. "
             "Give a minimum confidence instead, or train with tuning on (retune, if it began with few rows)."
         )
-    enough = [0.0 if point is curve[-1] else point[0] for point in curve if point[2] >= accuracy]
-    if not enough:
-        best = max(point[2] for point in curve)
+    threshold = confidence_for(curve, accuracy, len(predictor.labels))
+    if math.isinf(threshold):
+        best = max(right for _, _, right in curve)
         notify(
             f"No confidence reached an accuracy of {accuracy:.1%} in tuning (at best {best:.1%}), so no row "
             "is answered."
         )
-    return min(enough, default=np.inf)
+    return max(threshold, min_confidence or 0)
 
 
-def _extra_costs(costs: Any, classes: list[Label]) -> list[tuple[int, int, float]]:
+def confidence_for(curve: Curve, accuracy: float, n_classes: int) -> float:
+    """The lowest confidence from which tuning's rows were right this often, but never a near guess."""
+    lowest = min((confidence for confidence, _, right in curve if right >= accuracy), default=math.inf)
+    if lowest == curve[-1][0]:
+        # Tuning saw no row less sure than this, so below it the model's own probability is the guide.
+        lowest = min(lowest, accuracy)
+    # The target is a mean over rows, so sure ones could carry any number of guesses. An answer must also
+    # be at least as likely as not, and between two classes clearly better than a coin.
+    near_guess = 0.6 if n_classes == 2 else 0.5
+    return max(lowest, min(near_guess, accuracy))
+
+
+# Flagging one class.
+
+
+@dataclass(frozen=True)
+class Flag:
+    """A class that is the answer wherever its probability reaches a threshold."""
+
+    label: Label
+    index: int
+    threshold: float
+
+    def best_other(self, scores: Array) -> Array:
+        """Each row's likeliest class apart from this one."""
+        others = scores.copy()
+        others[:, self.index] = -np.inf
+        return others.argmax(axis=1)
+
+
+def flag_for(
+    predictor: Predictor, label: Label, recall: float | None, precision: float | None
+) -> Flag | None:
+    """The flag that had this recall or precision in tuning. None if no flag is asked for."""
+    if label is None and recall is None and precision is None:
+        return None
+    if label is None or (recall is None) == (precision is None):
+        raise InputError(
+            "Flagging needs a class and one target, either recall or precision: flag='yes', recall=0.8 "
+            "(--flag yes --recall 0.8)."
+        )
+    _check_probabilities(recall=recall, precision=precision)
+    index = class_index(predictor, label)
+    label = predictor.tally.classes[index]
+    if not (curve := getattr(predictor.settings, "flag_curves", {}).get(label)):
+        raise InputError(
+            f"Flagging needs the precision and recall that tuning measures, and this model has none for "
+            f"{quote(label)}. Give costs instead, or {_NEEDS_TUNING}."
+        )
+    thresholds, recalls, precisions = np.array(curve).T
+    # Other class frequencies than tuning's multiply the odds of this class, and so those of a right flag.
+    factor = _odds(math.exp(predictor.log_priors[index])) / _odds(predictor.classes.shares[index])
+    thresholds, precisions = (p * factor / (p * factor + (1 - p)) for p in (thresholds, precisions))
+    if recall is not None:
+        return Flag(label, index, float(thresholds[recalls >= recall - 1e-9].max(initial=0)))
+    if not (enough := precisions >= precision).any():
+        notify(
+            f"No threshold reached a precision of {precision:.1%} for {quote(label)} in tuning (at best "
+            f"{precisions.max():.1%}), so no row is flagged. Ask for less, or flag by recall."
+        )
+    return Flag(label, index, float(thresholds[enough].min(initial=math.inf)))
+
+
+def _odds(probability: float) -> float:
+    return max(probability, 1e-12) / max(1 - probability, 1e-12)
+
+
+# Costs.
+
+
+def extra_costs(costs: Any, classes: list[Label]) -> ExtraCosts:
     """How each cost differs from the default: 1 for a mistake, and 0 for the right answer."""
     example = "Give {(truth, answer): cost}, such as {('ham', 'spam'): 9}."
     if not isinstance(costs, Mapping):
@@ -78,3 +150,25 @@ def _extra_costs(costs: Any, classes: list[Label]) -> list[tuple[int, int, float
         truth, answer = (index[rename(label)] for label in key)
         extra.append((truth, answer, float(cost) - (truth != answer)))
     return extra
+
+
+def cheapest(probabilities: Array, costs: ExtraCosts) -> Array:
+    """Each row's answer of least expected cost."""
+    merit = probabilities.copy()
+    for truth, answer, extra in costs:
+        merit[:, answer] -= extra * probabilities[:, truth]
+    return merit.argmax(axis=1)
+
+
+class Rule:
+    """Replaced by `answers.Rule`."""
+
+    def __init__(self, predictor: Predictor, min_confidence: Any, accuracy: Any, costs: Any) -> None:
+        self.labels = np.array([*predictor.tally.classes, None], object)
+        self.threshold = least_confidence(predictor, min_confidence, accuracy) or 0
+        self.costs = [] if costs is None else extra_costs(costs, predictor.tally.classes)
+
+    def apply(self, probabilities: Array, informed: Array) -> tuple[Array, Array]:
+        best = cheapest(probabilities, self.costs)
+        confidence = probabilities[np.arange(len(best)), best]
+        return self.labels[np.where((informed > 0) & (confidence >= self.threshold), best, -1)], confidence

@@ -1,0 +1,175 @@
+"""The one record of a model's answers, which Python, the command line, the server and Spark all give.
+
+Rows are scored a piece at a time, and each piece is cut down to its answers at once, so memory follows
+the answers and not rows times classes. `predict --text` imports this, so it stays free of PyArrow.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..data.batch import Batch
+from ..data.labels import Label
+from ..engine.predictor import MOST_SCORES, Predictor
+from ..errors import InputError, quote
+from ..features.base import is_whole
+from ..kernels import Array, _arrays
+from ..threads import each, thread_count
+from . import decide
+from .decide import Costs
+
+OPTIONS = ("min_confidence", "accuracy", "costs", "flag", "recall", "precision", "top", "proba")
+
+# The probabilities (64 MB) that `Rule.pieces` holds at once: enough pieces of scores for eight threads.
+_MOST_HELD = 8 * MOST_SCORES
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What some rows were answered. What was not asked for has no columns."""
+
+    names: list[str]  # Those of `columns`.
+    labels: Array  # None for a row that got no answer.
+    confidence: Array  # The probability of the answer, or of the one that was withheld.
+    top_labels: Array  # rows x top, the likeliest first
+    top_probabilities: Array
+    probabilities: Array  # rows x classes
+
+    def columns(self) -> dict[str, Array]:
+        """The answers as a table."""
+        ranks = zip(self.top_labels.T, self.top_probabilities.T, strict=True)
+        top = [column for rank in ranks for column in rank]
+        return dict(zip(self.names, [self.labels, self.confidence, *top, *self.probabilities.T], strict=True))
+
+    def records(self) -> list[dict[str, Any]]:
+        """The table's rows, in plain values."""
+        cells = (column.tolist() for column in self.columns().values())
+        return [dict(zip(self.names, row, strict=True)) for row in zip(*cells, strict=True)]
+
+
+class Rule:
+    """How probabilities become answers: the options of `decide` and `predict`, checked against a model.
+
+    With `abstain`, or any option but `top` and `proba`, a row that is unsure or has no evidence gets None.
+    A rule holds no counts, so it is cheap to send to another process.
+    """
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        *,
+        min_confidence: float | None = None,
+        accuracy: float | None = None,
+        costs: Costs | None = None,
+        flag: Label = None,
+        recall: float | None = None,
+        precision: float | None = None,
+        top: int | None = None,
+        proba: bool = False,
+        abstain: bool = False,
+    ) -> None:
+        if top is not None and not is_whole(top, 1, 2**62):
+            raise InputError(f"top (k) is {quote(top)}. Give how many classes to list: 1 or more.")
+        if not isinstance(proba, bool | np.bool_):
+            raise InputError(f"proba is {quote(proba)}. Give True or False.")
+        if flag is not None and (costs is not None or accuracy is not None):
+            raise InputError(
+                "flag cannot go with costs or accuracy, which choose answers another way. Give one."
+            )
+        classes = predictor.tally.classes
+        self.threshold = decide.least_confidence(predictor, min_confidence, accuracy)
+        self._costs = None if costs is None else decide.extra_costs(costs, classes)
+        self._flag = decide.flag_for(predictor, flag, recall, precision)
+        self._top, self._proba = min(top or 0, len(classes)), proba
+        self._abstains = abstain or not (self.threshold is self._costs is self._flag is None)
+        self._labels = predictor.labels
+
+        ranks = [f"top_{rank + 1}" for rank in range(self._top)]
+        self.label_names = ["prediction", *ranks]  # The other columns hold probabilities.
+        self.names = ["prediction", "confidence"]
+        self.names += [name for rank in ranks for name in (rank, f"{rank}_probability")]
+        self.names += [f"p_{label}" for label in classes] if proba else []
+
+    @property
+    def flag_threshold(self) -> float | None:
+        """The probability of the flagged class from which it is the answer."""
+        return None if self._flag is None else self._flag.threshold
+
+    def describe(self) -> str | None:
+        """The thresholds in force, for a person to read. None if there are none, or none can be met."""
+        sentences = []
+        if self._flag and self._flag.threshold <= 1:
+            label = quote(self._flag.label)
+            sentences.append(f"Flagging {label} from a probability of {self._flag.threshold:.3g}.")
+        if self.threshold is not None and self.threshold <= 1:
+            sentences.append(f"Answering from a confidence of {self.threshold:.3g}.")
+        return " ".join(sentences) or None
+
+    def answer(self, predictor: Predictor, batch: Batch, n_jobs: int | None = 1) -> Answers:
+        """The answers to all of a batch's rows."""
+        pieces = _by_piece(self._answer_piece, predictor, batch, n_jobs)
+        arrays = pieces[0] if len(pieces) == 1 else map(np.concatenate, zip(*pieces, strict=True))
+        return Answers(self.names, *arrays)
+
+    def pieces(
+        self, predictor: Predictor, batch: Batch, n_jobs: int | None = 1
+    ) -> Iterator[tuple[slice, Answers]]:
+        """Runs of rows with their answers, each small even with `proba`. No rows give one empty run."""
+        step = max(_MOST_HELD // len(self.names), 1)
+        for start in range(0, max(batch.rows, 1), step):
+            cut = slice(start, min(start + step, batch.rows))
+            yield cut, self.answer(predictor, batch[cut], n_jobs)
+
+    def _answer_piece(self, scores: Array, informed: Array) -> tuple[Array, ...]:
+        # Scores are ranked before they become probabilities, of which many can round to 0 or 1.
+        chosen, ranked = scores.argmax(axis=1), _best_first(scores, self._top)
+        if self._flag:
+            chosen = self._flag.best_other(scores)
+        _arrays.normalise(probabilities := scores, False)
+        if self._flag:
+            chosen[probabilities[:, self._flag.index] >= self._flag.threshold] = self._flag.index
+        elif self._costs:
+            chosen = decide.cheapest(probabilities, self._costs)
+        rows = np.arange(len(chosen))
+        labels, confidence = self._labels[chosen], probabilities[rows, chosen]
+        if self._abstains:
+            labels = labels.astype(object)
+            labels[(informed == 0) | (confidence < (self.threshold or 0))] = None
+        # An empty slice of the probabilities would keep them all alive.
+        kept = probabilities if self._proba else np.empty((len(rows), 0))
+        return labels, confidence, self._labels[ranked], probabilities[rows[:, None], ranked], kept
+
+
+def likeliest(predictor: Predictor, batch: Batch, n_jobs: int | None = 1) -> Array:
+    """Each row's likeliest label, without the cost of working out its probability."""
+    best = _by_piece(lambda scores, _: scores.argmax(axis=1), predictor, batch, n_jobs)
+    return predictor.labels[best[0] if len(best) == 1 else np.concatenate(best)]
+
+
+def _by_piece(
+    reduce: Callable[[Array, Array], Result], predictor: Predictor, batch: Batch, n_jobs: int | None
+) -> list[Result]:
+    """`reduce` of each piece's scores and of whether its rows gave evidence, in order."""
+    if batch.rows <= 1:
+        return [reduce(*predictor.scores(batch))]
+    cuts = batch.cuts(max(MOST_SCORES // len(predictor.labels), 1))
+    return each(lambda cut: reduce(*predictor.scores(batch[cut])), cuts, thread_count(n_jobs))
+
+
+def _best_first(scores: Array, n: int) -> Array:
+    """Each row's n best classes. Of equal ones the first leads, as it does in `predict`."""
+    if not n:
+        return np.empty((len(scores), 0), np.intp)
+    if n > 16:  # A sort costs about as much as this many passes over the scores.
+        return np.argsort(-scores, axis=1, kind="stable")[:, :n]
+    left, rows, best = scores.copy(), np.arange(len(scores)), np.empty((len(scores), n), np.intp)
+    for rank in range(n):
+        best[:, rank] = left.argmax(axis=1)
+        left[rows, best[:, rank]] = -np.inf
+    return best
