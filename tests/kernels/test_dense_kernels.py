@@ -335,3 +335,63 @@ def test_normalise(random, logarithms, scale):
     twin = (special.log_softmax if logarithms else special.softmax)(scores, axis=1)
     _arrays.normalise(scores, logarithms)
     close(scores, twin)
+
+
+@pytest.mark.parametrize("kind", [np.float64, np.uint64])
+def test_counting_the_marks_below_is_a_sorted_search(random, kind):
+    values = random.integers(300, size=1100).astype(kind)
+    for n_marks in *range(10), 254, 255, 256:
+        marks = np.sort(random.integers(1, 299, n_marks)).astype(kind)
+        assert_array_equal(_arrays.count_below(marks, values), np.searchsorted(marks, values))
+
+
+# What the loops trust.
+
+
+def sound_arguments():
+    """For each kernel, arguments for 3 rows, 4 columns and 2 classes in which every length is tied to another."""
+    x, classes, weights = np.ones((3, 4)), np.array([0, 1, 1], np.int32), np.ones(3)
+    stored, per_class, out = csr_parts(x), np.ones((2, 4)), np.zeros((3, 2))
+    categories, table = (np.ones((3, 4), np.int64), np.arange(0, 10, 2)), np.ones((8, 2))
+    ferns = np.ones((3, 4), np.float32), np.full((5, 16, 2), 3, np.int32), np.ones((5, 16), np.float32)
+    return {
+        "add_moments": (x, classes, weights, np.zeros((3, 2, 4))),
+        "add_stored_moments": (*stored, classes, weights, np.zeros((4, 2, 4))),
+        "add_sums": (x, classes, weights, per_class),
+        "add_sparse_sums": (*stored, classes, weights, per_class),
+        "add_category_counts": (*categories, classes, weights, table),
+        "add_gaussian": (x, np.ones(4), per_class, per_class, per_class, out),
+        "add_linear": (x, per_class, per_class, out),
+        "add_sparse_linear": (*stored, np.ones((4, 2)), out),
+        "add_category_scores": (*categories, table, out),
+        "add_chosen": (table, np.array([0, 7, 1]), out),
+        "log_shares": (per_class, np.ones(4), np.ones(2), 0),
+        "fern_keys": ferns,
+        "hash_stored": (*stored, 0),
+    }
+
+
+@pytest.mark.parametrize("name", sound_arguments())
+def test_any_array_that_is_one_short_is_refused(name):
+    kernel, arguments = getattr(_arrays, name), sound_arguments()[name]
+    kernel(*arguments)
+    # These lengths say how many rows there are, and nothing else does.
+    free = {("fern_keys", 0, 0), ("hash_stored", 0, 0)}
+    for at, array in enumerate(arguments):
+        for axis in range(np.ndim(array)):
+            if (name, at, axis) not in free:
+                with pytest.raises((ValueError, IndexError)):
+                    kernel(*arguments[:at], np.delete(array, -1, axis), *arguments[at + 1 :])
+
+
+@pytest.mark.parametrize("name", sound_arguments())
+@pytest.mark.parametrize("wrong", [-1, 99])
+def test_any_index_out_of_range_is_refused(name, wrong):
+    arguments = sound_arguments()[name]
+    for at, array in enumerate(arguments):
+        # `hash_stored` only hashes its column numbers.
+        if isinstance(array, np.ndarray) and array.dtype.kind == "i" and (name, at) != ("hash_stored", 1):
+            spoiled = array.copy()
+            spoiled.flat[-1] = wrong
+            with pytest.raises(IndexError):
+                getattr(_arrays, name)(*arguments[:at], spoiled, *arguments[at + 1 :])

@@ -1,4 +1,4 @@
-"""Compiled loops over numbers. Callers check shapes and class numbers.
+"""Compiled loops over numbers. Lengths that disagree raise ValueError, and an index out of range IndexError.
 
 Arrays are C-contiguous float64 (classes int32, CSR indices int32 or int64), except for the input:
 float32 will do too, and the sums and scores take any aligned array of the `TYPES`, whatever its strides.
@@ -6,8 +6,7 @@ With a `threshold`, they read a value as 1 if it is above that and else as 0.
 
 The `add_*` functions add to their last positional argument. Those that return an int give the set of
 bits NOT_FINITE and NEGATIVE (sums only) that they saw in the input. Moments and scores of dense rows
-skip NaN as missing, and raise FloatingPointError at an infinity. Sparse sums and scores, and
-categories, raise IndexError at an index out of range.
+skip NaN as missing, and raise FloatingPointError at an infinity.
 """
 
 from typing import Any
@@ -65,7 +64,15 @@ def add_sparse_linear(
 def add_category_scores(x: _Array, firsts: _Array, table: _Array, out: _Array) -> None:
     """Sum each row's cells of a table laid out as for `add_category_counts`."""
 
-def add_chosen(table: _Array, choices: _Array, out: _Array) -> None: ...
+def add_chosen(table: _Array, choices: _Array, out: _Array) -> None:
+    """Add row `choices[i]` (int64) of `table` to row i of `out`."""
+
+def count_below(marks: _Array, values: _Array) -> _Array:
+    """How many of the sorted `marks` are less than each value, and 0 for NaN. Both are float64, or uint64.
+
+    It is `np.searchsorted`, several times as fast for values in no order.
+    """
+
 def log_shares(counts: _Array, alpha: _Array, totals: _Array, outcomes: float) -> _Array:
     """ln((counts[c, j] + alpha[j]) / (totals[c] + outcomes * alpha[j])), where 0 / 0 is 0.
 

@@ -1,6 +1,9 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
 # cython: auto_pickle=False, binding=False
-"""Loops over dense and sparse arrays of numbers, for Python. See _arrays.pyi."""
+"""Loops over dense and sparse arrays of numbers, for Python. See _arrays.pyi.
+
+The loops run without bounds checks, so each function first checks every length and index that they trust.
+"""
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cython cimport floating
@@ -13,7 +16,7 @@ include "base.pxi"
 
 cdef extern from "arrays.h" nogil:
     ctypedef enum NumberType: FLOAT64, FLOAT32, INT64, INT32, UINT8
-    enum: SAW_NOT_FINITE, SAW_NEGATIVE, TB_OUT_OF_RANGE
+    enum: SAW_NOT_FINITE, SAW_NEGATIVE, TB_OUT_OF_RANGE, TB_STRETCH
     ctypedef struct Matrix:
         const char *data
         size_t rows, width
@@ -38,6 +41,10 @@ cdef extern from "arrays.h" nogil:
     int score_categories(Matrix, const int64_t *, const double *, size_t, double *)
     void dense_normalise(double *, size_t, size_t, int)
 
+ctypedef fused sortable:
+    double
+    uint64_t
+
 ctypedef fused index:
     int32_t
     int64_t
@@ -47,10 +54,54 @@ TYPES = {np.dtype("f8"): FLOAT64, np.dtype("f4"): FLOAT32, np.dtype("i8"): INT64
          np.dtype("u1"): UINT8, np.dtype("?"): UINT8}
 
 
-cdef Matrix matrix_of(x, double threshold=NAN) except *:
+cdef int same(str what, Py_ssize_t length, Py_ssize_t expected) except -1:
+    if length != expected:
+        raise ValueError(f"{what} has length {length}, where {expected} is needed")
+    return 0
+
+
+cdef int shaped(str what, const double[:, ::1] table, Py_ssize_t rows, Py_ssize_t width) except -1:
+    if table.shape[0] != rows or table.shape[1] != width:
+        raise ValueError(f"{what} is {table.shape[0]} x {table.shape[1]}, where {rows} x {width} is needed")
+    return 0
+
+
+cdef int within(const index *values, Py_ssize_t n, Py_ssize_t limit) except -1 nogil:
+    """IndexError unless every value is 0 or more, and under `limit`."""
+    cdef index lowest = 0, highest = -1
+    cdef Py_ssize_t at
+    for at in range(n):
+        lowest, highest = min(lowest, values[at]), max(highest, values[at])
+    if lowest < 0 or highest >= limit:
+        with gil:
+            raise IndexError("an index is out of range")
+    return 0
+
+
+cdef int labelled(Py_ssize_t rows, const int32_t[::1] classes, const double[::1] weights,
+                  Py_ssize_t n_classes) except -1:
+    same("classes", classes.shape[0], rows)
+    if weights is not None:
+        same("weights", weights.shape[0], rows)
+    return within(&classes[0], rows, n_classes)
+
+
+cdef int rising(const index[::1] starts, Py_ssize_t end) except -1:
+    """IndexError unless `starts` cuts the range from 0 to `end` into runs."""
+    cdef Py_ssize_t at
+    if not starts.shape[0]:
+        raise IndexError("the starts lack their end")
+    for at in range(1, starts.shape[0]):
+        if starts[at] < starts[at - 1]:
+            raise IndexError("the starts are out of order")
+    return within(&starts[0], starts.shape[0], end + 1)
+
+
+cdef Matrix matrix_of(x, double threshold=NAN, int ndim=2) except *:
     """A 1-D array is one row. The result is good for as long as the caller holds `x`."""
     cdef Py_buffer view
     cdef NumberType kind = TYPES[x.dtype]
+    same("the input's shape", x.ndim, ndim)
     PyObject_GetBuffer(x, &view, PyBUF_STRIDES)
     cdef int last = view.ndim - 1
     cdef Matrix matrix = Matrix(<const char *>view.buf, view.shape[0] if last else 1, view.shape[last],
@@ -62,7 +113,18 @@ cdef Matrix matrix_of(x, double threshold=NAN) except *:
 cdef Sparse sparse_of(const int64_t[::1] starts, columns, values, size_t width, double threshold) except *:
     if columns.dtype not in (np.int32, np.int64) or not columns.flags.c_contiguous:
         raise TypeError("columns must be contiguous int32 or int64")
-    return Sparse(&starts[0], matrix_of(columns), matrix_of(values, threshold), starts.shape[0] - 1, width)
+    if not starts.shape[0]:
+        raise IndexError("the starts lack their end")
+    return Sparse(&starts[0], matrix_of(columns, NAN, 1), matrix_of(values, threshold, 1), starts.shape[0] - 1, width)
+
+
+cdef Matrix categories_of(x, const int64_t[::1] firsts, Py_ssize_t n_cells) except *:
+    cdef Matrix matrix = matrix_of(x)
+    if matrix.type != INT64:
+        raise TypeError("categories must be int64")
+    same("firsts", firsts.shape[0], matrix.width + 1)
+    rising(firsts, n_cells)
+    return matrix
 
 
 cdef inline const double *optional(const double[::1] weights) noexcept nogil:
@@ -83,6 +145,9 @@ def add_moments(const floating[:, ::1] x, const int32_t[::1] classes, const doub
                 double[:, :, ::1] moments):
     cdef Matrix matrix = Matrix(<const char *>&x[0, 0], x.shape[0], x.shape[1], x.shape[1] * sizeof(floating),
                                 sizeof(floating), FLOAT32 if floating is float else FLOAT64, NAN)
+    same("moments", min(moments.shape[0], 3), 3)
+    same("a row of moments", moments.shape[2], x.shape[1])
+    labelled(x.shape[0], classes, weights, moments.shape[1])
     with nogil:
         seen = noticed(dense_moments(matrix, &classes[0], optional(weights), moments.shape[1],
                                      Moments(&moments[0, 0, 0], &moments[1, 0, 0], &moments[2, 0, 0])))
@@ -93,7 +158,12 @@ def add_stored_moments(const index[::1] starts, const index[::1] columns, const 
                        const int32_t[::1] classes, const double[::1] weights, double[:, :, ::1] moments):
     cdef Py_ssize_t i, at, c, j
     cdef double weight, gap, before
+    same("moments", moments.shape[0], 4)
+    same("values", values.shape[0], columns.shape[0])
+    rising(starts, values.shape[0])
+    labelled(starts.shape[0] - 1, classes, weights, moments.shape[1])
     with nogil:
+        within(&columns[0], columns.shape[0], moments.shape[2])
         for i in range(starts.shape[0] - 1):
             c, weight = classes[i], 1 if weights is None else weights[i]
             for at in range(starts[i], starts[i + 1] if weight else 0):
@@ -109,6 +179,8 @@ def add_stored_moments(const index[::1] starts, const index[::1] columns, const 
 
 def add_sums(x, const int32_t[::1] classes, const double[::1] weights, double[:, ::1] sums, *, double threshold=NAN):
     cdef Matrix matrix = matrix_of(x, threshold)
+    same("a row of sums", sums.shape[1], matrix.width)
+    labelled(matrix.rows, classes, weights, sums.shape[0])
     with nogil:
         seen = noticed(dense_sums(matrix, &classes[0], optional(weights), &sums[0, 0]))
     return seen
@@ -118,14 +190,16 @@ def add_sparse_sums(starts, columns, values, const int32_t[::1] classes, const d
                     double[:, ::1] sums, *, double threshold=NAN):
     starts = np.ascontiguousarray(starts, np.int64)
     cdef Sparse matrix = sparse_of(starts, columns, values, sums.shape[1], threshold)
+    labelled(matrix.rows, classes, weights, sums.shape[0])
     with nogil:
         seen = noticed(sparse_sums(matrix, &classes[0], optional(weights), &sums[0, 0]))
     return seen
 
 
-def add_category_counts(const int64_t[:, :] x, const int64_t[::1] firsts, const int32_t[::1] classes,
-                        const double[::1] weights, double[:, ::1] table):
-    cdef Matrix matrix = matrix_of(x.base)
+def add_category_counts(x, const int64_t[::1] firsts, const int32_t[::1] classes, const double[::1] weights,
+                        double[:, ::1] table):
+    cdef Matrix matrix = categories_of(x, firsts, table.shape[0])
+    labelled(matrix.rows, classes, weights, table.shape[1])
     with nogil:
         noticed(count_categories(matrix, &firsts[0], &classes[0], optional(weights), table.shape[1], &table[0, 0]))
 
@@ -133,6 +207,11 @@ def add_category_counts(const int64_t[:, :] x, const int64_t[::1] firsts, const 
 def add_gaussian(x, const double[::1] centre, const double[:, ::1] slope, const double[:, ::1] offset,
                  const double[:, ::1] constant, double[:, ::1] out):
     cdef Matrix matrix = matrix_of(x)
+    same("centre", centre.shape[0], matrix.width)
+    shaped("slope", slope, out.shape[1], matrix.width)
+    shaped("offset", offset, out.shape[1], matrix.width)
+    shaped("constant", constant, out.shape[1], matrix.width)
+    same("out", out.shape[0], matrix.rows)
     with nogil:
         seen = noticed(dense_gaussian(matrix, &centre[0], &slope[0, 0], &offset[0, 0], &constant[0, 0], out.shape[1],
                                       &out[0, 0]))
@@ -142,6 +221,9 @@ def add_gaussian(x, const double[::1] centre, const double[:, ::1] slope, const 
 def add_linear(x, const double[:, ::1] slope, const double[:, ::1] constant, double[:, ::1] out, *,
                double threshold=NAN):
     cdef Matrix matrix = matrix_of(x, threshold)
+    shaped("slope", slope, out.shape[1], matrix.width)
+    shaped("constant", constant, out.shape[1], matrix.width)
+    same("out", out.shape[0], matrix.rows)
     with nogil:
         seen = noticed(dense_linear(matrix, &slope[0, 0], &constant[0, 0], out.shape[1], &out[0, 0]))
     return seen
@@ -151,24 +233,43 @@ def add_sparse_linear(starts, columns, values, const double[:, ::1] slope, doubl
                       double threshold=NAN):
     starts = np.ascontiguousarray(starts, np.int64)
     cdef Sparse matrix = sparse_of(starts, columns, values, slope.shape[0], threshold)
+    shaped("out", out, matrix.rows, slope.shape[1])
     with nogil:
         seen = noticed(sparse_linear(matrix, &slope[0, 0], out.shape[1], &out[0, 0]))
     return seen
 
 
-def add_category_scores(const int64_t[:, :] x, const int64_t[::1] firsts, const double[:, ::1] table,
-                        double[:, ::1] out):
-    cdef Matrix matrix = matrix_of(x.base)
+def add_category_scores(x, const int64_t[::1] firsts, const double[:, ::1] table, double[:, ::1] out):
+    cdef Matrix matrix = categories_of(x, firsts, table.shape[0])
+    shaped("out", out, matrix.rows, table.shape[1])
     with nogil:
         noticed(score_categories(matrix, &firsts[0], &table[0, 0], out.shape[1], &out[0, 0]))
 
 
 def add_chosen(const double[:, ::1] table, const int64_t[::1] choices, double[:, ::1] out):
     cdef Py_ssize_t i, c
+    shaped("out", out, choices.shape[0], table.shape[1])
     with nogil:
+        within(&choices[0], choices.shape[0], table.shape[0])
         for i in range(out.shape[0]):
             for c in range(out.shape[1]):
                 out[i, c] += table[choices[i], c]
+
+
+def count_below(const sortable[::1] marks, const sortable[::1] values):
+    result = np.zeros(values.shape[0], np.int64)
+    cdef int64_t[::1] out = result
+    cdef Py_ssize_t first, last = 0, i, left, half
+    with nogil:
+        # A binary search without branches, in which a stretch of values takes each step together.
+        while last < values.shape[0]:
+            first, last, left = last, min(last + TB_STRETCH, values.shape[0]), marks.shape[0]
+            while left:
+                half = (left + 1) // 2
+                for i in range(first, last):
+                    out[i] += half & -<int64_t> (marks[out[i] + half - 1] < values[i])
+                left -= half
+    return result
 
 
 # Counts repeat, and so do their logarithms: looking one up is several times faster than taking it.
@@ -199,6 +300,8 @@ def log_shares(const double[:, :] counts, const double[:] alpha, const double[::
     cdef Py_ssize_t j, c
     cdef double added = NAN
     cdef Memo memo
+    same("alpha", alpha.shape[0], counts.shape[1])
+    same("totals", totals.shape[0], counts.shape[0])
     with nogil:
         start_memo(&memo, log)
         for j in range(out.shape[0]):
@@ -261,7 +364,12 @@ def fern_keys(const float[:, ::1] pixels, const int32_t[:, :, ::1] tests, const 
     cdef Py_ssize_t i, fern, bit
     cdef uint64_t key
     cdef const float *row
+    same("thresholds", thresholds.shape[0], tests.shape[0])
+    same("a fern's tests", tests.shape[1], 16)
+    same("a fern's thresholds", thresholds.shape[1], 16)
+    same("a test", tests.shape[2], 2)
     with nogil:
+        within(&tests[0, 0, 0], tests.shape[0] * 16 * 2, pixels.shape[1])
         for i in range(pixels.shape[0]):
             row = &pixels[i, 0]
             for fern in range(tests.shape[0]):
@@ -301,6 +409,8 @@ def hash_numbers(const floating[:, ::1] x, uint64_t salt):
 
 
 def hash_stored(const index[::1] starts, const index[::1] columns, const double[::1] values, uint64_t salt):
+    same("values", values.shape[0], columns.shape[0])
+    rising(starts, values.shape[0])
     result = np.zeros(starts.shape[0] - 1, np.uint64)
     cdef uint64_t[::1] out = result
     cdef Py_ssize_t i, at
