@@ -8,15 +8,27 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .. import limits
-from ..errors import InputError, quote
+from ..errors import InputError
 from ..kernels import Array
 from ..kernels._core import Strings
-from .columns import Column, as_strings, join, oversized_row, strings, to_arrow, to_column
+from . import vectors
+from .columns import LARGEST_NUMBER as LARGEST_NUMBER
+from .columns import (
+    Column,
+    Place,
+    Spec,
+    as_strings,
+    cell_type,
+    join,
+    oversized_row,
+    row_number,
+    size_in_bytes,
+    strings,
+)
+from .convert import to_column
 
 Value = TypeVar("Value")
 
-# Squares of larger numbers, summed over many rows, would overflow.
-LARGEST_NUMBER = 1e140
 _WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 _MONTHS = "January February March April May June July August September October November December"
 DATE_PARTS = {
@@ -24,10 +36,11 @@ DATE_PARTS = {
     "month": _MONTHS.split(),
     "hour": [f"{hour:02}:00" for hour in range(24)],
 }
-
-
-def row_number(row: int) -> str:
-    return f"row {row}"
+_WRONG_CELLS = {
+    "image": "this is an image. Give it the kind Image(), or give one value per row.",
+    "list": "this is a list of numbers. Give it the kind Vector(), or give one value per row.",
+    "bytes": "these are bytes. Give them the kind Mail(), or decode them to str.",
+}
 
 
 def is_sparse(matrix: Any) -> bool:
@@ -50,18 +63,23 @@ def stored(matrix: Any) -> tuple[Array, Array, Array]:
 
 
 class Batch:
-    """Named columns, or one matrix (dense or CSR) whose columns are named "0", "1" and so on."""
+    """Named columns, or one matrix (dense or CSR) whose columns are named "0", "1" and so on.
 
-    __slots__ = ("_cache", "columns", "matrix", "place", "rows")
+    `place` words where a row came from, for messages. A feature asks for a column in the form that it
+    counts (`strings`, `numbers`, `vectors`, `messages`), and a cell that cannot have that form is an error.
+    """
+
+    __slots__ = ("_cache", "columns", "index", "matrix", "place", "rows")
 
     def __init__(
         self,
         rows: int,
         columns: dict[str, Column],
         matrix: Any = None,
-        place: Callable[[int], str] = row_number,
+        place: Place = row_number,
     ) -> None:
         self.rows, self.columns, self.matrix, self.place = rows, columns, matrix, place
+        self.index: Any = None  # Of the pandas object that held the rows, to check their labels' order.
         self._cache: dict[Hashable, Any] = {}
         for name, column in columns.items():
             if (row := oversized_row(column)) is not None:
@@ -74,8 +92,13 @@ class Batch:
 
     def __getitem__(self, rows: slice | Array) -> Batch:
         chosen: Any = range(self.rows)[rows] if isinstance(rows, slice) else rows
-        if isinstance(chosen, range) and len(chosen) == self.rows:
-            return self
+        if isinstance(chosen, range):
+            if chosen.step != 1:  # A slice of `Strings` has no step.
+                return self[np.array(chosen, np.intp)]
+            if len(chosen) == self.rows:
+                return self
+        elif chosen.dtype.kind == "b":
+            return self[np.flatnonzero(chosen)]
         place = self.place
         return Batch(
             len(chosen),
@@ -95,7 +118,9 @@ class Batch:
             matrix = vstack([batch.matrix for batch in batches], "csr")
         elif matrix is not None:
             matrix = np.concatenate([batch.matrix for batch in batches])
-        columns = {name: join([batch.columns[name] for batch in batches]) for name in batches[0].columns}
+        columns = {
+            name: join([batch.columns[name] for batch in batches], name) for name in batches[0].columns
+        }
         places = [batch.place(row) for batch in batches for row in range(batch.rows)]
         return Batch(len(places), columns, matrix, places.__getitem__)
 
@@ -106,14 +131,14 @@ class Batch:
         elif self.matrix is not None:
             work = min(self.matrix.size / (1 << 21), self.rows / 256)
         else:
-            sizes = [column.nbytes + 16 * self.rows for column in self.columns.values()]
+            sizes = [size_in_bytes(column) + 16 * self.rows for column in self.columns.values()]
             work = sum(sizes) / (min(len(sizes), 64) << 19)
         step = max(1, -(-self.rows // (int(work) + 1)))
         step = min(step, most_rows or step)
         return (slice(start, start + step) for start in range(0, self.rows, step))
 
     def error(self, row: int, name: str, problem: str) -> InputError:
-        return InputError(f"{self.place(int(row))}, column {quote(name)}: {problem}")
+        return Spec(name, place=self.place).error(row, problem)
 
     def cached(self, key: Hashable, make: Callable[[], Value]) -> Value:
         if key not in self._cache:
@@ -152,6 +177,35 @@ class Batch:
         self.refuse_infinite(values[:, None], (name,))
         return values
 
+    def vectors(self, name: str | None, width: int = 0) -> Array:
+        """A column of lists, or with no name the matrix, as contiguous floats: rows x width.
+
+        A missing vector is a row of NaN, and all other numbers are finite.
+        """
+        return self.cached(("vectors", name, width), lambda: self._vectors(name, width))
+
+    def _vectors(self, name: str | None, width: int) -> Array:
+        spec = Spec(name or "X", "list", (width,) if width else (), self.place)
+        if name is None:
+            if is_sparse(self.matrix):
+                raise InputError("A sparse matrix cannot be read as vectors. Give X.toarray().")
+            return vectors.checked(self.matrix, spec)
+        column = self.column(name)
+        if isinstance(column, Strings) or column.ndim != 2:
+            return np.asarray(to_column(column.tolist(), spec))
+        # Its numbers were checked when the column was made.
+        return (
+            np.ascontiguousarray(column) if width in (0, column.shape[1]) else vectors.checked(column, spec)
+        )
+
+    def messages(self, name: str) -> list[bytes | None]:
+        """A column of raw messages. Strings are taken as UTF-8."""
+        column = self.column(name)
+        if cell_type(column) != "bytes":
+            column = to_column(column.tolist(), Spec(name, "bytes", place=self.place))
+        cells: list[Any] = column.tolist()
+        return cells
+
     def block(self, names: Sequence[str], view: str = "") -> Any:
         """Several columns (with no names, all) as a contiguous float array or a CSR matrix."""
         if self.matrix is None:
@@ -178,8 +232,8 @@ class Batch:
 
     def _flat(self, name: str) -> Column:
         column = self.column(name)
-        if not isinstance(column, Strings) and column.ndim > 1:
-            raise self.error(0, name, "this is an image. Give it the kind Image(), or one value per row.")
+        if not isinstance(column, Strings) and (problem := _WRONG_CELLS.get(cell_type(column))):
+            raise self.error(0, name, problem)
         return column
 
     def dates(self, name: str) -> Array:
@@ -196,6 +250,6 @@ class Batch:
             return np.array([value and value == "true" for value in values], np.float64)
         from . import cells
 
-        parsed = to_column(getattr(cells, what)(to_arrow(column), name, self.place), name)
+        parsed = to_column(getattr(cells, what)(cells.strings(values), name, self.place), Spec(name))
         assert not isinstance(parsed, Strings)
         return parsed

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Literal
 
@@ -17,8 +17,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError, notify, quote
-
-Place = Callable[[int], str]
+from ..files.source import blank_out, empty_to_null
+from ..files.source import strings as strings
+from .columns import Place
 
 
 class Ambiguous(InputError):
@@ -30,24 +31,6 @@ class ErrorWithRemedy(InputError):
 
     def __str__(self) -> str:
         return " ".join(self.args)
-
-
-def strings(values: Iterable[str | None]) -> pa.Array:
-    """An Arrow array in which empty strings are null. Lone surrogates become `?`."""
-    encoded = [value.encode(errors="replace") if value else b"" for value in values]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    valid = np.packbits(np.diff(offsets) > 0, bitorder="little")
-    buffers = [pa.py_buffer(part) for part in (valid, offsets, b"".join(encoded))]
-    return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
-
-
-def blank_out(cells: pa.Array, where: pa.Array) -> pa.Array:
-    """The cells, with nulls where the mask is true."""
-    return pc.if_else(where, pa.nulls(1, cells.type)[0], cells) if where.true_count else cells
-
-
-def empty_to_null(cells: pa.Array) -> pa.Array:
-    return blank_out(cells, pc.invert(pc.binary_length(cells).cast(pa.bool_())))
 
 
 _DIGIT = "[0-9０-９]"

@@ -11,11 +11,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .. import limits
-from ..errors import InputError, listing, quote
+from ..errors import InputError, listing, notify, quote
 from ..kernels import Array
 from ..kernels._core import Strings, factorise
 from .batch import Batch
-from .columns import spell, to_column
+from .columns import Spec, as_strings, cell_type, spell
+from .convert import to_column
 
 Label: TypeAlias = Any  # str, int, bool or float; one model's labels are all of a kind.
 
@@ -24,12 +25,16 @@ SEVERAL_LABELS = "Several labels in a row are not supported: give each row one, 
 
 @dataclass(frozen=True)
 class Labelled:
-    """Rows, each with an index into the sorted `labels`, and a positive weight (else 1)."""
+    """Rows, each with an index into the sorted `labels`, and a positive weight (else 1).
+
+    `groups` has a 64-bit hash of each row's group, and 0 for a row that belongs to none.
+    """
 
     batch: Batch
     labels: list[Label]
     codes: Array
     weights: Array | None = None
+    groups: Array | None = None
 
     @property
     def rows(self) -> int:
@@ -37,7 +42,8 @@ class Labelled:
 
     def __getitem__(self, rows: slice | Array) -> Labelled:
         weights = None if self.weights is None else self.weights[rows]
-        return Labelled(self.batch[rows], self.labels, self.codes[rows], weights)
+        groups = None if self.groups is None else self.groups[rows]
+        return Labelled(self.batch[rows], self.labels, self.codes[rows], weights, groups)
 
     def pieces(self) -> Iterator[Labelled]:
         return (self[cut] for cut in self.batch.cuts())
@@ -71,7 +77,9 @@ def read_labels(y: Any, name: str = "y") -> tuple[list[Label], Array]:
         y = np.asarray(y)[:, 0]
     if (isinstance(y, np.ndarray) and y.dtype.kind in "OUT") or (hasattr(y, "iloc") and y.dtype == object):
         y = y.tolist()
-    column = y if isinstance(y, list | tuple) else to_column(y, name)
+    column = y if isinstance(y, list | tuple) else to_column(y, Spec(name))
+    if isinstance(column, np.ndarray) and column.ndim > 1:
+        raise InputError(f"{name} holds lists. {SEVERAL_LABELS}")
     if isinstance(column, np.ndarray):
         distinct, codes = np.unique(column, return_inverse=True)
         found = distinct.tolist()
@@ -106,18 +114,42 @@ def _plain(label: Any, name: str) -> Label:
     raise InputError(f"{name} has the label {quote(label)}. {remedy}")
 
 
-def attach(batch: Batch, y: Any, sample_weight: Any = None) -> Labelled:
+def read_groups(values: Any, spec: Spec | None = None) -> Array:
+    """A hash of each row's group, the same for 7, 7.0 and "7"; 0 where the group is missing."""
+    spec = spec or Spec("groups")
+    if len(getattr(values, "shape", ())) == 2 and values.shape[1] == 1:
+        values = np.asarray(values)[:, 0]
+    column = to_column(values, spec._replace(wanted="string"))
+    if cell_type(column) in ("list", "image"):
+        raise spec.error(0, "a row has several groups. Give one string or number per row.")
+    return as_strings(column).hashes(True)
+
+
+def attach(batch: Batch, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Labelled:
     """Label rows held in memory. Rows of weight 0 are gone from the result, and so are their labels."""
-    labels, codes = read_labels(y)
+    if batch.index is not None:
+        _notice_other_order(batch.index, y=y, sample_weight=sample_weight, groups=groups)
+    labels, codes = read_labels([y] if batch.rows == 1 and np.isscalar(y) else y)
     if len(codes) != batch.rows:
         raise InputError(f"X has {batch.rows} rows, but y has {len(codes)} labels. Give one label per row.")
     if len(codes) and codes.min() < 0:
         raise InputError(f"y has no label in row {codes.argmin()}. Label that row, or leave it out.")
-    if sample_weight is None:
-        return Labelled(batch, labels, codes)
-    weights = _read_weights(sample_weight, batch.rows)
-    rows = Labelled(batch, labels, codes, weights)
-    return rows if weights.all() else only(rows, weights > 0)
+    if groups is not None and len(groups := read_groups(groups)) != batch.rows:
+        raise InputError(f"X has {batch.rows} rows, but groups has {len(groups)}. Give one group per row.")
+    weights = None if sample_weight is None else _read_weights(sample_weight, batch.rows)
+    rows = Labelled(batch, labels, codes, weights, groups)
+    return rows if weights is None or weights.all() else only(rows, weights > 0)
+
+
+def _notice_other_order(index: Any, **beside: Any) -> None:
+    """Rows are paired by position, as in scikit-learn, but pandas users expect them paired by index."""
+    for name, values in beside.items():
+        other = values.index if hasattr(values, "iloc") else index
+        if len(other) == len(index) and not other.equals(index) and set(other) == set(index):
+            notify(
+                f"X and {name} have the same index in different orders, and are paired by position. "
+                f"To pair them by index, give {name}.loc[X.index]."
+            )
 
 
 def only(rows: Labelled, keep: Array) -> Labelled:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from numbers import Real
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,88 +14,251 @@ from .. import limits
 from ..errors import InputError, listing, notify, quote
 from ..kernels._core import Strings
 from .batch import Batch, is_sparse
-from .columns import Column, to_column
+from .columns import Legacy, Spec, cell_type
+from .convert import to_column
+from .names import Names
+from .names import match as match
+from .names import require_column as require_column
+
+Shapes = Mapping[str, tuple[int, ...]]
 
 
-def match(name: str, among: Iterable[str]) -> str | None:
-    """The column that `name` means: itself, or the only one alike but for case and outer spaces."""
-    if name in among:
-        return name
-    alike = [other for other in among if other.strip().casefold() == name.strip().casefold()]
-    return alike[0] if len(alike) == 1 else None
+class JsonRows(list[Any]):
+    """Rows that somebody else sent. A string among them is never opened as the path of an image."""
 
 
-def for_training(X: Any, dropped: Collection[str] = ()) -> tuple[Batch, tuple[str, ...]]:
-    """All of X's columns but the `dropped`, which are never converted; and the names of all."""
-    held = _unpack(X)
+class _Bare(NamedTuple):
+    """One column without a name, not yet converted."""
+
+    cells: Any
+
+
+class _Objects(NamedTuple):
+    """Rows that each map names to cells, and may leave some out."""
+
+    rows: Sequence[Any]
+
+
+def is_path(X: Any) -> bool:
+    """Whether X, given in place of rows, names a file or folder of them."""
+    return isinstance(X, os.PathLike) or (isinstance(X, str) and os.path.exists(X))
+
+
+def for_training(
+    X: Any,
+    dropped: Collection[str] = (),
+    wanted: Callable[[str], str | None] = lambda column: None,
+    image_size: tuple[int, ...] = (),
+) -> tuple[Batch, tuple[str, ...]]:
+    """All of X's columns but the `dropped`, which are never converted; and the names of all.
+
+    `wanted` gives the cell type that a column's kind reads, where the user has given it a kind.
+    `image_size` is the (height, width) that image files are brought to, if the user has chosen one.
+    """
+
+    def spec(name: str) -> Spec:
+        return Spec(name, wanted(name), image_size if wanted(name) == "image" else ())
+
+    held = unpack([X] if isinstance(X, Mapping) and _is_one_row(X, {}) else X)
+    if isinstance(held, _Bare):
+        held = _name_bare(held.cells, spec)
     if isinstance(held, Batch):
         return held, ()
-    if not isinstance(held, dict):
-        held = {"text" if isinstance(held, Strings) else "image" if held.ndim > 2 else "0": held}
+    if isinstance(held, _Objects):
+        held = columns_of(held.rows)
     if len(held) > limits.COLUMNS:
         raise InputError(
             f"X has over {limits.COLUMNS:,} named columns. Give it as an array or a sparse matrix."
         )
     unwanted = {require_column(name, held, "features") for name in dropped}
-    return _table({name: values for name, values in held.items() if name not in unwanted}), tuple(held)
+    batch = _table({name: cells for name, cells in held.items() if name not in unwanted}, spec)
+    return _with_index(batch, X), tuple(held)
 
 
-def for_model(X: Any, columns: Collection[str], width: int, inputs: Sequence[str] = ()) -> Batch:
-    """The columns that a model reads: `columns` by name, or a matrix of `width`.
+def _name_bare(cells: Any, spec: Callable[[str], Spec]) -> Batch | dict[str, Any]:
+    """Numbers and vectors are a matrix. Any other column is named for what it holds."""
+    column = to_column(cells, spec("image") if spec("image").wanted == "image" else spec("text"))
+    found = cell_type(column)
+    if isinstance(column, Strings) or found in ("bytes", "image"):
+        return {"image" if found == "image" else "text": column}
+    if column.dtype.kind in "bM":
+        return {"0": column}
+    return Batch(len(column), {}, column if column.ndim == 2 else column[:, None])
 
-    `inputs` are the names of all the training table's columns, by which an array is read.
+
+def for_model(
+    X: Any,
+    columns: Mapping[str, str],
+    width: int,
+    inputs: Sequence[str] = (),
+    *,
+    shapes: Shapes = MappingProxyType({}),
+    optional: Collection[str] = (),
+    legacy: Legacy = "",
+) -> Batch:
+    """What a model reads: `columns`, by name and each with its cell type, or a matrix of `width`.
+
+    inputs: the names of all the training table's columns, in the order in which an array has them.
+    shapes: of one cell, for the columns of images and vectors.
+    optional: the columns that X may lack, which then count as missing.
     """
-    if type(X) is list and len(columns) == 1 and (texts := Strings.of(X)) is not None:
+    is_texts = isinstance(X, list) and len(columns) == 1 and "string" in columns.values()
+    if is_texts and (texts := Strings.of(X)) is not None:  # The commonest call, which must stay cheap.
         return Batch(len(texts), dict.fromkeys(columns, texts))
-    held = _unpack(X)
+    folder = None if isinstance(X, JsonRows) else ""
+
+    def spec(name: str) -> Spec:
+        return Spec(name, columns.get(name, "number"), shapes.get(name, ()), legacy=legacy, folder=folder)
+
+    needed = [name for name in columns if name not in optional] or list(columns)
+    X = _as_rows(X, columns, width)
+    held = unpack(X)
     if isinstance(held, Batch):
-        found = held.matrix.shape[1]
-        if found == width or not held.rows:
-            return held
-        names = inputs if found == len(inputs) else list(columns)
-        if found != len(names):
+        if held.matrix.shape[1] == width or not held.rows:
+            return _with_index(held, X)
+        held = _name_matrix(held.matrix, columns, needed, inputs or list(columns), width)
+    elif isinstance(held, _Bare):
+        if width > 1 and (vectors := _as_matrix(held.cells, width)):
+            return _with_index(vectors, X)
+        if len(held.cells) and len(needed) != 1 and width != 1:
+            lacking = f"the columns {listing(needed)}" if columns else f"{width} columns"
             raise InputError(
-                f"X has {found} columns, but the model was trained on {width or len(inputs)}. "
-                "Give the same columns, with one row of X per example (for one image, X[None])."
+                f"X is a single column, but the model needs {lacking}. Give a table that has them."
             )
-        return Batch(
-            held.rows, {name: held.column(str(at)) for at, name in enumerate(names) if name in columns}
-        )
-    if not isinstance(held, dict):
-        if len(held) and len(columns) != 1 and width != 1:
-            needed = f"the columns {listing(columns)}" if columns else f"{width} columns"
-            raise InputError(
-                f"X is a single column, but the model needs {needed}. Give a table that has them."
-            )
-        return Batch(len(held), dict.fromkeys(columns or ["0"], held))
+        held = dict.fromkeys(needed or ["0"], held.cells)
+    elif isinstance(held, _Objects):
+        held = columns_of(held.rows) if width else _pick_keys(held.rows, list(columns), needed)
     if width:
-        # A table stands for a matrix if its columns are numbered, or are just as many.
-        numbered = len(held) != width or all(name.isdecimal() and int(name) < width for name in held)
-        if not numbered:
-            notify("The model was trained on an array, so these named columns are taken in their order.")
-        found_names = (
-            (require_column(str(at), held, "the model") for at in range(width)) if numbered else held
-        )
-        return _table({str(at): held[name] for at, name in enumerate(found_names)})
-    if list(held) == [str(at) for at in range(len(inputs))] and not set(inputs) & set(held):
-        held = dict(zip(inputs, held.values(), strict=True))  # Rows as plain tuples.
-    return _table({name: held[require_column(name, held, "the model")] for name in columns})
+        if len(held) == 1 < width and (vectors := _as_matrix(*held.values(), width=width)):
+            return _with_index(vectors, X)
+        return _with_index(_table(_number_columns(held, width), spec), X)
+    return _with_index(_table(_pick_columns(held, columns, needed, inputs or list(columns)), spec), X)
 
 
-def require_column(name: str, among: Collection[str], asker: str) -> str:
-    found = match(name, among)
-    if found is None:
+def _as_rows(X: Any, columns: Mapping[str, str], width: int) -> Any:
+    """X, or if it is just one row a list of that row."""
+    if isinstance(X, Mapping):
+        return [X] if _is_one_row(X, columns) else X
+    if hasattr(X, "iloc") and X.ndim == 1 and len(X) <= limits.COLUMNS:  # Such as frame.iloc[0].
+        if 1 < width == len(X) and isinstance(X.iloc[0], Real):
+            return [X.to_dict()]
+        if X.index.dtype.kind == "O" and any(match(name, list(map(str, X.index))) for name in columns):
+            return [X.to_dict()]
+    return [X] if hasattr(X, "getbands") or hasattr(X, "as_bytes") else X  # An image, or a message.
+
+
+def _is_one_row(X: Mapping[Any, Any], columns: Mapping[str, str]) -> bool:
+    """Whether a mapping holds one cell under each name, rather than a whole column."""
+
+    def is_cell(name: str, value: Any) -> bool:
+        if isinstance(value, str | bytes | Mapping) or not hasattr(value, "__iter__"):
+            return True
+        if columns.get(name) == "list":
+            return isinstance(value, list | tuple | np.ndarray) and len(value) > 0 and np.isscalar(value[0])
+        return hasattr(value, "as_bytes") or (columns.get(name) == "image" and getattr(value, "ndim", 0) == 2)
+
+    read = [name for name in X if name in columns] or list(X)
+    return bool(read) and all(is_cell(name, X[name]) for name in read)
+
+
+def _with_index(batch: Batch, X: Any) -> Batch:
+    if hasattr(X, "iloc"):
+        batch.index = X.index
+    return batch
+
+
+def _as_matrix(cells: Any, width: int) -> Batch | None:
+    """A column of vectors stands for the matrix that has them as its rows."""
+    if cell_type(to_column(cells[:100], Spec("X"))) != "list":
+        return None
+    return Batch(len(cells), {}, to_column(cells, Spec("X", "list", (width,))))
+
+
+def _name_matrix(
+    matrix: Any, columns: Mapping[str, str], needed: list[str], inputs: Sequence[str], width: int
+) -> dict[str, Any]:
+    """The columns of a matrix, under the names of the table that the model was trained on."""
+    if len(needed) == 1 and columns[needed[0]] == "list" and not is_sparse(matrix):
+        return {needed[0]: matrix}
+    found = matrix.shape[1]
+    names = inputs if found == len(inputs) else list(columns)
+    if found != len(names):
         raise InputError(
-            f"The data has no column {quote(name)}, which {asker} names. Its columns are {listing(among)}. "
-            "Add or rename one."
+            f"X has {found} columns, but the model was trained on {width or len(inputs)}. "
+            "Give the same columns, with one row of X per example (for one image, X[None])."
         )
-    return found
+    whole = Batch(matrix.shape[0], {}, matrix)
+    return {name: whole.column(str(at)) for at, name in enumerate(names) if name in columns}
 
 
-def _table(held: Mapping[str, Any]) -> Batch:
-    columns = {name: to_column(values, f"Column {quote(name)}") for name, values in held.items()}
+def _number_columns(held: dict[str, Any], width: int) -> dict[str, Any]:
+    """A table stands for a matrix if its columns are numbered, or are just as many."""
+    if len(held) != width or all(name.isdecimal() and int(name) < width for name in held):
+        return {str(at): held[require_column(str(at), held, "the model")] for at in range(width)}
+    notify("The model was trained on an array, so these named columns are taken in their order.")
+    return {str(at): cells for at, cells in enumerate(held.values())}
+
+
+def _pick_columns(
+    held: dict[str, Any], columns: Collection[str], needed: Collection[str], inputs: Sequence[str]
+) -> dict[str, Any]:
+    if all(name in held for name in columns):
+        return {name: held[name] for name in columns}
+    if list(held) == [str(at) for at in range(len(held))]:  # Rows as plain tuples.
+        order = inputs if len(held) == len(inputs) else columns
+        held = dict(zip(order, held.values(), strict=True)) if len(held) == len(order) else held
+    names, required = Names(held), set(needed)
+    picked = {}
+    for name in columns:
+        if len(found := names.matches(name)) == 1:
+            picked[name] = held[found[0]]
+        elif found or name in required:
+            require_column(name, held, "the model")
+    gaps = [None] * len(next(iter(picked.values())))
+    return {name: picked.get(name, gaps) for name in columns}
+
+
+def _pick_keys(rows: Sequence[Any], columns: list[str], needed: list[str]) -> dict[str, Any]:
+    """The model's columns from rows of objects. A key that a row lacks is a missing cell."""
+    if len(needed) == 1:  # Then a bare text can stand for its row.
+        rows = [row if isinstance(row, Mapping) else {needed[0]: row} for row in rows]
+    keys = _keys(rows)
+    if not keys.keys() <= set(columns) or any(type(key) is not str for key in keys.values()):
+        names = Names(columns)
+        renamed = {key: found[0] for name, key in keys.items() if len(found := names.matches(name)) == 1}
+        # Of two spellings in one row, the exact one is applied last, and so wins.
+        order = sorted(renamed, key=lambda key: key == renamed[key])
+        rows = [{renamed[key]: row[key] for key in order if key in row} for row in rows]
+    if not all(rows):
+        notice_no_keys(f"row {rows.index({})}", columns)
+    return {name: [row.get(name) for row in rows] for name in columns}
+
+
+def notice_no_keys(place: str, columns: Iterable[str]) -> None:
+    notify(
+        f"Some rows have none of the model's columns ({listing(columns, 6)}), and so give no evidence. "
+        f"The first is {place}. Check the names of their keys."
+    )
+
+
+def _keys(rows: Sequence[Any]) -> dict[str, Any]:
+    """Every key that some row has, under its name as a column."""
+    for at, row in enumerate(rows):
+        if not isinstance(row, dict | Mapping):
+            raise InputError(f"X, row {at} is {quote(row)}. Give an object with a key for each column.")
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    return _named(keys, keys)
+
+
+def columns_of(rows: Sequence[Any]) -> dict[str, Any]:
+    """Rows of objects as columns."""
+    return {name: [row.get(key) for row in rows] for name, key in _keys(rows).items()}
+
+
+def _table(held: Mapping[str, Any], spec: Callable[[str], Spec]) -> Batch:
+    columns = {name: to_column(cells, spec(name)) for name, cells in held.items()}
     if not columns:
-        raise InputError("X has no columns left to use. Give at least one.")
+        raise InputError("There is no column to learn from. Give at least one beside the labels.")
     first, rows = next((name, len(column)) for name, column in columns.items())
     for name, column in columns.items():
         if len(column) != rows:
@@ -112,71 +278,73 @@ def _named(names: Iterable[Any], values: Iterable[Any]) -> dict[str, Any]:
     return held
 
 
-def _unpack(X: Any) -> Batch | dict[str, Any] | Column:
-    """A matrix, named columns that are not yet converted, or a bare column."""
-    if isinstance(X, str | bytes):
+def unpack(X: Any) -> Batch | dict[str, Any] | _Bare | _Objects:
+    """What X is: a matrix, named columns, a bare column or rows of objects. No cell is converted yet."""
+    if isinstance(X, str | bytes | os.PathLike):
+        if is_path(X):
+            raise InputError(f"X is the path {quote(str(X))}. To train on a file, use tallybayes.train.")
         raise InputError(
-            f"X is the single string {quote(X)}. Give a list of texts, or use tallybayes.train for a file."
+            f"X is the single string {quote(X)}, and no file has that name. Give a list of texts."
         )
+    if isinstance(X, list | tuple):
+        return _sequence(X)
     if is_sparse(X):
         return _sparse(X)
     if isinstance(X, Mapping):
         return _named(X, X.values())
-    if hasattr(X, "iloc") and X.ndim == 2:
-        return _named(X.columns, (column for _, column in X.items()))
+    if hasattr(X, "iloc"):  # pandas
+        return _named(X.columns, (column for _, column in X.items())) if X.ndim == 2 else _Bare(X)
+    if hasattr(X, "collect_schema") and not hasattr(X, "get_columns"):  # A Polars LazyFrame.
+        X = X.collect()
     if hasattr(X, "get_columns"):  # Polars
         return _named(X.columns, X.get_columns())
-    if hasattr(X, "schema") and hasattr(X, "__arrow_c_stream__"):
-        import pyarrow as pa
-
-        table = pa.table(X)
-        return _named(table.column_names, table.columns)
-    is_column = hasattr(X, "__arrow_c_stream__") or hasattr(X, "__arrow_c_array__")
-    if hasattr(X, "__array__") and not is_column:
-        return _array(
-            X.astype(np.float64).filled(np.nan) if np.ma.is_masked(X) and X.ndim > 1 else np.asarray(X)
-        )
-    if not is_column and hasattr(X, "__iter__") and not isinstance(X, set | frozenset):
-        X = X if isinstance(X, list | tuple) else list(X)
-        if X and isinstance(X[0], Mapping | list | tuple | np.ndarray):
-            return _rows(X)
-    return _bare(to_column(X, "X"))
+    if hasattr(X, "__arrow_c_stream__") or hasattr(X, "__arrow_c_array__"):
+        return _Bare(X) if hasattr(X, "dtype") or hasattr(X, "null_count") else _arrow_table(X)
+    if hasattr(X, "__array__"):
+        masked = np.ma.is_masked(X)
+        if masked and X.ndim == 1:
+            return _Bare(X)
+        return _array(X.astype(np.float64).filled(np.nan) if masked else np.asarray(X))
+    if isinstance(X, set | frozenset) or not hasattr(X, "__iter__"):
+        raise InputError(f"X is {quote(X)}. Give a table, an array, or a list with one value per row.")
+    return _sequence(list(X))
 
 
-def _bare(column: Column) -> Batch | Column:
-    if isinstance(column, Strings) or column.dtype.kind in "bM":
-        return column
-    return Batch(len(column), {}, column[:, None])
+def _arrow_table(X: Any) -> dict[str, Any] | _Bare:
+    import pyarrow as pa
+
+    whole = pa.chunked_array(X) if hasattr(X, "__arrow_c_stream__") else pa.array(X)
+    return _named(whole.type.names, whole.flatten()) if pa.types.is_struct(whole.type) else _Bare(whole)
 
 
-def _rows(rows: Sequence[Any]) -> Batch | dict[str, Any] | Column:
-    if all(isinstance(row, Mapping) for row in rows):
-        names = list(dict.fromkeys(name for row in rows for name in row))
-        return _named(names, ([row.get(name) for row in rows] for name in names))
+def _sequence(rows: Sequence[Any]) -> Batch | dict[str, Any] | _Bare | _Objects:
+    first = rows[0] if rows else None
+    if isinstance(first, Mapping) or (isinstance(rows, JsonRows) and dict in map(type, rows)):
+        return _Objects(rows)
+    if not isinstance(first, list | tuple | np.ndarray) or getattr(first, "ndim", 1) > 1:
+        return _Bare(rows)
+    if any(row is None for row in rows):  # Vectors, of which some are missing.
+        return _Bare(rows)
     for at, row in enumerate(rows):
-        if not isinstance(row, list | tuple | np.ndarray) or len(row) != len(rows[0]):
+        if not isinstance(row, list | tuple | np.ndarray) or len(row) != len(first):
             raise InputError(f"X, row {at} is not as long as row 0. Give rows, or images, of one size.")
     try:
         array = np.asarray(rows)
-    except ValueError:
-        raise InputError("The rows of X differ in shape. Give rows, or images, of one size.") from None
+    except ValueError:  # Some cells are themselves lists.
+        return {str(at): [row[at] for row in rows] for at in range(len(first))}
     return _array(array if array.dtype.kind in "biuf" else np.array(rows, object))
 
 
-def _array(array: Any) -> Batch | dict[str, Any] | Column:
+def _array(array: Any) -> Batch | dict[str, Any] | _Bare:
     if array.dtype.names:
         return {name: array[name] for name in array.dtype.names}
     numeric = array.dtype.kind in "biuf"
-    if array.ndim == 1:
-        return _bare(to_column(array, "X"))
     if array.ndim == 2 and array.shape[1]:
-        return (
-            Batch(len(array), {}, array)
-            if numeric
-            else {str(at): column for at, column in enumerate(array.T)}
-        )
-    if array.ndim in (3, 4) and numeric and all(array.shape[1:]):
-        return array
+        if numeric:
+            return Batch(len(array), {}, array)
+        return {str(at): column for at, column in enumerate(array.T)}
+    if array.ndim == 1 or (array.ndim in (3, 4) and numeric and all(array.shape[1:])):
+        return _Bare(array)
     raise InputError(
         f"X has the shape {array.shape} and dtype {array.dtype}. Give rows x columns, or images as numbers "
         "of shape (n, height, width) or (n, height, width, channels)."

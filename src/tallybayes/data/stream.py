@@ -9,10 +9,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
+import numpy as np
+
 from ..errors import listing, notify
 from .batch import Batch
-from .columns import spell, to_column
-from .labels import Label, Labelled, matcher, only, parse, read_labels
+from .columns import Spec, spell
+from .convert import to_column
+from .labels import Label, Labelled, matcher, only, parse, read_groups, read_labels
 
 if TYPE_CHECKING:
     from ..files import Chunk
@@ -32,13 +35,29 @@ class Stream:
     """
 
     def __init__(
-        self, paths: Paths, target: str | None, classes: Sequence[Label] = (), **options: Any
+        self,
+        paths: Paths,
+        target: str | None,
+        classes: Sequence[Label] = (),
+        *,
+        groups: str | None = None,
+        skip_labels: Sequence[Label] = (),
+        label: Label = None,
+        **options: Any,
     ) -> None:
         from ..files import Files
 
+        if groups is not None:
+            options["keep"] = [*options.get("keep", ()), groups]
+            if options.get("others"):
+                options["ignore"] = [*options.get("ignore", ()), groups]
         self.files = Files(
-            [paths] if isinstance(paths, str | os.PathLike) else list(paths), target=target, **options
+            [paths] if isinstance(paths, str | os.PathLike) else list(paths),
+            target=target if label is None else None,
+            **options,
         )
+        self._groups, self._label, self.inputs = groups, label, tuple(self.files.types)
+        self._skipped = {parse(spell(name)) for name in skip_labels}
         self.target, self.classes = target, classes
         self._reported = False
 
@@ -50,7 +69,7 @@ class Stream:
 
     def batch(self, chunk: Chunk) -> Batch:
         names = [name for name in chunk.columns if name != self.target]
-        columns = {name: to_column(chunk.columns[name], f"Column {name!r}") for name in names}
+        columns = {name: to_column(chunk.columns[name], Spec(name)) for name in names}
         return Batch(chunk.rows, columns, None, chunk.place)
 
     def __iter__(self) -> Iterator[Labelled]:
@@ -60,10 +79,11 @@ class Stream:
         seen: set[Label] = set()
         skipped, first_skipped = 0, ""
         for chunk in self.files:
-            rows = Labelled(
-                self.batch(chunk), *read_labels(chunk.columns[self.target], f"Column {self.target!r}")
-            )
-            if (unlabelled := rows.codes < 0).any():
+            cells = chunk.columns[self.target] if self._label is None else [self._label] * chunk.rows
+            groups = None if self._groups is None else read_groups(chunk.kept[self._groups])
+            rows = Labelled(self.batch(chunk), *read_labels(cells, f"Column {self.target!r}"), None, groups)
+            skip = np.array([*(parse(spell(name)) in self._skipped for name in rows.labels), True])
+            if (unlabelled := skip[rows.codes]).any():
                 first_skipped = first_skipped or chunk.place(int(unlabelled.argmax()))
                 skipped += int(unlabelled.sum())
                 rows = only(rows, ~unlabelled)

@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 
 from .. import limits
 from ..data import cells as convert
-from ..data.cells import Ambiguous, Place, blank_out, empty_to_null, strings
+from ..data.cells import Ambiguous
+from ..data.columns import Place
 from ..errors import InputError, listing, quote
-from .source import Cells, CellType, RawBlock, Source, too_long
+from .source import Cells, CellType, RawBlock, Source, blank_out, empty_to_null, strings, too_long
 
 
 def spell(value: object) -> str | None:

@@ -1,0 +1,324 @@
+"""What a cell means: the one way from Python objects, NumPy arrays and Arrow arrays to a `Column`.
+
+Files, frames, Spark's batches and JSON requests all come through `to_column`. Strings stay strings
+here; `cells` reads them as numbers or dates where those are needed.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from datetime import UTC, date, time, timedelta
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+
+from ..errors import InputError, quote
+from ..kernels import Array
+from ..kernels._core import Strings
+from . import vectors
+from .columns import Column, Spec, as_bytes, spell, strings
+
+_EXACT_INTEGERS = 2**53  # Larger ones do not all have a float of their own.
+_STRUCTURED = ("list", "bytes", "image")  # The cell types for which a string is more than a string.
+_TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+def to_column(values: Any, spec: Spec) -> Column:
+    """Any sequence of cells, in the type that they have, or where they could have several the wanted one."""
+    if isinstance(values, list | tuple):
+        return _from_objects(values, spec)
+    if isinstance(values, Strings):
+        return _from_objects(values.tolist(), spec) if spec.wanted in _STRUCTURED else values
+    if isinstance(values, np.ma.MaskedArray) and values.ndim == 1:
+        return _from_objects(values.tolist(), spec)
+    if isinstance(values, np.ndarray):
+        return _from_numpy(values, spec)
+    if hasattr(values, "iloc") and isinstance(values.dtype, np.dtype):
+        return _from_numpy(values.to_numpy(), spec)
+    if _has_python_objects(values):
+        return _from_objects(list(values), spec)
+    if hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):
+        import pyarrow as pa
+
+        try:
+            if hasattr(values, "__arrow_c_stream__") and not isinstance(values, pa.ChunkedArray):
+                values = pa.chunked_array(values)
+            elif not isinstance(values, pa.Array | pa.ChunkedArray):
+                values = pa.array(values)
+        except (pa.ArrowException, TypeError):  # pandas's sparse and mixed-category columns.
+            return _from_objects(list(values), spec)
+        return _from_arrow(values, spec)
+    if isinstance(values, str | bytes | set | frozenset | dict) or not hasattr(values, "__iter__"):
+        name = spec.name if spec.name in ("X", "y", "groups") else f"Column {quote(spec.name)}"
+        raise InputError(f"{name} is {quote(values)}. Give a list with one value per row.")
+    return _from_objects(list(values), spec)
+
+
+def _has_python_objects(values: Any) -> bool:
+    """Whether Arrow would garble these: Polars' objects, and pandas's intervals (from `cut`) and periods."""
+    dtype = getattr(values, "dtype", None)
+    dtype = dtype.categories.dtype if type(dtype).__name__ == "CategoricalDtype" and dtype else dtype
+    return type(dtype).__name__ in ("IntervalDtype", "PeriodDtype", "Object")
+
+
+def _from_numpy(values: Array, spec: Spec) -> Column:
+    if values.ndim == 0:
+        raise InputError(f"Column {quote(spec.name)} is a single value. Give a list with one value per row.")
+    if values.dtype.kind in "biuf":
+        return vectors.checked(values, spec) if values.ndim == 2 else values
+    if values.ndim == 1 and values.dtype.kind == "M":
+        return values.astype("M8[us]")
+    if values.ndim == 1 and values.dtype.kind == "m":
+        return values / np.timedelta64(1, "s")
+    return _from_objects(values.tolist(), spec)
+
+
+# Python objects
+
+
+def _from_objects(values: Sequence[Any], spec: Spec) -> Column:
+    if spec.wanted not in _STRUCTURED and (column := Strings.of(values)) is not None:
+        return column
+    cells = _with_gaps_as_none(values)
+    types = set(map(type, cells)) - {type(None)}
+    found = spec.wanted if spec.wanted in _STRUCTURED else _structure(cells, types, spec)
+    if found == "list":
+        return vectors.from_objects(cells, spec)
+    if found == "image":
+        return _from_numpy(np.stack(cells), spec)
+    if found == "bytes":
+        _require_types(cells, types, (bytes, bytearray, memoryview, str, *_message_type()), spec)
+        return as_bytes(cells)
+    return _from_scalars(cells, types, spec)
+
+
+def _with_gaps_as_none(values: Sequence[Any]) -> list[Any]:
+    pandas = sys.modules.get("pandas")
+    blanks = {type(pandas.NA), type(pandas.NaT)} if pandas else set()
+    scalars = (float, np.floating, Decimal, np.datetime64, np.timedelta64)  # Each has a NaN or a NaT.
+    return [
+        None if type(value) in blanks or (isinstance(value, scalars) and value != value) else value
+        for value in values
+    ]
+
+
+def _message_type() -> tuple[type, ...]:
+    """Whoever holds a `Message` has imported its module, which is slow to import."""
+    return (sys.modules["email.message"].Message,) if "email.message" in sys.modules else ()
+
+
+def _structure(cells: list[Any], types: set[type], spec: Spec) -> str | None:
+    """Whether cells that have no kind yet are vectors, images or messages."""
+    if spec.wanted or types <= {str, int, float, bool}:
+        return None
+    present = [cell for cell in cells if cell is not None]
+    first = present[0]
+    if getattr(first, "ndim", 0) > 1:
+        return "image"
+    if isinstance(first, _message_type()) or (isinstance(first, bytes) and _is_mail(first)):
+        return "bytes"
+    return "list" if vectors.are_vectors(present) else None
+
+
+def _is_mail(cell: bytes) -> bool:
+    return False
+
+
+def _require_types(cells: list[Any], types: set[type], allowed: tuple[type, ...], spec: Spec) -> None:
+    if odd := {kind for kind in types if not issubclass(kind, allowed)}:
+        row, cell = next((row, cell) for row, cell in enumerate(cells) if type(cell) in odd)
+        remedy = "Give a string, number, boolean or date"
+        if spec.wanted == "bytes" or bytes in allowed:
+            remedy = "Give a message as bytes, str or email.message.Message"
+        elif isinstance(cell, bytes):
+            remedy = "Decode it to str, or give the column the kind Mail() if it is mail"
+        raise spec.error(row, f"{quote(cell)} is of type {type(cell).__name__}. {remedy}.")
+
+
+def _from_scalars(cells: list[Any], types: set[type], spec: Spec) -> Column:
+    """Cells that share a type keep it. A mixture is spelt as strings, and so is a nested value."""
+    pandas = sys.modules.get("pandas")
+    named = (UUID, os.PathLike, *((pandas.Interval, pandas.Period) if pandas else ()))
+    moments, spans, nested = (
+        (date, np.datetime64),
+        (timedelta, np.timedelta64),
+        (list, tuple, dict, np.ndarray),
+    )
+    _require_types(
+        cells, types, (str, Real, Decimal, np.bool_, time, *moments, *spans, *named, *nested), spec
+    )
+
+    def all_are(*kinds: type) -> bool:
+        return bool(types) and all(issubclass(kind, kinds) for kind in types)
+
+    if all_are(bool, np.bool_):
+        if None not in cells:
+            return np.array(cells)
+    elif all_are(*moments):
+        return np.array([_in_utc(cell) for cell in cells], "M8[us]")
+    elif all_are(*spans):
+        return _from_numpy(np.array(cells, "m8[us]"), spec)
+    elif all_are(time):
+        return np.array([cell and _seconds_of_day(cell) for cell in cells], float)
+    elif all_are(Real, Decimal):
+        whole = [abs(int(cell)) for cell in cells if isinstance(cell, int | np.integer)]
+        if max(whole, default=0) <= _EXACT_INTEGERS:
+            return np.array(cells, np.float64)
+        if len(whole) == len(cells) and max(whole) < 2**63:
+            return np.array(cells, np.int64)
+    return strings([_written(cell, spec) for cell in cells])
+
+
+def _written(cell: Any, spec: Spec) -> str | None:
+    if isinstance(cell, list | tuple | dict | np.ndarray):
+        return json.dumps(cell, ensure_ascii=False, default=_plain_json, skipkeys=True)
+    if isinstance(cell, float) and spec.wanted == "number":
+        return f"{cell:.17e}"  # With an exponent, 1.234 cannot be taken for a thousand and more.
+    return None if cell is None else spell(cell)
+
+
+def _plain_json(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+
+def _in_utc(moment: Any) -> Any:
+    if getattr(moment, "tzinfo", None) is None:
+        return moment
+    return moment.astimezone(UTC).replace(tzinfo=None)
+
+
+def _seconds_of_day(clock: time) -> float:
+    return 3600 * clock.hour + 60 * clock.minute + clock.second + clock.microsecond / 1e6
+
+
+# Arrow arrays. PyArrow is never asked to convert to or from NumPy, because that would import pandas.
+
+
+def _from_arrow(values: Any, spec: Spec) -> Column:
+    import pyarrow as pa
+
+    is_a, kind = pa.types, values.type
+    if not len(values) or is_a.is_null(kind):
+        return _from_objects([None] * len(values), spec)
+    if isinstance(values, pa.ChunkedArray):
+        if is_a.is_string(kind):  # Together, the chunks may be too long for 32-bit offsets.
+            values = values.cast(pa.large_string())
+        values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+        kind = values.type
+    if is_a.is_dictionary(kind):
+        return _from_arrow(_decoded(values), spec)
+    if isinstance(kind, pa.FixedShapeTensorType) and len(kind.shape) == 1:
+        return _from_arrow(values.storage, spec)
+    if hasattr(kind, "value_field"):
+        return _from_lists(values, spec)
+    if spec.wanted in _STRUCTURED:
+        return _from_objects(values.to_pylist(), spec)
+    if kind in (pa.binary(), pa.large_binary(), pa.binary_view()):
+        return _from_binary(values, spec)
+    if kind in (pa.string(), pa.large_string(), pa.string_view()):
+        return _from_strings(values.cast(pa.large_string()))
+    if is_a.is_date(kind) or is_a.is_timestamp(kind):
+        return _from_fixed_width(values.cast(pa.timestamp("us", getattr(kind, "tz", None)), safe=False), spec)
+    if is_a.is_decimal(kind):  # By way of strings, since Arrow's own cast does not give the nearest float.
+        return _numpy((values if spec.legacy else values.cast(pa.string())).cast(pa.float64()))
+    if is_a.is_time(kind) or is_a.is_duration(kind):
+        ticks = values.cast(pa.int32() if kind.bit_width == 32 else pa.int64()).cast(pa.float64(), safe=False)
+        return _numpy(ticks) / _TICKS_PER_SECOND[kind.unit]
+    if is_a.is_integer(kind) or is_a.is_floating(kind) or is_a.is_boolean(kind):
+        return _from_fixed_width(values, spec)
+    if getattr(kind, "extension_name", "") in ("arrow.uuid", "arrow.json"):
+        return _from_objects(values.to_pylist(), spec)
+    raise spec.error(
+        0,
+        f"the column has the type {quote(str(kind))}. Convert it to strings, numbers, booleans or dates, "
+        "or leave it out (--ignore, or None as its kind).",
+    )
+
+
+def _decoded(values: Any) -> Any:
+    import pyarrow as pa
+
+    distinct = values.dictionary
+    if distinct.type in (pa.string(), pa.string_view()):  # Arrow cannot take from a view.
+        distinct = distinct.cast(pa.large_string())
+    return distinct.take(values.indices)
+
+
+def _from_lists(values: Any, spec: Spec) -> Column:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    item = values.type.value_type
+    if spec.wanted in (None, "list") and (pa.types.is_floating(item) or pa.types.is_integer(item)):
+        present = _presence(values)
+        rows = np.arange(len(values)) if present is None else np.flatnonzero(present)
+        lengths = _numpy(pc.list_value_length(values).drop_null())
+        if spec.wanted or vectors.have_one_length(lengths):
+            width = vectors.common_width(lengths, rows, spec)
+            numbers = _numpy(values.flatten()).reshape(len(rows), width)
+            return vectors.spread(numbers, rows, len(values), spec)
+    return _from_objects(values.to_pylist(), spec)
+
+
+def _from_binary(values: Any, spec: Spec) -> Column:
+    """Mail, or else text that its writer did not mark as such, as Hive and Impala do not."""
+    import pyarrow as pa
+
+    first = values.cast(pa.large_binary()).drop_null()[:1].to_pylist()
+    if not (spec.wanted is None and first and _is_mail(first[0])):
+        try:
+            return _from_strings(values.cast(pa.large_string()))
+        except pa.ArrowInvalid:
+            pass
+    return _from_objects(values.to_pylist(), spec)
+
+
+def _from_strings(values: Any) -> Strings:
+    _, offsets, characters = values.buffers()
+    offsets = np.frombuffer(offsets, np.int64, len(values) + 1, 8 * values.offset)
+    return Strings.of_buffers(offsets, np.frombuffer(characters or b"", np.uint8), _presence(values))
+
+
+def _from_fixed_width(values: Any, spec: Spec) -> Column:
+    import pyarrow as pa
+
+    if pa.types.is_boolean(values.type):
+        flags = _bits(values.buffers()[1], values.offset, len(values))
+        if (present := _presence(values)) is None:
+            return flags.view(bool)
+        return strings(np.array([None, "false", "true"], object)[present * (1 + flags)].tolist())
+    column = _numpy(values)
+    if values.null_count and pa.types.is_integer(values.type) and (np.abs(column) >= _EXACT_INTEGERS).any():
+        return _from_objects(values.to_pylist(), spec)
+    return column
+
+
+def _numpy(values: Any) -> Array:
+    """Numbers or microsecond timestamps, not copied unless gaps must be filled with NaN or NaT."""
+    import pyarrow as pa
+
+    is_a, kind = pa.types, values.type
+    letter = "f" if is_a.is_floating(kind) else "u" if is_a.is_unsigned_integer(kind) else "i"
+    dtype = np.dtype("M8[us]" if is_a.is_timestamp(kind) else f"{letter}{kind.byte_width}")
+    if not len(values):
+        return np.empty(0, dtype)
+    array = np.frombuffer(values.buffers()[1], dtype, len(values), values.offset * dtype.itemsize)
+    if (present := _presence(values)) is None:
+        return array
+    return np.where(present, array, np.datetime64("NaT", "us") if dtype.kind == "M" else np.nan)
+
+
+def _presence(values: Any) -> Array | None:
+    """1 for each cell that is not null; None if all are."""
+    return _bits(values.buffers()[0], values.offset, len(values)) if values.null_count else None
+
+
+def _bits(buffer: Any, offset: int, count: int) -> Array:
+    packed = np.frombuffer(buffer, np.uint8)[offset // 8 :]
+    return np.unpackbits(packed, count=offset % 8 + count, bitorder="little")[offset % 8 :]
