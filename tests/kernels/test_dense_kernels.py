@@ -337,12 +337,14 @@ def test_normalise(random, logarithms, scale):
     close(scores, twin)
 
 
-@pytest.mark.parametrize("kind", [np.float64, np.uint64])
-def test_counting_the_marks_below_is_a_sorted_search(random, kind):
-    values = random.integers(300, size=1100).astype(kind)
-    for n_marks in *range(10), 254, 255, 256:
-        marks = np.sort(random.integers(1, 299, n_marks)).astype(kind)
-        assert_array_equal(_arrays.count_below(marks, values), np.searchsorted(marks, values))
+@pytest.mark.parametrize("n_marks", [*range(10), 254, 255, 256])
+def test_intervals_and_marks_are_found_as_by_a_sorted_search(random, n_marks):
+    values, marks = random.integers(300, size=1100), np.sort(random.choice(300, n_marks, replace=False))
+    below = np.searchsorted(marks, values)
+    found = _arrays.find_marks(marks.astype(np.uint64), values.astype(np.uint64), -1)
+    assert_array_equal(found, np.where(np.isin(values, marks), below, -1))
+    found = _arrays.find_intervals(marks.astype(float), np.where(values == 7, np.nan, values), -1)
+    assert_array_equal(found, np.where(values == 7, -1, below))
 
 
 # What the loops trust.

@@ -67,11 +67,14 @@ def add_category_scores(x: _Array, firsts: _Array, table: _Array, out: _Array) -
 def add_chosen(table: _Array, choices: _Array, out: _Array) -> None:
     """Add row `choices[i]` (int64) of `table` to row i of `out`."""
 
-def count_below(marks: _Array, values: _Array) -> _Array:
-    """How many of the sorted `marks` are less than each value, and 0 for NaN. Both are float64, or uint64.
+def find_intervals(edges: _Array, values: _Array, missing: int) -> _Array:
+    """How many of the sorted `edges` are less than each value, or `missing` for NaN.
 
-    It is `np.searchsorted`, several times as fast for values in no order.
+    It is several times as fast as `np.searchsorted` for values in no order.
     """
+
+def find_marks(marks: _Array, values: _Array, unknown: int) -> _Array:
+    """Where each value is among the sorted `marks`, or `unknown`. Both are uint64."""
 
 def log_shares(counts: _Array, alpha: _Array, totals: _Array, outcomes: float) -> _Array:
     """ln((counts[c, j] + alpha[j]) / (totals[c] + outcomes * alpha[j])), where 0 / 0 is 0.

@@ -256,19 +256,39 @@ def add_chosen(const double[:, ::1] table, const int64_t[::1] choices, double[:,
                 out[i, c] += table[choices[i], c]
 
 
-def count_below(const sortable[::1] marks, const sortable[::1] values):
-    result = np.zeros(values.shape[0], np.int64)
-    cdef int64_t[::1] out = result
+cdef void count_below(const sortable *marks, Py_ssize_t n_marks, const sortable *values, Py_ssize_t n,
+                      int64_t *below) noexcept nogil:
+    """A binary search without branches, in which a stretch of values takes each step together."""
     cdef Py_ssize_t first, last = 0, i, left, half
+    memset(below, 0, n * sizeof(int64_t))
+    while last < n:
+        first, last, left = last, min(last + TB_STRETCH, n), n_marks
+        while left:
+            half = (left + 1) // 2
+            for i in range(first, last):
+                below[i] += half & -<int64_t> (marks[below[i] + half - 1] < values[i])
+            left -= half
+
+
+def find_intervals(const double[::1] edges, const double[::1] values, int64_t missing):
+    result = np.empty(values.shape[0], np.int64)
+    cdef int64_t[::1] out = result
+    cdef Py_ssize_t i
     with nogil:
-        # A binary search without branches, in which a stretch of values takes each step together.
-        while last < values.shape[0]:
-            first, last, left = last, min(last + TB_STRETCH, values.shape[0]), marks.shape[0]
-            while left:
-                half = (left + 1) // 2
-                for i in range(first, last):
-                    out[i] += half & -<int64_t> (marks[out[i] + half - 1] < values[i])
-                left -= half
+        count_below(&edges[0], edges.shape[0], &values[0], values.shape[0], &out[0])
+        for i in range(values.shape[0]):
+            out[i] = missing if isnan(values[i]) else out[i]
+    return result
+
+
+def find_marks(const uint64_t[::1] marks, const uint64_t[::1] values, int64_t unknown):
+    result = np.empty(values.shape[0], np.int64)
+    cdef int64_t[::1] out = result
+    cdef Py_ssize_t i
+    with nogil:
+        count_below(&marks[0], marks.shape[0], &values[0], values.shape[0], &out[0])
+        for i in range(values.shape[0]):
+            out[i] = out[i] if out[i] < marks.shape[0] and marks[out[i]] == values[i] else unknown
     return result
 
 
