@@ -1,0 +1,160 @@
+/* Finding the leaves of rows, counting them, and reading their counts. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "regions.h"
+
+/* The terms of all partitions are logarithms, so their factors are multiplied and one logarithm is
+ * taken. A product past this is moved into the sum. No factor is larger, so none can overflow. */
+#define LARGEST_PRODUCT 1e150
+/* As in features/base.py: what a subtraction leaves below this share of the count is rounding. */
+#define ROUNDING 1e-9
+
+TB_INLINE uint32_t step(const Node *node, const uint8_t *row) {
+    return node->next + ((uint8_t)(row[node->column] - node->low) > node->span);
+}
+
+/* Each step of a row waits for its last one, so many rows go down a level together. */
+static void walk_partition(const Node *nodes, uint32_t root, Codes x, uint32_t *restrict leaves) {
+    for (size_t first = 0; first < x.rows; first += TB_STRETCH) {
+        const size_t n = TB_MIN(TB_STRETCH, x.rows - first);
+        uint32_t *at = leaves + first, highest = root, before;
+        for (size_t i = 0; i < n; i++) at[i] = root;
+        /* Nodes are numbered level by level, so the highest number rises until every row is at a leaf. */
+        do {
+            const uint8_t *row = x.codes + first * x.width;
+            before = highest;
+#pragma GCC unroll 4
+            for (size_t i = 0; i < n; i++, row += x.width) at[i] = step(nodes + at[i], row);
+            for (size_t i = 0; i < n; i++) highest = at[i] > highest ? at[i] : highest;
+        } while (highest > before);
+    }
+}
+
+void regions_walk(Forest forest, Codes x, uint32_t *leaves) {
+    for (size_t p = 0; p < forest.n_partitions; p++)
+        walk_partition(forest.nodes, forest.roots[p], x, leaves + p * x.rows);
+}
+
+static size_t most_nodes(Forest forest) {
+    size_t most = 0;
+    for (size_t p = 0; p < forest.n_partitions; p++)
+        if (forest.roots[p + 1] - forest.roots[p] > most) most = forest.roots[p + 1] - forest.roots[p];
+    return most;
+}
+
+int64_t regions_count(Forest forest, Codes x, const int32_t *classes, const double *weights,
+                      uint64_t *cell_leaves, uint32_t *cell_classes, double *cell_counts) {
+    const size_t n_nodes = most_nodes(forest);
+    double *sums = calloc(1, n_nodes * sizeof(double) + x.rows * sizeof(uint32_t));
+    if (!sums) return TB_NO_MEMORY;
+    uint32_t *leaves = (uint32_t *)(sums + n_nodes);
+    size_t n_cells = 0;
+    for (size_t p = 0; p < forest.n_partitions; p++) {
+        const uint32_t root = forest.roots[p];
+        walk_partition(forest.nodes, root, x, leaves);
+        for (size_t i = 0; i < x.rows;) {
+            /* Sum a run of one class, listing each leaf when it first gets weight. */
+            const int32_t cls = classes[i];
+            size_t cell = n_cells;
+            for (; i < x.rows && classes[i] == cls; i++) {
+                const double weight = weights ? weights[i] : 1, before = sums[leaves[i] - root];
+                cell_leaves[n_cells] = leaves[i];
+                n_cells += (before == 0) & (weight > 0);
+                sums[leaves[i] - root] = before + weight;
+            }
+            for (; cell < n_cells; cell++) {
+                cell_classes[cell] = cls, cell_counts[cell] = sums[cell_leaves[cell] - root];
+                sums[cell_leaves[cell] - root] = 0;
+            }
+        }
+    }
+    free(sums);
+    return n_cells;
+}
+
+/* What the term is the logarithm of. */
+TB_INLINE double factor_of(double count, size_t cls, size_t row, Reading reading) {
+    if (reading.own) {
+        const double left = count - ((size_t)reading.own[row] == cls) * reading.copies[row];
+        count = left * (left > ROUNDING * count);
+    }
+    const double factor = 1 + count * reading.scales[row * reading.row_step + cls];
+    return TB_MIN(factor, LARGEST_PRODUCT);
+}
+
+TB_INLINE void multiply(double *product, double by, double factor, double *sum) {
+    *product *= by;
+    if (*product > LARGEST_PRODUCT || *product < 1 / LARGEST_PRODUCT) *sum += factor * log(*product), *product = 1;
+}
+
+static double *ones(size_t n) {
+    double *values = malloc((n + 1) * sizeof(double));
+    for (size_t at = 0; values && at < n; at++) values[at] = 1;
+    return values;
+}
+
+int regions_score(const uint32_t *entries, size_t n_partitions, size_t rows, Cells cells, Reading reading,
+                  double factor, double *out) {
+    const size_t n_classes = reading.n_classes;
+    double *products = ones(rows * n_classes);
+    if (!products) return TB_NO_MEMORY;
+    for (size_t p = 0; p < n_partitions; p++) {
+        for (size_t row = 0; row < rows; row++) {
+            const uint32_t entry = entries[p * rows + row];
+            for (int64_t cell = cells.starts[entry]; cell < cells.starts[entry + 1]; cell++) {
+                const size_t cls = cells.classes[cell], at = row * n_classes + cls;
+                multiply(products + at, factor_of(cells.counts[cell], cls, row, reading), factor, out + at);
+            }
+        }
+    }
+    for (size_t at = 0; at < rows * n_classes; at++)
+        if (products[at] != 1) out[at] += factor * log(products[at]);
+    free(products);
+    return 0;
+}
+
+/* counts[node - root, slot]: a leaf's own, and for a split the sum of its children's. */
+static void sum_nodes(const Node *nodes, uint32_t root, uint32_t end, Cells cells, const int32_t *slots,
+                      size_t n_slots, double *counts) {
+    for (size_t node = end; node-- > root;) {
+        double *own = counts + (node - root) * n_slots;
+        if (nodes[node].next != node) {
+            const double *children = counts + (nodes[node].next - root) * n_slots;
+            for (size_t slot = 0; slot < n_slots; slot++) own[slot] = children[slot] + children[n_slots + slot];
+            continue;
+        }
+        memset(own, 0, n_slots * sizeof(double));
+        for (int64_t cell = cells.starts[node]; cell < cells.starts[node + 1]; cell++)
+            if (slots[cells.classes[cell]] >= 0) own[slots[cells.classes[cell]]] = cells.counts[cell];
+    }
+}
+
+int regions_credit(Forest forest, Codes x, Cells cells, const int32_t *slots, Reading reading, double *out) {
+    const size_t n_slots = reading.n_classes, n_out = x.rows * x.width * n_slots;
+    double *products = ones(n_out + (most_nodes(forest) + 1) * n_slots);
+    if (!products) return TB_NO_MEMORY;
+    double *above = products + n_out, *counts = above + n_slots;
+    for (size_t p = 0; p < forest.n_partitions; p++) {
+        const uint32_t root = forest.roots[p];
+        sum_nodes(forest.nodes, root, forest.roots[p + 1], cells, slots, n_slots, counts);
+        for (size_t row = 0; row < x.rows; row++) {
+            /* The root's term is the same for all classes that have rows. It goes to the first test, and
+             * the changes then add up to the leaf's term. */
+            for (size_t slot = 0; slot < n_slots; slot++) above[slot] = 1;
+            uint32_t node = root;
+            do {
+                const size_t first = (row * x.width + forest.nodes[node].column) * n_slots;
+                node = step(forest.nodes + node, x.codes + row * x.width);
+                for (size_t slot = 0; slot < n_slots; slot++) {
+                    const double below = factor_of(counts[(node - root) * n_slots + slot], slot, row, reading);
+                    multiply(products + first + slot, below / above[slot], 1, out + first + slot);
+                    above[slot] = below;
+                }
+            } while (forest.nodes[node].next != node);
+        }
+    }
+    for (size_t at = 0; at < n_out; at++) out[at] += log(products[at]);
+    free(products);
+    return 0;
+}
