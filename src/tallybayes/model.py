@@ -3,37 +3,48 @@
 from __future__ import annotations
 
 import os
-import threading
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import numpy as np
 
 from .atomic import replacing
-from .data import memory
-from .data.labels import Label, Labelled, attach, class_array, matcher, read_labels
-from .engine import schema as schemas
-from .engine import training, updating
+from .data.labels import Label, class_array, matcher, read_labels
+from .engine import sources, updating
+from .engine.core import Engine, Parameters
+from .engine.inference import Features
 from .engine.predictor import Predictor
-from .engine.schema import Features
-from .engine.settings import Priors, check_priors, prior_probabilities
+from .engine.settings import Priors, prior_probabilities
 from .engine.state import State
-from .engine.training import Trainer
-from .errors import InputError, NotTrained, listing, notify, quote
-from .features.base import LOG_TINY, NotCounted, TopFeature, is_whole
-from .kernels import Array, _arrays, _core
+from .errors import InputError, listing, quote
+from .features.base import LOG_TINY, NotCounted
+from .features.evidence import TopFeature
+from .features.kind import is_whole
+from .kernels import Array, _arrays
 from .modelfile import container
 from .modelfile import header as storage
-from .threads import thread_count
 
 if TYPE_CHECKING:
     from .analysis.decide import Costs
     from .analysis.explain import Explanation
 
-_PARAMETERS = ("features", "priors", "tune", "n_jobs")
+_PARAMETERS = tuple(vars(Parameters()))
+Value = TypeVar("Value")
+
+
+class _Parameter(Generic[Value]):
+    """An argument of `NaiveBayes`: the model's attribute, as scikit-learn wants, held by its engine."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, model: NaiveBayes | None, owner: type) -> Value:
+        return getattr(Parameters if model is None else model._engine.parameters, self.name)
+
+    def __set__(self, model: NaiveBayes, value: Value) -> None:
+        setattr(model._engine.parameters, self.name, value)
 
 
 class NaiveBayes:
@@ -47,6 +58,12 @@ class NaiveBayes:
     A call that fails or is interrupted leaves the model as it was, and any thread may call any method.
     """
 
+    features = _Parameter[Features]()
+    priors = _Parameter[Priors]()
+    tune = _Parameter[bool]()
+    n_jobs = _Parameter[int | None]()
+    interactions = _Parameter[bool]()
+
     def __init__(
         self,
         features: Features = None,
@@ -54,13 +71,13 @@ class NaiveBayes:
         priors: Priors = None,
         tune: bool = True,
         n_jobs: int | None = None,
+        interactions: bool = True,
     ) -> None:
-        self.features, self.priors, self.tune, self.n_jobs = features, priors, tune, n_jobs
-        self._state: State | None = None
-        self._predictor: Predictor | None = None
-        self._told_of_growth = False
-        # Learners take turns on the first lock, and hold the second only to publish their result.
-        self._learning, self._reading = threading.RLock(), threading.RLock()
+        self._engine.parameters = Parameters(features, priors, tune, n_jobs, interactions)
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return Engine()
 
     # Learning.
 
@@ -74,16 +91,16 @@ class NaiveBayes:
         `classes` is never needed; those named have a probability of 0 until they have rows.
         """
         declared = [] if classes is None else read_labels(classes, "classes")[0]
-        with self._learning:
-            if self._state is None:
+        with self._engine.learning:
+            if self._engine.state is None:
                 return self._fit_memory(X, y, sample_weight, declared)
-            self._learn([self._labelled(X, y, sample_weight)], declared)
+            self._engine.learn([self._engine.labelled(X, y, sample_weight)], declared)
         return self
 
     def forget(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take out rows that were learned with these labels and weights."""
-        with self._learning:
-            self._forget([self._labelled(X, y, sample_weight)])
+        with self._engine.learning:
+            self._engine.forget([self._engine.labelled(X, y, sample_weight)])
         return self
 
     def decay(self, factor: float) -> Self:
@@ -92,24 +109,20 @@ class NaiveBayes:
             raise InputError(
                 f"The decay factor is {quote(factor)}. Give a number above 0 and at most 1, such as 0.9."
             )
-        with self._learning:
-            state = self._trained()
-            state.require_unpruned("decay")
-            if factor < 1:
-                self._publish(replace(state, tally=state.tally.copy(scale=float(factor)), decayed=True))
+        self._engine.decay(float(factor))
         return self
 
     def retune(self, X: Any, y: Any, *, learned: bool) -> Self:
         """Fit the settings again on rows that are (`learned=True`) or are not in the counts."""
-        with self._learning:
-            self._retune([self._labelled(X, y)], learned)
+        with self._engine.learning:
+            self._engine.retune([self._engine.labelled(X, y)], learned)
         return self
 
     # Answers.
 
     @property
     def classes_(self) -> Array:
-        return class_array(self._trained().tally.classes)
+        return class_array(self._engine.trained().tally.classes)
 
     def predict(self, X: Any) -> Array:
         predictor, scores, _ = self._scores(X)
@@ -137,8 +150,8 @@ class NaiveBayes:
 
     def log_evidence(self, X: Any) -> Array:
         """ln P(x), which is low for rows unlike any class."""
-        schema = self._trained().tally.schema
-        if schema.tuned or any(field.kind.options.get("event") == "complement" for field in schema.fields):
+        schema = self._engine.trained().tally.schema
+        if schema.tuned or not all(field.kind.is_likelihood for field in schema.fields):
             raise InputError(
                 "Tuned and complement scores are not probabilities of a row, so this model has no "
                 "log_evidence. Train with tune=False and a multinomial or Bernoulli event model."
@@ -147,8 +160,8 @@ class NaiveBayes:
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows answered correctly."""
-        with self._answering() as predictor:
-            rows = self._labelled(X, y, sample_weight)
+        with self._engine.answering() as predictor:
+            rows = self._engine.labelled(X, y, sample_weight)
             if not rows.rows:
                 raise InputError("There are no rows to score. Give at least one.")
             answers = predictor.labels[predictor.scores(rows.batch, self.n_jobs)[0].argmax(axis=1)]
@@ -181,7 +194,7 @@ class NaiveBayes:
         """For each row, terms that add up to the log-odds of its answer against the runner-up."""
         from .analysis.explain import explain
 
-        with self._answering() as predictor:
+        with self._engine.answering() as predictor:
             return explain(predictor, predictor.tally.schema.read(X))
 
     def top_features(self, label: Label, n: int = 10) -> list[TopFeature]:
@@ -190,22 +203,21 @@ class NaiveBayes:
 
         if not is_whole(n, 0, 2**62):
             raise InputError(f"n is {quote(n)}. Give how many features to list.")
-        with self._answering() as predictor:
+        with self._engine.answering() as predictor:
             return top_features(predictor, _class_index(predictor, label), n)
 
     # New models from old.
 
     def blank(self) -> Self:
         """A model with this schema and these settings, but no counts."""
-        state = self._trained()
+        state = self._engine.trained()
         return self._with(replace(state, tally=state.tally.blank(), decayed=False, pruned=False))
 
     def prune(self, min_count: float) -> Self:
         """A smaller model, without features seen under `min_count` times. It only predicts and explains."""
         if not (isinstance(min_count, Real) and 0 <= min_count < np.inf):
             raise InputError(f"min_count is {quote(min_count)}. Give a number of 0 or more, such as 2.")
-        with self._reading:
-            state = self._trained()
+        with self._engine.reading() as state:
             try:
                 tally = state.tally.copy(min_count=float(min_count))
             except NotCounted as error:  # No rows give a phrase a larger count than its own words.
@@ -217,7 +229,7 @@ class NaiveBayes:
     def __add__(self, other: NaiveBayes) -> Self:
         if not isinstance(other, NaiveBayes):
             return NotImplemented
-        with self._both(other) as (ours, theirs):
+        with self._engine.reading() as ours, other._engine.reading() as theirs:
             total = ours.plus(theirs)
         prior_probabilities(self.priors, total.tally)
         return self._with(total)
@@ -229,9 +241,9 @@ class NaiveBayes:
     def __sub__(self, other: NaiveBayes) -> Self:
         if not isinstance(other, NaiveBayes):
             return NotImplemented
-        with self._both(other) as (ours, theirs):
+        with self._engine.reading() as ours, other._engine.reading() as theirs:
             rest = self._with(ours.minus(theirs))
-        rest.priors = updating.priors_left(self.priors, ours, rest._trained())
+        rest.priors = updating.priors_left(self.priors, ours, rest._engine.trained())
         return rest
 
     # Files and pickles.
@@ -243,7 +255,7 @@ class NaiveBayes:
             file.writelines(parts)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (type(self), self.get_params(), self._state and b"".join(self._dump()))
+        return _unpickled, (type(self), self.get_params(), self._engine.state and b"".join(self._dump()))
 
     def __repr__(self) -> str:
         from .analysis import views
@@ -266,14 +278,11 @@ class NaiveBayes:
             raise InputError(
                 f"NaiveBayes has no parameter {listing(unknown)}. It has {listing(_PARAMETERS)}."
             )
-        with self._learning, self._reading:
-            if self._state and "priors" in params:
-                prior_probabilities(params["priors"], self._state.tally, self._expected(self._state))
-            vars(self).update(params)
+        self._engine.set_parameters(**params)
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._state is not None
+        return self._engine.state is not None
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
@@ -285,122 +294,41 @@ class NaiveBayes:
             "classifier", TargetTags(required=True), classifier_tags=ClassifierTags(), input_tags=accepted
         )
 
-    # Shared with the file, command line and Spark fronts.
-
-    def _trained(self) -> State:
-        if self._state is None:
-            raise NotTrained("This model has not been trained. Call fit, or load a saved model.")
-        return self._state
-
-    def _trainer(self, event: str | None = None) -> Trainer:
-        schemas.check_features(self.features)
-        check_priors(self.priors)
-        if not isinstance(self.tune, bool | np.bool_):
-            raise InputError(f"tune is {quote(self.tune)}. Give True or False.")
-        return Trainer(self.features, bool(self.tune), thread_count(self.n_jobs), event)
-
-    def _labelled(self, X: Any, y: Any, sample_weight: Any = None) -> Labelled:
-        tally = self._trained().tally
-        return attach(tally.schema.read(X), y, sample_weight).renamed(matcher(tally.classes))
-
     def _fit_memory(self, X: Any, y: Any, sample_weight: Any, declared: list[Label] | None) -> Self:
-        """`declared` is None for `fit`, and lists the classes to come for a first `partial_fit`."""
-        trainer = self._trainer()
-        batch, inputs = memory.for_training(X, schemas.dropped(self.features))
-        rows = attach(batch, y, sample_weight)
-        training.notice_weights(rows)
-        schemas.notice_numbers_in_strings(batch, self.features)
-        tally, sample = trainer.count([rows], inputs)
-        if declared is not None and trainer.tuned and rows.rows < training.FEWEST_TO_TUNE:
-            notify(
-                f"Under {training.FEWEST_TO_TUNE} rows are too few to tune on, so the model has default "
-                "settings. Call retune once it has learned more."
-            )
-            sample = None
-        tally = tally.widened([*map(matcher(tally.classes), declared or ())])
-        prior_probabilities(self.priors, tally, () if declared is None else None)
-        self._begin(State(tally, trainer.settings(tally, sample)))
+        trainer = self._engine.trainer()
+        self._engine.begin(trainer.train(sources.in_memory(X, y, sample_weight, self.features), declared))
         return self
-
-    def _begin(self, state: State) -> None:
-        with self._learning:
-            self._publish(state)
-            self._told_of_growth = False
-
-    def _learn(self, batches: Iterable[Labelled], declared: Sequence[Label] = ()) -> None:
-        before = self._trained()
-        state, more = updating.learn(before, batches, declared, thread_count(self.n_jobs))
-        if state is not before:
-            prior_probabilities(self.priors, state.tally)
-        # Notices come first, since a user may have made them errors.
-        updating.notice_new_classes(before, state)
-        if not self._told_of_growth:
-            self._told_of_growth = updating.notice_growth(
-                state, state.tally.class_weights.sum() + more.class_weights.sum()
-            )
-        with self._reading:
-            self._publish(state, state.tally.stage(more))
-
-    def _forget(self, batches: Iterable[Labelled]) -> None:
-        state = self._trained()
-        rest = updating.forget(state, batches, thread_count(self.n_jobs))
-        self._publish(rest, [(setattr, (self, "priors", updating.priors_left(self.priors, state, rest)))])
-
-    def _retune(self, batches: Iterable[Labelled], learned: bool) -> None:
-        trainer = Trainer(self.features, True, thread_count(self.n_jobs))
-        self._begin(updating.retune(self._answerable(), batches, learned, trainer))
-
-    def _publish(self, state: State, steps: Sequence[Any] = ()) -> None:
-        with self._reading:
-            _core.commit([*steps, (setattr, (self, "_state", state)), (setattr, (self, "_predictor", None))])
 
     def _with(self, state: State) -> Self:
         model = type(self)(**self.get_params())
-        model._state = state
+        model._engine.begin(state)
         return model
 
-    @staticmethod
-    def _expected(state: State) -> list[Label] | None:
-        """The classes that priors may name beside those learned. A blank model may get any."""
-        return list(state.settings.shares) if state.tally.classes else None
-
-    def _answerable(self) -> State:
-        state = self._trained()
-        if not state.tally.class_weights.any():
-            raise NotTrained(
-                "This model has no rows. Give it some with partial_fit, or add another model to it."
-            )
-        return state
-
-    def _current_predictor(self) -> Predictor:
-        """Call it, and use the result, while holding `_reading`."""
-        predictor = self._predictor
-        if predictor is None or predictor.priors != self.priors:
-            self._predictor, state = None, self._answerable()
-            predictor = self._predictor = Predictor(state.tally, state.settings, self.priors)
-        return predictor
-
-    @contextmanager
-    def _answering(self) -> Iterator[Predictor]:
-        with self._reading:
-            yield self._current_predictor()
-
     def _scores(self, X: Any) -> tuple[Predictor, Array, Array]:
-        with self._reading:
-            predictor = self._current_predictor()
+        with self._engine.answering() as predictor:
             return predictor, *predictor.scores(predictor.tally.schema.read(X), self.n_jobs)
 
-    @contextmanager
-    def _both(self, other: NaiveBayes) -> Iterator[tuple[State, State]]:
-        first, second = sorted((self, other), key=id)  # One order, so that a + b and b + a cannot deadlock.
-        with first._reading, second._reading:
-            yield self._trained(), other._trained()
-
     def _dump(self) -> list[bytes]:
-        with self._reading:
-            state = self._trained()
+        with self._engine.reading() as state:
             prior_probabilities(self.priors, state.tally)
             return list(storage.dump(storage.Saved(state, self.features, self.priors)))
+
+    # TEMPORARY, until their users have moved to the engine.
+    _state = property(lambda self: self._engine.state)
+    _reading = property(lambda self: self._engine._publishing)
+    _trained = property(lambda self: self._engine.trained)
+    _answering = property(lambda self: self._engine.answering)
+    _labelled = property(lambda self: self._engine.labelled)
+    _learn = property(lambda self: self._engine.learn)
+
+    def _current_predictor(self) -> Predictor:
+        with self._engine.answering() as predictor:
+            return predictor
+
+
+def engine_of(model: NaiveBayes) -> Engine:
+    """For the other fronts: files, the command line, the server and Spark."""
+    return model._engine
 
 
 def load(path: str | os.PathLike[str]) -> NaiveBayes:

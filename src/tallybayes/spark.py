@@ -5,7 +5,6 @@ from __future__ import annotations
 import pickle
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -17,17 +16,15 @@ from .api import blank_like
 from .data import memory
 from .data.batch import Batch
 from .data.labels import Label, Labelled, matcher, only, read_labels
-from .data.sample import Sample
-from .engine import schema as schemas
-from .engine import updating
-from .engine.schema import Features, Schema
-from .engine.settings import Priors, prior_probabilities
-from .engine.state import State
+from .engine import inference
+from .engine.inference import Features
+from .engine.schema import Schema
+from .engine.settings import Priors
+from .engine.sources import Source, no_rows
 from .engine.tally import Tally
-from .engine.training import no_rows
 from .errors import InputError, listing, notify, quote, require
 from .kernels import _arrays
-from .model import NaiveBayes
+from .model import NaiveBayes, engine_of
 
 require("pyspark", "spark")
 
@@ -51,6 +48,7 @@ def train(
     priors: Priors = None,
     tune: bool = True,
     n_jobs: int | None = None,
+    interactions: bool = True,
     event: str | None = None,
     like: NaiveBayes | None = None,
 ) -> NaiveBayes:
@@ -59,42 +57,18 @@ def train(
     `df` is read again for each sample that is needed, and must give the same rows every time.
     `n_jobs` is the driver's threads; a task has as many as `spark.task.cpus`.
     """
-    model = NaiveBayes(features, priors=priors, tune=tune, n_jobs=n_jobs)
+    model = NaiveBayes(features, priors=priors, tune=tune, n_jobs=n_jobs, interactions=interactions)
     if like is not None:
-        return _train_like(df, target, like, blank_like(like, model, event))
-    trainer = model._trainer(event)
+        model, state = blank_like(like, model, event), engine_of(like).trained()
+        target = memory.require_column(target or state.target or "label", df.columns, "target")
+        engine_of(model).learn_first(_Rows(df, _read_by(state.tally.schema), target, state.known_classes))
+        return model
+    trainer = engine_of(model).trainer(event=event)
     target = memory.require_column(target or "label", df.columns, "target")
-    inputs = tuple(name for name in df.columns if name != target)
-    dropped = {memory.require_column(name, df.columns, "features") for name in schemas.dropped(features)}
-    schemas.refuse_kind_for(target, features)
-    rows = _Rows(df, [name for name in inputs if name not in dropped], target)
-
-    def draw(identifiers: frozenset[str] = frozenset()) -> Sample:
-        return rows.total(
-            lambda batches, threads: replace(trainer, threads=threads).sample(batches, identifiers),
-            Sample.__add__,
-        )[0]
-
-    batch = rows.stand_in()
-    if sample := draw() if trainer.needs_sample(batch) else None:
-        schemas.notice_numbers_in_strings(sample.rows.batch, features)
-    schema, sample = trainer.plan(batch, sample, draw)
-    tally = rows.count(Tally(replace(schema, inputs=inputs)))
-    prior_probabilities(priors, tally, ())
-    model._begin(State(tally, trainer.settings(tally, sample), target))
-    return model
-
-
-def _train_like(df: DataFrame, target: str | None, like: NaiveBayes, model: NaiveBayes) -> NaiveBayes:
-    state = model._trained()
-    target = memory.require_column(target or state.target or "label", df.columns, "target")
-    classes = like._trained().known_classes
-    tally = _Rows(df, _read_by(state.tally.schema), target, classes).count(state.tally)
-    prior_probabilities(model.priors, tally)
-    trained = replace(state, tally=tally, target=target)
-    updating.notice_new_classes(state, trained)
-    updating.notice_growth(trained, tally.class_weights.sum())
-    model._publish(trained)
+    dropped = {memory.require_column(name, df.columns, "features") for name in inference.dropped(features)}
+    inference.refuse_kind_for(target, features)
+    names = [name for name in df.columns if name != target and name not in dropped]
+    engine_of(model).begin(trainer.train(_Rows(df, names, target)))
     return model
 
 
@@ -111,7 +85,7 @@ def predict(
 
     The other options are those of `NaiveBayes.decide`. With any of them, a row without an answer has null.
     """
-    with model._answering() as predictor:
+    with engine_of(model).answering() as predictor:
         rule, classes = Rule(predictor, min_confidence, accuracy, costs), list(predictor.tally.classes)
         names = _read_by(predictor.tally.schema)
         shared = df.sparkSession.sparkContext.broadcast(model)
@@ -125,7 +99,7 @@ def predict(
 
     def answer(*columns: pa.Array) -> pa.Array:
         # A worker keeps a broadcast's value, and the model its weights, from one task to the next.
-        with shared.value._answering() as predictor:
+        with engine_of(shared.value).answering() as predictor:
             scores, informed = predictor.scores(_batch(names, columns), _task().cpus())
         _arrays.normalise(scores, False)
         labels, confidence = rule.apply(scores, np.ones_like(informed) if always else informed)
@@ -139,35 +113,36 @@ def predict(
     return df.select("*", *(answers[field].alias(name) for field, name in zip(fields, added, strict=True)))
 
 
-class _Rows:
+class _Rows(Source):
     """The named columns of a DataFrame, with labels named as `classes` names them."""
 
     def __init__(self, df: DataFrame, names: list[str], target: str, classes: Sequence[Label] = ()) -> None:
         self.names, self.target, self.classes = names, target, classes
+        self.inputs, self.skipped = tuple(name for name in df.columns if name != target), 0
         # mapInArrow takes a dot in a name for a struct's field, so the columns travel by position.
         self.df = df.select(*(_column(df, name).alias(f"_{at}") for at, name in enumerate([*names, target])))
 
-    def stand_in(self) -> Batch:
+    def first(self) -> Batch:
         """A row of the columns' types, made without running the query."""
         kinds = self.df.limit(0).toArrow().schema.types[:-1]
         # Booleans with a gap are read as strings, which would call for a sample.
         cells = [pa.array([False if pa.types.is_boolean(kind) else None], kind) for kind in kinds]
         return _batch(self.names, cells)
 
-    def count(self, blank: Tally) -> Tally:
-        tally, skipped = self.total(blank.counted, Tally.absorb)
-        if skipped:
+    def count(self, like: Tally, threads: int) -> Tally:
+        tally = super().count(like.blank(), threads)
+        if skipped := self.skipped:
             notify(f"Skipped {skipped:,} row{'s' * (skipped > 1)} with no label in column {self.target!r}.")
         return tally
 
     def total(
-        self, work: Callable[[Iterator[Labelled], int], Total | None], add: Callable[[Total, Total], Total]
-    ) -> tuple[Total, int]:
-        """The sum of `work` on each partition's rows and threads, and how many rows had no label.
+        self, work: Callable[[Iterable[Labelled], int], Total], add: Callable[[Any, Any], Any], threads: int
+    ) -> Total:
+        """The sum of `work` on each partition's rows and threads. It also counts rows without a label.
 
         Both are task output rather than accumulators, so Spark counts a retried task once.
         """
-        leaf = partial(_work_on_partition, work, self.names, self.target, self.classes)
+        leaf = partial(_work_on_partition, work, self.names, str(self.target), self.classes)
         # The tree's shape needs the number of parts. Asking the RDD for it would run the query's shuffles
         # an extra time, so the parts are made first and wait on the executors' disks.
         level = parts = self.df.mapInArrow(leaf, _PARTS).persist(StorageLevel.DISK_ONLY)
@@ -184,10 +159,10 @@ class _Rows:
             raise
         finally:
             parts.unpersist()
-        total, skipped = pickle.loads(roots[0].part) if roots else (None, 0)
+        total, self.skipped = pickle.loads(roots[0].part) if roots else (None, 0)
         if total is None:
             raise no_rows()
-        return total, skipped
+        return total
 
 
 def _work_on_partition(

@@ -13,7 +13,7 @@ from tallybayes.analysis.explain import Explanation
 from tallybayes.analysis.highlight import segments
 from tallybayes.analysis.views.markup import AGAINST, FOR
 from tallybayes.analysis.views.plain import percent
-from tallybayes.features.base import Contribution
+from tallybayes.features.evidence import Contribution
 
 TEXTS, LABELS = ["cheap pills", "cheap cheap watches", "team lunch"], ["spam", "spam", "ham"]
 ODD = "<i>\x1b[31m\x9b\0\ud800\u202e"

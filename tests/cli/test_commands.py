@@ -263,7 +263,7 @@ def test_an_interrupt_or_exhaustion_has_no_traceback(run, monkeypatch, error, st
     def fail(*_):
         raise error
 
-    monkeypatch.setattr(tb.NaiveBayes, "_learn", fail)
+    monkeypatch.setattr("tallybayes.engine.core.Engine.learn", fail)
     run("update tiny tiny.csv", status=status)
     assert len(run.err.splitlines()) == lines
 

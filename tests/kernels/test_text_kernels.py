@@ -15,8 +15,9 @@ from sklearn.feature_extraction.text import CountVectorizer
 from support import textbook, topics
 
 import tallybayes as tb
-from tallybayes.features.base import Classes, FieldSettings, HeldOut
+from tallybayes.features.base import FieldSettings
 from tallybayes.features.events import DAMPING
+from tallybayes.features.held_out import Classes, HeldOut
 
 WORDS = ["a", "b", "not", "good", ",", "unbelievable", "unbelievably", "é", "我", "привет"]
 texts = st.lists(st.sampled_from(WORDS), max_size=7).map(" ".join)

@@ -16,7 +16,7 @@ from ..data.batch import Batch
 from ..data.labels import Label
 from ..engine.predictor import MOST_SCORES, Predictor
 from ..errors import InputError, quote
-from ..features.base import is_whole
+from ..features.kind import is_whole
 from ..kernels import Array, _arrays
 from ..threads import each, thread_count
 from . import decide

@@ -10,7 +10,7 @@ import numpy as np
 from ..data.batch import Batch
 from ..data.labels import Label
 from ..engine.predictor import Predictor
-from ..features.base import Contribution, Reasons, TopFeature
+from ..features.evidence import Contribution, Reasons, TopFeature
 from ..kernels import Array, _arrays
 
 
@@ -55,7 +55,7 @@ def _explain_row(predictor: Predictor, row: Batch) -> Explanation:
     ].tolist()
     label, against = ranked[0], ranked[:2][-1]
     reasons, base = Reasons(), predictor.base
-    for feature in predictor.tally.features:
+    for feature in predictor.features:
         feature.explain(row, label, against, reasons)
     if predictor.tally.schema.tuned and not informed:
         reasons.contributions, base = [], predictor.log_priors
@@ -77,5 +77,5 @@ def _explain_row(predictor: Predictor, row: Batch) -> Explanation:
 
 
 def top_features(predictor: Predictor, label: int, n: int) -> list[TopFeature]:
-    found = [top for feature in predictor.tally.features for top in feature.top(label, n, predictor.classes)]
+    found = [top for feature in predictor.features for top in feature.top(label, n, predictor.classes)]
     return sorted(found, key=lambda top: (-top.strength, top.column, top.feature))[:n]

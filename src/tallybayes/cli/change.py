@@ -9,7 +9,7 @@ from typer import Option
 
 from ..analysis.summary import summarise
 from ..errors import NotLearned
-from ..model import NaiveBayes
+from ..model import NaiveBayes, engine_of
 from .inspect import overview
 from .options import Data, Encoding, Jobs, Model, NoHeader, Prior, Sheet, Target, parse_priors
 from .paths import locked, open_data, open_model
@@ -39,7 +39,7 @@ def update(
         if prior:
             model.priors = None
         with open_data("Learning", model, data, target, encoding, sheet, no_header) as stream:
-            model._learn(stream)
+            engine_of(model).learn(stream)
         if prior:
             model.set_params(priors=parse_priors(prior))
     say(f"Learned {counted(_rows(model) - before, 'row')}. {holding(path, model)}")
@@ -58,7 +58,7 @@ def forget(
     with _changing(path, jobs) as model:
         before = _rows(model)
         with open_data("Forgetting", model, data, target, encoding, sheet, no_header) as stream:
-            model._forget(stream)
+            engine_of(model).forget(stream)
     say(f"Forgot {counted(before - _rows(model), 'row')}. {holding(path, model)}")
 
 
@@ -81,18 +81,18 @@ def retune(
         open_data("Tuning", model, data, target, encoding, sheet, no_header, once=False) as stream,
     ):
         if learned is not None:
-            model._retune(stream, learned)
-        elif model._trained().decayed:
-            model._retune(stream, False)
+            engine_of(model).retune(stream, learned)
+        elif engine_of(model).trained().decayed:
+            engine_of(model).retune(stream, False)
             tell("Note: Retuned as with --new, since a decayed model cannot leave learned rows out.")
         else:
             try:
-                model._retune(stream, True)
+                engine_of(model).retune(stream, True)
                 tell("Note: Retuned as with --learned, since the model's counts hold these rows.")
             except NotLearned:
-                model._retune(stream, False)
+                engine_of(model).retune(stream, False)
                 tell("Note: Retuned as with --new, since the model has not learned all of these rows.")
-    show(*overview(summarise(model._trained()), model.priors))
+    show(*overview(summarise(engine_of(model).trained()), model.priors))
 
 
 def holding(path: str, model: NaiveBayes) -> str:
@@ -100,7 +100,7 @@ def holding(path: str, model: NaiveBayes) -> str:
 
 
 def _rows(model: NaiveBayes) -> float:
-    return float(model._trained().tally.class_weights.sum())
+    return float(engine_of(model).trained().tally.class_weights.sum())
 
 
 @contextmanager

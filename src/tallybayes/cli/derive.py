@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ..errors import InputError
-from ..model import load
+from ..model import engine_of, load
 from .change import holding
 from .options import Model, NewModel, Prior, parse_priors
 from .paths import check_output, locked
@@ -47,6 +47,6 @@ def prune(
         model, old_size = load(path), os.path.getsize(path)
         pruned = model.prune(min_count)
         pruned.save(output)
-    before, after = (number(each._trained().tally.size) for each in (model, pruned))
+    before, after = (number(engine_of(each).trained().tally.size) for each in (model, pruned))
     say(f"Kept {after} of {before} features: {os.path.getsize(output):,} bytes, from {old_size:,}.")
     say(f"{output} predicts and explains, but cannot be updated, forget, retune or merge.")

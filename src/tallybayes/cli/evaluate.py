@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 
 from ..analysis.evaluate import Evaluation, Evaluator
+from ..model import engine_of
 from .options import Data, Encoding, Jobs, Json, Model, NoHeader, Prior, Sheet, Target
 from .paths import open_data, open_model
 from .tables import facts, show, some, table
@@ -27,7 +28,7 @@ def evaluate(
     """Measure a model on labelled rows."""
     model = open_model(path, jobs, prior)
     with (
-        model._answering() as predictor,
+        engine_of(model).answering() as predictor,
         open_data("Evaluating", model, data, target, encoding, sheet, no_header) as stream,
     ):
         evaluator = Evaluator(predictor, jobs)

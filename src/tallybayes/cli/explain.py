@@ -13,6 +13,7 @@ from ..analysis.views.plain import percent
 from ..data.batch import Batch
 from ..data.stream import Stream
 from ..errors import InputError
+from ..model import engine_of
 from .options import Encoding, Json, Model, NoHeader, Prior, Sheet
 from .paths import open_data, open_model, text_batch
 from .tables import console, facts, show, some, table
@@ -48,7 +49,7 @@ def explain(
             batch = _find(stream, row)
     else:
         batch = text_batch(model, [text or ""])
-    with model._answering() as predictor:
+    with engine_of(model).answering() as predictor:
         (explanation,) = reasons.explain(predictor, batch)
     if as_json:
         say_json(explanation.to_dict())

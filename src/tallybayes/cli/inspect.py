@@ -11,7 +11,8 @@ from typer import Option
 from ..analysis.summary import summarise
 from ..data.labels import Label, matcher
 from ..engine.settings import Priors
-from ..features.base import TopFeature
+from ..features.evidence import TopFeature
+from ..model import engine_of
 from .options import Json, Model
 from .paths import open_model
 from .tables import facts, show, some, table, text
@@ -33,7 +34,7 @@ def inspect(
 ) -> None:
     """Show what a model has learned."""
     model = open_model(path)
-    summary = summarise(model._trained())
+    summary = summarise(engine_of(model).trained())
     sizes = {name: rows for name, rows in zip(summary["classes"], summary["class_rows"], strict=True) if rows}
     labels = list(map(matcher(summary["classes"]), label)) if label else list(sizes)
     if not (as_json or label):

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-from ..engine.schema import Features
+from ..engine.inference import Features
 from ..engine.settings import Priors
 from ..errors import listing, quote
 from ..features import Kind, Pair

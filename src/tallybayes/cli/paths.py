@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from ..api import open_for
 from ..data.batch import Batch
 from ..data.stream import Stream
+from ..engine.sources import open_for
 from ..errors import InputError, listing
-from ..model import NaiveBayes, load
+from ..model import NaiveBayes, engine_of, load
 from .options import parse_priors
 from .terminal import progress, tell
 
@@ -34,13 +34,16 @@ def open_data(
 ) -> Iterator[Stream]:
     """The model's columns of some files, under a progress bar that names the `activity`."""
     options = {"encoding": encoding, "sheet": sheet, "header": not no_header, "once": True} | options
-    with progress(activity) as advance, open_for(model, data, target, progress=advance, **options) as stream:
+    with (
+        progress(activity) as advance,
+        open_for(engine_of(model).trained(), data, target, progress=advance, **options) as stream,
+    ):
         yield stream
 
 
 def text_batch(model: NaiveBayes, texts: list[str]) -> Batch:
     """What --text gives, in place of files."""
-    schema = model._trained().tally.schema
+    schema = engine_of(model).trained().tally.schema
     if list(schema.columns.values()) != ["string"]:
         needed = f"the columns {listing(schema.columns)}" if schema.columns else f"{schema.width} numbers"
         raise InputError(

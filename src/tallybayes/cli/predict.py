@@ -15,6 +15,7 @@ from ..engine.predictor import MOST_SCORES, Predictor
 from ..errors import InputError, listing, quote
 from ..files.writing import Format, Writer, open_writer
 from ..kernels import Array, _arrays
+from ..model import engine_of
 from .options import Encoding, Jobs, Model, NoHeader, Prior, Sheet
 from .paths import check_output, open_data, open_model, text_batch
 
@@ -58,7 +59,7 @@ def predict(
     if output != "-":
         check_output(output, [path, *(data or ()), *([costs] if costs else ())])
     model, keep = open_model(path, jobs, prior), keep or []
-    with model._answering() as predictor:
+    with engine_of(model).answering() as predictor:
         rule = None
         if (min_confidence, accuracy, costs) != (None, None, None):
             rule = Rule(

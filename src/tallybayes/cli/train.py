@@ -6,7 +6,7 @@ from typer import Option
 
 from .. import api
 from ..analysis.summary import summarise
-from ..model import load
+from ..model import engine_of, load
 from .inspect import overview
 from .options import (
     KINDS,
@@ -73,4 +73,4 @@ def train(
         )
     with locked(output):
         model.save(output)
-    show(*overview(summarise(model._trained()), model.priors), plain(f"Saved {output}."))
+    show(*overview(summarise(engine_of(model).trained()), model.priors), plain(f"Saved {output}."))

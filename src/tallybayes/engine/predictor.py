@@ -11,26 +11,30 @@ from ..data.labels import class_array
 from ..features.base import floored_log
 from ..kernels import Array
 from ..threads import each, thread_count
-from .settings import Priors, Settings, prior_probabilities
-from .tally import Tally
+from .settings import Priors, prior_probabilities
+from .state import State
 
 # Scores are made this many at a time, so that thousands of classes need no huge temporary arrays.
 MOST_SCORES = 1 << 20
 
 
 class Predictor:
-    """Valid until the tally, the settings or the priors change."""
+    """Read-only, so any number of threads may share one. It is valid until the tally changes."""
 
-    def __init__(self, tally: Tally, settings: Settings, priors: Priors) -> None:
-        self.tally, self.settings, self.priors = tally, settings, copy.copy(priors)
+    def __init__(self, state: State, priors: Priors) -> None:
+        tally, settings = state.tally, state.settings
+        self.state, self.tally, self.settings, self.priors = state, tally, settings, copy.copy(priors)
         self.labels = class_array(tally.classes)
         self.classes = settings.classes(tally)
         self.log_priors = floored_log(prior_probabilities(priors, tally))
         # The biases were fitted beside the training frequencies; other priors just take their place.
         self.base = self.log_priors + [settings.biases.get(label, 0.0) for label in tally.classes]
         self.base[tally.class_weights == 0] = -1e300
-        for feature, own in zip(tally.features, settings.fields, strict=True):
-            feature.prepare(own, self.classes)
+        # The tally's own features only count. These answer.
+        self.features = [
+            feature.prepared(own, self.classes)
+            for feature, own in zip(tally.features, settings.fields, strict=True)
+        ]
 
     def scores(self, batch: Batch, n_jobs: int | None = 1) -> tuple[Array, Array]:
         """Joint log scores (rows x classes), and for each row whether it gave any evidence (uint8)."""
@@ -44,7 +48,7 @@ class Predictor:
 
     def _fill(self, batch: Batch, out: Array, informed: Array) -> None:
         out[:] = self.base
-        for feature in self.tally.features:
+        for feature in self.features:
             feature.score(batch, out, informed)
         if self.tally.schema.tuned and 0 in informed.tobytes():
             out[informed == 0] = self.log_priors

@@ -12,7 +12,8 @@ import numpy as np
 
 from ..data.labels import Label, matcher
 from ..errors import InputError, listing, quote
-from ..features.base import Classes, FieldSettings
+from ..features.base import FieldSettings
+from ..features.held_out import Classes
 from ..kernels import Array
 from .tally import Tally
 

@@ -109,6 +109,13 @@ class Tally:
         _core.commit(renamed.stage(self, names=names))
         return renamed
 
+    def restricted(self, schema: Schema) -> Tally:
+        """The counts of those fields that `schema` has. They are shared with this tally, not copied."""
+        restricted = Tally.__new__(Tally)
+        vars(restricted).update(vars(self), schema=schema)
+        restricted.features = [self.features[self.schema.fields.index(field)] for field in schema.fields]
+        return restricted
+
     def absorb(self, other: Tally) -> Tally:
         """The sum, made in place where it can be: for tallies that nobody else holds."""
         total = self.widened(other.classes)

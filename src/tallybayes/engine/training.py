@@ -1,34 +1,27 @@
-"""From labelled rows to a trained state: sample, plan the schema, count, tune.
+"""The one training driver: sample the rows, plan the schema, count, and tune.
 
-The steps are separate so that Spark can run the first and third on its executors.
+Every pass over the rows is a sum that a `Source` makes, so memory, files and Spark all come this way.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain
-from typing import TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from ..data.batch import Batch
-from ..data.labels import Labelled, refuse_continuous
+from ..data.labels import Label, Labelled, matcher, refuse_continuous
 from ..data.sample import Sample
-from ..errors import InputError, listing, notify, quote
-from ..features import Categorical
-from . import schema as schemas
-from .schema import Features, Schema
-from .settings import Settings
+from ..errors import listing, notify, quote
+from ..features.kind import Field, Kind
+from . import inference
+from .inference import Features
+from .schema import Schema
+from .settings import Priors, Settings, prior_probabilities
+from .sources import Source, no_rows
+from .state import State
 from .tally import Tally
 
-# Draws a sample of the same rows, with these columns as identifiers.
-Redraw: TypeAlias = Callable[[frozenset[str]], Sample | None]
-
 FEWEST_TO_TUNE = 200  # For a first partial_fit, which more rows will follow.
-
-
-def no_rows() -> InputError:
-    return InputError("There are no rows to learn from. Give at least one with a label and a weight above 0.")
 
 
 @dataclass(frozen=True)
@@ -36,52 +29,73 @@ class Trainer:
     features: Features
     tuned: bool
     threads: int = 1
-    event: str | None = None
+    shared_options: Mapping[str, Any] = field(default_factory=dict)  # See `Kind.shared_options`.
+    interactions: bool = True  # Whether to add derived fields.
+    priors: Priors = None  # Only checked, so that a misspelled label is refused before tuning.
 
-    def needs_sample(self, batch: Batch) -> bool:
-        return self.tuned or schemas.needs_sample(batch, self.features)
+    def train(self, source: Source, declared: Sequence[Label] | None = None) -> State:
+        """`declared` is None for a whole fit, and lists the classes to come for a first `partial_fit`."""
+        tally, sample = self.count(source)
+        if typed := source.typed_labels(tally.classes):
+            tally, sample = tally.renamed(typed.__getitem__), sample and sample.renamed(typed.__getitem__)
+        if declared is not None:
+            tally = tally.widened([*map(matcher(tally.classes), declared)])
+            if self.tuned and source.first().rows < FEWEST_TO_TUNE:
+                notify(
+                    f"Under {FEWEST_TO_TUNE} rows are too few to tune on, so the model has default "
+                    "settings. Call retune once it has learned more."
+                )
+                sample = None
+        prior_probabilities(self.priors, tally, () if declared is None else None)
+        return State(tally, self.settings(tally, sample), source.target)
 
-    def sample(self, batches: Iterable[Labelled], identifiers: frozenset[str] = frozenset()) -> Sample | None:
-        def exact(column: str) -> bool:
-            kind = schemas.given_kind(self.features, column)
-            return isinstance(kind, Categorical) and bool(kind.exact)
+    def count(self, source: Source) -> tuple[Tally, Sample | None]:
+        """Reads the source once to count, and before that for each sample that is needed."""
+        batch, sample = source.first(), None
+        if self.tuned or inference.needs_sample(batch, self.features):
+            sample = self.sample(source)
+            batch = sample.rows.batch
+        if source.types_are_given:
+            inference.notice_numbers_in_strings(batch, self.features)
+        schema = inference.infer(batch, self.features, self.tuned, self.shared_options)
+        del batch
+        if self.tuned and sample:
+            sample = self.regrouped(sample, schema, source)
+            if self.interactions:
+                schema = replace(schema, fields=(*schema.fields, *self._derived_fields(schema, sample)))
+        return source.count(Tally(replace(schema, inputs=source.inputs)), self.threads), sample
 
-        def checked() -> Iterable[Labelled]:
-            for rows in batches:
-                refuse_continuous(rows)
-                yield rows
+    def sample(self, source: Source, identifiers: frozenset[str] = frozenset()) -> Sample:
+        def case_matters(column: str) -> bool:
+            kind = inference.given_kind(self.features, column)
+            return kind is not None and kind.case_matters
 
-        return Sample.draw(checked(), exact, self.threads, identifiers)
+        def draw(batches: Iterable[Labelled], threads: int) -> Sample | None:
+            def checked() -> Iterable[Labelled]:
+                for rows in batches:
+                    refuse_continuous(rows)
+                    yield rows
 
-    def regrouped(self, sample: Sample, schema: Schema, redraw: Redraw) -> Sample:
+            return Sample.draw(checked(), case_matters, threads, identifiers)
+
+        if (sample := source.total(draw, Sample.__add__, self.threads)) is None:
+            raise no_rows()
+        return sample
+
+    def regrouped(self, sample: Sample, schema: Schema, source: Source) -> Sample:
         """The sample, drawn again if there are identifiers: they would hide that rows are repeated."""
         from .tuning.identifiers import identifiers
 
         found = identifiers(sample, schema, self.features)
-        return (redraw(found) if found else None) or sample
+        return self.sample(source, found) if found else sample
 
-    def plan(self, batch: Batch, sample: Sample | None, redraw: Redraw) -> tuple[Schema, Sample | None]:
-        """The schema, from the sample if one is needed and else from any batch; and the sample to tune on."""
-        schema = schemas.infer(sample.rows.batch if sample else batch, self.features, self.tuned, self.event)
-        if not (self.tuned and sample):
-            return schema, sample
+    def _derived_fields(self, schema: Schema, sample: Sample) -> list[Field]:
         from .tuning import pairs
 
-        sample = self.regrouped(sample, schema, redraw)
-        return replace(schema, fields=schema.fields + pairs.search(schema, sample, self.threads)), sample
-
-    def count(self, batches: Iterable[Labelled], inputs: tuple[str, ...] = ()) -> tuple[Tally, Sample | None]:
-        """Reads `batches` once to count, and before that for each sample that is needed."""
-        rest = (rows for rows in batches if rows.rows)
-        if (first := next(rest, None)) is None:
-            raise no_rows()
-        stream, batch = chain([first], rest), first.batch
-        sample = self.sample(stream) if self.needs_sample(batch) else None
-        schema, sample = self.plan(batch, sample, partial(self.sample, batches))
-        del first, batch
-        return Tally(replace(schema, inputs=inputs)).counted(
-            batches if sample else stream, self.threads
-        ), sample
+        fields = list(pairs.search(schema, sample, self.threads))
+        for _, kind in sorted(Kind.registry.items()):
+            fields += kind.derive(schema.fields, sample, self.threads)
+        return fields
 
     def settings(self, tally: Tally, sample: Sample | None, *, learned: bool = True) -> Settings:
         """Tune, if this trainer does, and tell the user what that found."""
@@ -118,11 +132,3 @@ class Trainer:
                 "Add rows for them."
             )
         return tuning.settings
-
-
-def notice_weights(rows: Labelled) -> None:
-    if rows.weights is not None and rows.rows and not 0.1 <= (mean := rows.weights.mean()) <= 10:
-        notify(
-            f"sample_weight averages {mean:.3g}. Weights count as numbers of rows, so small ones drown in "
-            "the smoothing and large ones override it. Unless they are counts, scale them to average 1."
-        )

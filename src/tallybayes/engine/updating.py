@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
-from ..data.labels import Label, Labelled, matcher, union
+from ..data.labels import Label, matcher, union
 from ..errors import InputError, NotLearned, listing, notify
-from ..features import Categorical, Histogram
 from .settings import Priors
+from .sources import Source
 from .state import State
 from .tally import Tally
-from .training import FEWEST_TO_TUNE, Trainer, no_rows
+from .training import FEWEST_TO_TUNE, Trainer
 
 _OUTGROWN = 10
 
 
-def learn(
-    state: State, batches: Iterable[Labelled], declared: Sequence[Label], threads: int
-) -> tuple[State, Tally]:
+def learn(state: State, source: Source, declared: Sequence[Label], threads: int) -> tuple[State, Tally]:
     """The next state, and what must yet be added to its tally in place. `state` is not changed."""
     state.require_unpruned("learn")
     tally = state.tally
-    more, known = tally.counted(batches, threads), set(tally.classes)
+    more, known = source.count(tally, threads), set(tally.classes)
     new = [label for label in (*more.classes, *map(matcher(tally.classes), declared)) if label not in known]
     # A big change is made to a copy, since an interrupt while it is committed would come too late
     # to stop it. A small one is made in place, at a cost that does not follow the model's size.
@@ -50,16 +47,16 @@ def notice_growth(state: State, rows: float) -> bool:
     # Column pairs belong to the schema, so only a new fit can find better ones.
     remedy = (
         "Fit again on all the rows, which also chooses the column pairs anew; retune repairs only part."
-        if sum(isinstance(field.kind, Categorical | Histogram) for field in schema.fields) > 1
+        if sum(bool(field.kind.tabular) for field in schema.fields) > 1
         else "Call retune with a thousand or more labelled rows (`tallybayes retune`)."
     )
     notify(f"The model now has {rows:,.0f} rows, but its settings were made for {tuned_on:,.0f}. {remedy}")
     return True
 
 
-def forget(state: State, batches: Iterable[Labelled], threads: int) -> State:
+def forget(state: State, source: Source, threads: int) -> State:
     state.require_rows("forget")
-    return state.minus(replace(state, tally=state.tally.counted(batches, threads)))
+    return state.minus(replace(state, tally=source.count(state.tally, threads)))
 
 
 def priors_left(priors: Priors, before: State, after: State) -> Priors:
@@ -71,15 +68,14 @@ def priors_left(priors: Priors, before: State, after: State) -> Priors:
     return {label: value / total for label, value in kept.items()} if (total := sum(kept.values())) else None
 
 
-def retune(state: State, batches: Iterable[Labelled], learned: bool, trainer: Trainer) -> State:
+def retune(state: State, source: Source, learned: bool, trainer: Trainer) -> State:
     tally = state.tally
     if not tally.schema.tuned:
         raise InputError("A model trained with tune=False has no settings to tune. Fit again with tuning on.")
     if learned:
         state.require_rows("retune on learned rows")
     state.require_unpruned("retune")
-    if (sample := trainer.sample(batches)) is None:
-        raise no_rows()
+    sample = trainer.sample(source)
     known = {label for label, rows in zip(tally.classes, tally.class_weights, strict=True) if rows}
     if unknown := sorted(set(sample.rows.labels) - known, key=str):
         raise InputError(
@@ -94,5 +90,5 @@ def retune(state: State, batches: Iterable[Labelled], learned: bool, trainer: Tr
                 "Some of these rows are not in the model's counts. "
                 "Retune with learned=False (--new), or give rows that it has learned."
             ) from None
-    sample = trainer.regrouped(sample, tally.schema, partial(trainer.sample, batches))
+    sample = trainer.regrouped(sample, tally.schema, source)
     return replace(state, settings=trainer.settings(tally, sample, learned=learned))

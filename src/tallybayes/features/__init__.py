@@ -1,11 +1,11 @@
 """One file per kind of column: its options, and how it is counted, merged, scored and explained."""
 
-from .base import Kind
 from .categorical import Categorical
 from .counts import Counts
 from .gaussian import Gaussian
 from .histogram import Histogram
 from .image import Image
+from .kind import Kind
 from .pair import Pair
 from .poisson import Poisson
 from .text import Text

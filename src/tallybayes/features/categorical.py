@@ -8,27 +8,16 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from ..data.batch import Batch
+from ..data.batch import DATE_PARTS, Batch
 from ..data.columns import strings
 from ..kernels import Array, Formula, Rows, Term
 from ..kernels._core import Table
 from . import shares, tables
-from .base import (
-    Arrays,
-    Classes,
-    Feature,
-    Field,
-    FieldSettings,
-    HeldOut,
-    Kind,
-    Parts,
-    Reasons,
-    Step,
-    TopFeature,
-    most_telling,
-    remainder,
-)
+from .base import Arrays, Feature, FieldSettings, Step
 from .events import EventModel
+from .evidence import Reasons, TopFeature, most_telling
+from .held_out import Classes, HeldOut, Parts, remainder
+from .kind import ColumnFacts, Field, Kind
 
 _MISSING = strings([None])
 _FLAGS = strings(["true", "1", "false", "0"])
@@ -55,16 +44,34 @@ class Categorical(Kind):
     exact: bool | None = None
 
     cells: ClassVar = "string"
+    views: ClassVar = tuple(DATE_PARTS)
+    tabular: ClassVar = "category"
+    part_per_column: ClassVar = True
 
     def __post_init__(self) -> None:
         self._number("alpha")
         self._flags("exact")
+
+    @property
+    def case_matters(self) -> bool:
+        return bool(self.exact)
+
+    @classmethod
+    def claim(cls, column: ColumnFacts) -> int:
+        if column.holds_numbers and column.values is not None and column.values.dtype.kind == "b":
+            return 3
+        return 1 if column.holds_strings else 0
 
     def resolved(self, tuned: bool) -> Self:
         return replace(self, exact=bool(self.exact))
 
     def feature(self, field: Field, tuned: bool, n_classes: int) -> Feature:
         return CategoricalFeature(field, tuned, n_classes)
+
+
+def calendar_fields(column: str) -> list[Field]:
+    """A date's weekday, month and hour."""
+    return [Field(Categorical(exact=False), (column,), view=part) for part in DATE_PARTS]
 
 
 class CategoricalFeature(Feature):

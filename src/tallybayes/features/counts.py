@@ -12,23 +12,11 @@ from ..data.batch import Batch, is_sparse
 from ..kernels import Array, Rows
 from ..kernels._core import Table
 from . import tables
-from .base import (
-    Arrays,
-    Classes,
-    Contribution,
-    Feature,
-    Field,
-    FieldSettings,
-    HeldOut,
-    Kind,
-    NotCounted,
-    Parts,
-    Reasons,
-    Step,
-    TopFeature,
-    merged_totals,
-)
+from .base import Arrays, Feature, FieldSettings, NotCounted, Step, merged_totals
 from .events import EVENTS, Bag, Event, EventModel, damped, models_for, models_to_compare
+from .evidence import Contribution, Reasons, TopFeature
+from .held_out import Classes, HeldOut, Parts
+from .kind import ColumnFacts, Field, Kind
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -47,6 +35,14 @@ class Counts(Kind):
     def __post_init__(self) -> None:
         self._demand("event", self.event in EVENTS, "'multinomial', 'bernoulli' or 'complement'")
         self._number("alpha")
+
+    @property
+    def is_likelihood(self) -> bool:
+        return self.event != "complement"
+
+    @classmethod
+    def claim(cls, column: ColumnFacts) -> int:
+        return 3 if column.sparse else 0
 
     def counted(self) -> Self:
         return type(self)(event="bernoulli" if self.event == "bernoulli" else None)

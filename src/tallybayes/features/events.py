@@ -15,7 +15,9 @@ import numpy as np
 from ..kernels import Array, Formula, Rows, Term
 from ..kernels._core import Table
 from . import tables
-from .base import LOG_TINY, Classes, HeldOut, Parts, floored_log, most_telling, remainder
+from .base import LOG_TINY, floored_log
+from .evidence import most_telling
+from .held_out import Classes, HeldOut, Parts, remainder
 
 Event: TypeAlias = Literal["multinomial", "bernoulli", "complement"]
 EVENTS: tuple[str, ...] = get_args(Event)

@@ -10,7 +10,9 @@ import numpy as np
 from ..data.batch import Batch, is_sparse
 from ..errors import InputError, quote
 from ..kernels import Array, _arrays
-from .base import Classes, Feature, Field, FieldSettings, HeldOut, Kind, Parts, remainder
+from .base import Feature, FieldSettings
+from .held_out import Classes, HeldOut, Parts, remainder
+from .kind import ColumnFacts, Field, Kind
 from .moments import MomentsFeature, add_sparse, dense_rows, has_values, pooled
 
 _LOWEST_SCORE = -1e300  # As in kernels/arrays/dense.c.
@@ -26,10 +28,19 @@ class Gaussian(Kind):
     var_smoothing: float | None = None
 
     scoring_options: ClassVar = ("var_smoothing",)
+    views: ClassVar = ("time",)
     grouped: ClassVar = True
+    part_per_column: ClassVar = True
 
     def __post_init__(self) -> None:
         self._number("var_smoothing")
+
+    @classmethod
+    def claim(cls, column: ColumnFacts) -> int:
+        return 1 if column.holds_numbers else 0
+
+    def fewest_saved(self, field: Field, n_classes: int) -> int:
+        return field.width * n_classes
 
     def feature(self, field: Field, tuned: bool, n_classes: int) -> Feature:
         return GaussianFeature(field, tuned, n_classes)

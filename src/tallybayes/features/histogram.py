@@ -13,23 +13,13 @@ from ..data.batch import Batch
 from ..kernels import Array, Rows, _arrays, _core
 from ..kernels._core import Table
 from . import shares, tables
-from .base import (
-    Arrays,
-    Classes,
-    Feature,
-    Field,
-    FieldSettings,
-    HeldOut,
-    Kind,
-    Parts,
-    Reasons,
-    Step,
-    TopFeature,
-    floored_log,
-    most_telling,
-    number_text,
-)
+from .base import Arrays, Feature, FieldSettings, Step, floored_log
+from .evidence import Reasons, TopFeature, most_telling
+from .held_out import Classes, HeldOut, Parts
+from .kind import ColumnFacts, Field, Kind, number_text
 
+# A histogram for each of more columns than this would cost more than it gains.
+_MOST_COLUMNS = 2000
 _MOST_VALUES = 1024
 _MISSING = np.uint64(2**64 - 1)
 # A cell of one row would not exist without that row, so noise would look harmless when it is left
@@ -52,10 +42,17 @@ class Histogram(Kind):
     bandwidth: float | None = None
 
     scoring_options: ClassVar = ("alpha", "bandwidth")
+    views: ClassVar = ("time",)
+    tabular: ClassVar = "number"
+    part_per_column: ClassVar = True
 
     def __post_init__(self) -> None:
         self._number("alpha")
         self._number("bandwidth")
+
+    @classmethod
+    def claim(cls, column: ColumnFacts) -> int:
+        return 2 if column.holds_numbers and column.tuned and column.numeric_columns <= _MOST_COLUMNS else 0
 
     def feature(self, field: Field, tuned: bool, n_classes: int) -> Feature:
         return HistogramFeature(field, tuned, n_classes)

@@ -6,6 +6,7 @@ one categorical value, so it captures local shape, and its counts merge like any
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
@@ -18,23 +19,11 @@ from ..data.batch import Batch, floats
 from ..kernels import Array, Formula, Rows, Term, _arrays
 from ..kernels._core import Strings, Table
 from . import shares, tables
-from .base import (
-    Arrays,
-    Classes,
-    Contribution,
-    Feature,
-    Field,
-    FieldSettings,
-    HeldOut,
-    Kind,
-    Parts,
-    Reasons,
-    Step,
-    TopFeature,
-    is_whole,
-    most_telling,
-)
+from .base import Arrays, Feature, FieldSettings, Step
+from .evidence import Contribution, Reasons, TopFeature, most_telling
 from .gaussian import GaussianFeature
+from .held_out import Classes, HeldOut, Parts
+from .kind import ColumnFacts, Field, Kind, is_whole
 
 LARGEST_SIDE = 512
 _FERNS = 600
@@ -60,6 +49,7 @@ class Image(Kind):
 
     scoring_options: ClassVar = ("size",)  # The field's shape says what is counted.
     cells: ClassVar = "image"
+    free_form: ClassVar = True
 
     def __post_init__(self) -> None:
         self._whole("ferns", 1, 20_000)
@@ -72,8 +62,16 @@ class Image(Kind):
     def resolved(self, tuned: bool) -> Self:
         return replace(self, ferns=self.ferns or (_FERNS if tuned else None))
 
-    def field(self, column: str, batch: Batch) -> Field:
-        """The field for images like the batch's."""
+    @property
+    def wanted_shape(self) -> tuple[int, ...] | None:
+        return (*self.size, 3) if isinstance(self.size, tuple) else None
+
+    @classmethod
+    def claim(cls, column: ColumnFacts) -> int:
+        return 4 if column.cell_dimensions > 1 else 0
+
+    def fields(self, column: str, batch: Batch) -> list[Field]:
+        """Its `shape` is the height, the width, the channels and the brightest value."""
         images = _images(batch, column)
         height, width, channels = images.shape[1:]
         own = (height, width) if max(height, width) <= 64 else (32, 32)
@@ -82,7 +80,19 @@ class Image(Kind):
         top = float(np.nanmax(np.abs(images), initial=0))
         top = 1 if top <= 1 else 255 if 64 < top <= 255 else 2 ** np.ceil(np.log2(min(top, 1e30)))
         channels = 3 if channels == 4 else channels
-        return Field(self, (column,), height * width * channels, shape=(height, width, channels, float(top)))
+        shape = height, width, channels, float(top)
+        return [Field(self, (column,), height * width * channels, shape=shape)]
+
+    def is_sound(self, field: Field, matrix_width: int) -> bool:
+        *sides, brightest = field.shape
+        sized = len(sides) == 3 and all(is_whole(side, 1, LARGEST_SIDE) for side in sides)
+        return sized and 0 < brightest <= 1e100 and (field.width, len(field.columns)) == (math.prod(sides), 1)
+
+    def fewest_saved(self, field: Field, n_classes: int) -> int:
+        return self.ferns or field.width * n_classes
+
+    def describe(self, field: Field) -> str:
+        return f"height, width, channels and brightest value: {field.shape}"
 
     def feature(self, field: Field, tuned: bool, n_classes: int) -> Feature:
         return (FernFeature if self.ferns else PixelFeature)(field, tuned, n_classes)

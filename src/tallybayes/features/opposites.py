@@ -14,7 +14,7 @@ import numpy as np
 from ..kernels import Array, Formula, Rows, Term, _core
 from ..kernels._core import Table
 from . import shares
-from .base import Classes, HeldOut
+from .held_out import Classes, HeldOut
 from .words import Token
 
 START = 0.7  # As much as the word would count for.

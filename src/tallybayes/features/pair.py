@@ -8,28 +8,15 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from ..data.batch import Batch
+from ..data.batch import DATE_PARTS, Batch
 from ..kernels import Array, Rows, _arrays
 from ..kernels._core import Table
 from . import tables
-from .base import (
-    Arrays,
-    Classes,
-    Contribution,
-    Feature,
-    Field,
-    FieldSettings,
-    HeldOut,
-    Kind,
-    Parts,
-    Reasons,
-    Step,
-    TopFeature,
-    is_whole,
-    number_text,
-    view_title,
-)
+from .base import Arrays, Feature, FieldSettings, Step
 from .categorical import FLAG_HASHES, with_flags_alike
+from .evidence import Contribution, Reasons, TopFeature
+from .held_out import Classes, HeldOut, Parts
+from .kind import Field, Kind, is_whole, number_text, view_title
 
 MOST_CELLS = 32
 _PSEUDOCOUNT = 2
@@ -81,6 +68,7 @@ class Pair(Kind):
     cuts: tuple[Cut, ...]
 
     scoring_options: ClassVar = ()
+    derived: ClassVar = True
 
     def __post_init__(self) -> None:
         cuts = tuple(Cut(column, view, kind, tuple(marks)) for column, view, kind, marks in self.cuts)
@@ -95,6 +83,12 @@ class Pair(Kind):
 
     def __repr__(self) -> str:
         return f"Pair(cells={self.cuts[0].size} x {self.cuts[1].size})"
+
+    def is_sound(self, field: Field, matrix_width: int) -> bool:
+        viewed = all(
+            cut.view in ("", *(["time"] if cut.kind == "number" else DATE_PARTS)) for cut in self.cuts
+        )
+        return viewed and field.width == 1 and field.columns == tuple(cut.column for cut in self.cuts)
 
     def feature(self, field: Field, tuned: bool, n_classes: int) -> Feature:
         return PairFeature(field, tuned, n_classes)

@@ -9,19 +9,10 @@ import numpy as np
 
 from ..data.batch import Batch, is_sparse
 from ..kernels import Array, _arrays
-from .base import (
-    Classes,
-    Feature,
-    Field,
-    FieldSettings,
-    HeldOut,
-    Kind,
-    NotCounted,
-    Parts,
-    floored_log,
-    remainder,
-)
+from .base import Feature, FieldSettings, NotCounted, floored_log
 from .counts import non_negative
+from .held_out import Classes, HeldOut, Parts, remainder
+from .kind import Field, Kind
 from .moments import DOUBT, MEAN, WEIGHT, MomentsFeature, add_sparse, dense_rows, has_values, pooled
 
 
@@ -35,9 +26,13 @@ class Poisson(Kind):
     alpha: float | None = None
 
     grouped: ClassVar = True
+    part_per_column: ClassVar = True
 
     def __post_init__(self) -> None:
         self._number("alpha")
+
+    def fewest_saved(self, field: Field, n_classes: int) -> int:
+        return field.width * n_classes
 
     def feature(self, field: Field, tuned: bool, n_classes: int) -> Feature:
         return PoissonFeature(field, tuned, n_classes)

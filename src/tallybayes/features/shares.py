@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from ..kernels import Array
-from .base import ROUNDING, HeldOut
+from .held_out import ROUNDING, HeldOut
 
 Choice = TypeVar("Choice")
 

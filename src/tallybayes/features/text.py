@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,28 +16,17 @@ from ..kernels import Array, Rows, _core
 from ..kernels._core import Table, TextKernel
 from ..threads import each
 from . import opposites, tables, words
-from .base import (
-    Arrays,
-    Classes,
-    Contribution,
-    Feature,
-    Field,
-    FieldSettings,
-    HeldOut,
-    Kind,
-    NotCounted,
-    Parts,
-    Reasons,
-    Step,
-    TopFeature,
-    is_whole,
-    merged_totals,
-    under,
-)
+from .base import Arrays, Feature, FieldSettings, NotCounted, Step, merged_totals, under
 from .events import DAMPING, EVENTS, Bag, Event, EventModel, damped, models_for, models_to_compare
+from .evidence import Contribution, Reasons, TopFeature
+from .held_out import Classes, HeldOut, Parts
+from .kind import ColumnFacts, Field, Kind, is_whole
 
 # Tuned models take character n-grams from this many tokens: more costs time and adds nothing.
 _CHAR_TOKENS = 40
+# In scripts that are written without spaces, each character counts as a word.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_WORD = f"[{_UNSPACED}]|[^\\s{_UNSPACED}]+"
 # Typical fitted weights, for words, longer n-grams and characters.
 _START = {
     "multinomial": (0.15, 0.2, 0.1),
@@ -68,7 +58,10 @@ class Text(Kind):
     buckets: int | None = None
 
     scoring_options: ClassVar = ("event", "alpha")
+    shared_options: ClassVar = ("event",)
     cells: ClassVar = "string"
+    free_form: ClassVar = True
+    tuning_rows: ClassVar = 5000  # A few weights need no more.
 
     def __post_init__(self) -> None:
         self._demand("event", self.event in EVENTS, "'multinomial', 'bernoulli' or 'complement'")
@@ -87,6 +80,14 @@ class Text(Kind):
             )
             object.__setattr__(self, "chars", tuple(map(int, lengths)))
 
+    @property
+    def is_likelihood(self) -> bool:
+        return self.event != "complement"
+
+    @classmethod
+    def claim(cls, column: ColumnFacts) -> int:
+        return 2 if column.holds_strings and (column.name.casefold() == "text" or _is_text(column)) else 0
+
     def resolved(self, tuned: bool) -> Self:
         default = Text(ngrams=2, chars=(3, 5)) if tuned else Text(ngrams=1, chars=False)
         flags: dict[str, Any] = {"negation": tuned, "binary": tuned or self.event == "bernoulli"}
@@ -94,6 +95,14 @@ class Text(Kind):
 
     def feature(self, field: Field, tuned: bool, n_classes: int) -> Feature:
         return TextFeature(field, tuned, n_classes)
+
+
+def _is_text(column: ColumnFacts) -> bool:
+    values = [value for value in column.values.tolist() if value]
+    distinct = list(dict.fromkeys(values))
+    words = float(np.mean([len(re.findall(_WORD, value[:200])) for value in distinct[:1000]] or [0]))
+    # Sentences are text even when they repeat, as form letters do beside other columns.
+    return (words >= 1.75 and len(distinct) > len(values) / 2) or (words >= 5 and len(distinct) > 50)
 
 
 class TextFeature(Feature):

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ..kernels import Array
-from .base import Contribution, Reasons
+from .evidence import Contribution, Reasons
 
 Token: TypeAlias = tuple[str, bool, int, int]  # Its text, whether it is negated, its start and end.
 

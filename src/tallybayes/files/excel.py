@@ -36,10 +36,7 @@ class Workbook(Source):
                     )
             sheets = {title: book.get_sheet_by_name(title) for title in titles}
         tops = {
-            title: [
-                [_heading(cell) for cell in row]
-                for row in islice(sheet.iter_rows(), SEARCHED_ROWS)
-            ]
+            title: [[_heading(cell) for cell in row] for row in islice(sheet.iter_rows(), SEARCHED_ROWS)]
             for title, sheet in sheets.items()
             if sheet.height
         }

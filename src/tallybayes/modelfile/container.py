@@ -20,7 +20,7 @@ from ..kernels import Array
 
 # Like PNG's, it shows when a transfer has changed line ends or dropped the top bit.
 SIGNATURE = b"\x89TALLY\r\n"
-VERSION = 1
+VERSION = 2
 _START = struct.Struct("<8sII")
 _DTYPES = ("uint8", "uint16", "uint32", "uint64", "float64")
 _CHECKSUM = hashlib.sha256().digest_size

@@ -7,6 +7,7 @@ from tallybayes.analysis.summary import summarise
 from tallybayes.data import sample
 from tallybayes.data.labels import attach
 from tallybayes.data.memory import for_training
+from tallybayes.engine.sources import Batches
 from tallybayes.engine.training import Trainer
 
 TEXTS, TEST = topics(2000), topics(4000, seed=1)
@@ -50,8 +51,8 @@ def test_the_sample_does_not_depend_on_batches_and_keeps_rare_classes(monkeypatc
     again = np.random.default_rng(0).integers(3000, size=5000)
     rows = attach(for_training(take(X, again))[0], np.where(again < 20, "rare", y[again]))
     trainer = Trainer(None, True)
-    whole, parts = trainer.sample([rows]), [rows[at : at + 700] for at in range(0, 5000, 700)]
-    for other in trainer.sample(parts), trainer.sample(parts[4:]) + trainer.sample(parts[:4]):
+    whole, parts = trainer.sample(Batches([rows])), [rows[at : at + 700] for at in range(0, 5000, 700)]
+    for other in trainer.sample(Batches(parts)), trainer.sample(Batches(parts[4:])) + trainer.sample(Batches(parts[:4])):
         assert (
             other.hashes.tolist() == whole.hashes.tolist()
             and other.weights.tolist() == whole.weights.tolist()

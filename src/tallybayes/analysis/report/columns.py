@@ -14,7 +14,7 @@ from ...data.batch import is_sparse
 from ...data.labels import Label, Labelled
 from ...engine.schema import Schema
 from ...features import Categorical, Image, Pair, Text
-from ...features.base import Field, number_text
+from ...features.kind import Field, number_text
 from ...kernels import Array
 from ..explain import Explanation
 from . import charts

@@ -9,8 +9,8 @@ import numpy as np
 from ...data.batch import Batch
 from ...data.labels import Label, Labelled
 from ...engine.predictor import Predictor
-from ...features.base import Field
 from ...features.image import _pixels
+from ...features.kind import Field
 from ..explain import Explanation, explain
 from . import charts
 

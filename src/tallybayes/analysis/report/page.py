@@ -14,7 +14,7 @@ from ...data.labels import Label, Labelled
 from ...engine.predictor import Predictor
 from ...engine.state import State
 from ...features import Image
-from ...features.base import Field
+from ...features.kind import Field
 from ..explain import Explanation, explain
 from ..summary import summarise
 from ..views import markup, plain

@@ -68,6 +68,9 @@ def _one_line(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
+_ON = {"tune": True, "interactions": True}
+
+
 def call_of(model: NaiveBayes) -> str:
     def spelt(value: object) -> str:
         if not isinstance(value, Mapping):
@@ -76,7 +79,7 @@ def call_of(model: NaiveBayes) -> str:
         return "{" + ", ".join(items + ["…"] * (len(value) > 3)) + "}"
 
     params = model.get_params().items()
-    given = [f"{name}={spelt(value)}" for name, value in params if value is not {"tune": True}.get(name)]
+    given = [f"{name}={spelt(value)}" for name, value in params if value is not _ON.get(name)]
     return _one_line(f"{type(model).__name__}({', '.join(given)})")
 
 

@@ -7,8 +7,8 @@ import re
 import numpy as np
 
 from ...data.sample import Sample
-from ...features import Categorical, Histogram, Image, Text
-from ..schema import Features, Schema, given_kind
+from ..inference import Features, given_kind
+from ..schema import Schema
 
 _NAMED = r"(?i:(^|[\W_])(id|index|idx|key|uuid)$|^unnamed)|[a-z]I[dD]$"
 
@@ -18,13 +18,13 @@ def identifiers(sample: Sample, schema: Schema, features: Features) -> frozenset
     if batch.rows < 20:
         return frozenset()
     # Equal rows are one row repeated if they have much in them. If not, their values really recur.
-    rich = len(schema.columns) > 3 or any(isinstance(field.kind, Text | Image) for field in schema.fields)
+    rich = len(schema.columns) > 3 or any(field.kind.free_form for field in schema.fields)
     for field in schema.fields:
         if not field.columns or field.view or given_kind(features, name := field.column()):
             continue
-        if isinstance(field.kind, Categorical):
+        if field.kind.tabular == "category":
             values = batch.strings(name).hashes(False)
-        elif isinstance(field.kind, Histogram) and not schema.width:
+        elif field.kind.tabular == "number" and not schema.width:
             values = batch.numbers(name)
             # Whole numbers that never repeat may be prices, unless they count the rows or are so named.
             counted = len(schema.columns) > 1 and np.ptp(values) < 1.5 * batch.rows * sample.sparseness

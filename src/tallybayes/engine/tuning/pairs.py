@@ -9,8 +9,8 @@ import numpy as np
 
 from ...data.batch import Batch
 from ...data.sample import Sample
-from ...features import Categorical, Histogram, Pair, pair
-from ...features.base import Field
+from ...features import Pair, pair
+from ...features.kind import Field
 from ...features.pair import MOST_CELLS, Cut
 from ...kernels import Array
 from ...threads import each
@@ -28,7 +28,7 @@ def search(schema: Schema, sample: Sample, threads: int) -> tuple[Field, ...]:
     usable = [
         at
         for at, field in enumerate(schema.fields)
-        if isinstance(field.kind, Categorical | Histogram) and field.column() not in sample.identifiers
+        if field.kind.tabular and field.column() not in sample.identifiers
     ]
     n_classes = len(sample.rows.labels)
     if len(usable) < 2 or sample.copies.sum() < max(_FEWEST_ROWS, 10 * n_classes) or n_classes < 2:
@@ -73,15 +73,15 @@ def search(schema: Schema, sample: Sample, threads: int) -> tuple[Field, ...]:
 
 
 def _cut(field: Field, batch: Batch, copies: Array, n_cells: int) -> Cut | None:
-    if isinstance(field.kind, Categorical):
+    if field.kind.tabular == "category":
         hashes, value_of = np.unique(
-            batch.strings(field.column(), field.view).hashes(bool(field.kind.exact)), return_inverse=True
+            batch.strings(field.column(), field.view).hashes(field.kind.case_matters), return_inverse=True
         )
         rows = np.bincount(value_of, copies)
         commonest = np.argsort(-rows, kind="stable")[:MOST_CELLS]
         marks, kind = (
             np.sort(hashes[commonest[rows[commonest] >= 5]]),
-            "exact" if field.kind.exact else "category",
+            "exact" if field.kind.case_matters else "category",
         )
         marks = marks[: len(marks) * (len(hashes) > 1)]
     else:

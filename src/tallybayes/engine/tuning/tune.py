@@ -11,8 +11,8 @@ import numpy as np
 
 from ...data.labels import positions
 from ...data.sample import Sample
-from ...features import Counts, Image, Pair, Text
-from ...features.base import Classes, Feature, FieldSettings, HeldOut, Parts, remainder
+from ...features.base import Feature, FieldSettings
+from ...features.held_out import Classes, HeldOut, Parts, remainder
 from ...kernels import Array
 from ...threads import each
 from ..settings import Settings
@@ -20,7 +20,6 @@ from ..tally import Tally
 from .blend import Problem, softmax
 
 _MOST_SCORES = 1 << 25  # parts x rows x classes
-_TEXT_ROWS = 5000  # A few weights need no more.
 _CURVE_POINTS = 200
 
 
@@ -90,12 +89,12 @@ def tune(tally: Tally, sample: Sample, *, learned: bool = True, threads: int = 1
 
 def _hold_out(tally: Tally, sample: Sample, n_parts: int, learned: bool, threads: int) -> HeldOut:
     kinds = [field.kind for field in tally.schema.fields]
-    size = _TEXT_ROWS if all(isinstance(kind, Text) for kind in kinds) else sample.size
+    size = max(kind.tuning_rows or sample.size for kind in kinds)
     sample = sample.thinned(min(size, max(_MOST_SCORES // (n_parts * len(tally.classes)), 100)))
     codes, totals = positions(sample.rows.labels, tally.classes)[sample.rows.codes], sample.weights
     # Leaving out one copy of a repeated row is overconfident. Leaving out all fails where equal
     # rows are separate observations, as in a table of a few flags. Equal texts and images are not.
-    free_form = len(codes) >= 20 and any(isinstance(kind, Text | Image) for kind in kinds)
+    free_form = len(codes) >= 20 and any(kind.free_form for kind in kinds)
     unit = float(np.clip(np.median(totals), 1, np.inf if free_form else 3))
     copies = np.minimum(totals, np.maximum(3 * unit if free_form else 3, 0.02 * tally.class_weights[codes]))
     # Rare classes are sampled more densely; weighting restores the tally's frequencies.
@@ -162,7 +161,7 @@ def _remarks(
     columns = tally.schema.width or len(tally.schema.columns)
     for feature, part, off in zip(tally.features, parts, silent, strict=True):
         field = feature.field
-        if isinstance(field.kind, Text | Image | Counts | Pair) or field.view not in ("", "time"):
+        if not field.kind.part_per_column or field.view not in ("", "time"):
             continue
         for at, scores in enumerate(part.scores):
             if part.constant is not None and part.constant[at]:

@@ -1,0 +1,229 @@
+"""`Engine`: the owner of one model's state, through which every front reads and changes it."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..data.labels import Label, Labelled, attach, matcher
+from ..errors import InputError, NotTrained, quote
+from ..features.base import Step
+from ..kernels import _core
+from ..threads import thread_count
+from . import updating
+from .inference import Features, check_features
+from .predictor import Predictor
+from .settings import Priors, check_priors, prior_probabilities
+from .sources import Source, as_source
+from .state import State
+from .training import Trainer
+
+# How long a learner waits for readers to finish before it works on a copy. New readers wait as long, so it
+# is short; but it covers an ordinary request, so that a busy model is not copied for every lesson.
+_PATIENCE_SECONDS = 0.02
+
+Rows = Source | Iterable[Labelled]
+
+
+@dataclass
+class Parameters:
+    """The arguments of `NaiveBayes`, as given. They are checked where they are used."""
+
+    features: Features = None
+    priors: Priors = None
+    tune: bool = True
+    n_jobs: int | None = None
+    interactions: bool = True
+
+
+class Engine:
+    """Any number of threads may read at once. Learners take turns.
+
+    A tally never changes under a reader: a learner changes it in place only while it has no readers, and
+    otherwise publishes a changed copy. A change that fails or is interrupted leaves the state as it was.
+    """
+
+    def __init__(self) -> None:
+        self.parameters = Parameters()
+        self.state: State | None = None  # To read its tally, hold `reading` or `answering`.
+        self._predictor: Predictor | None = None
+        self._readers: set[object] = set()  # A token for each reader of the current tally.
+        self._told_of_growth = False
+        self.learning = threading.RLock()  # Held for the whole of a change.
+        self._publishing = threading.RLock()  # Held briefly: to join the readers, or to swap the state.
+        _ENGINES.add(weakref.ref(self, _ENGINES.discard))
+
+    @property
+    def threads(self) -> int:
+        return thread_count(self.parameters.n_jobs)
+
+    # Reading.
+
+    def trained(self) -> State:
+        if self.state is None:
+            raise NotTrained("This model has not been trained. Call fit, or load a saved model.")
+        return self.state
+
+    def answerable(self) -> State:
+        state = self.trained()
+        if not state.tally.class_weights.any():
+            raise NotTrained(
+                "This model has no rows. Give it some with partial_fit, or add another model to it."
+            )
+        return state
+
+    @contextmanager
+    def reading(self) -> Iterator[State]:
+        """The state, whose counts stay as they are until the block ends."""
+        token, readers = object(), self._readers
+        try:
+            with self._publishing:
+                state, readers = self.trained(), self._readers
+                readers.add(token)
+            yield state
+        finally:
+            readers.discard(token)
+
+    @contextmanager
+    def answering(self) -> Iterator[Predictor]:
+        """The predictor that all readers share, valid until the block ends."""
+        token, readers = object(), self._readers
+        try:
+            with self._publishing:
+                predictor, readers = self._predictor, self._readers
+                if predictor is None or predictor.priors != self.parameters.priors:
+                    predictor = self._predictor = Predictor(self.answerable(), self.parameters.priors)
+                readers.add(token)
+            yield predictor
+        finally:
+            readers.discard(token)
+
+    def labelled(self, X: Any, y: Any, sample_weight: Any = None) -> Labelled:
+        """Rows held in memory, as the model reads them."""
+        tally = self.trained().tally
+        return attach(tally.schema.read(X), y, sample_weight).renamed(matcher(tally.classes))
+
+    # Changing.
+
+    def trainer(self, **shared_options: Any) -> Trainer:
+        """For these parameters, which it checks. `shared_options` are for every kind that takes them."""
+        asked = self.parameters
+        check_features(asked.features)
+        check_priors(asked.priors)
+        for name, flag in ("tune", asked.tune), ("interactions", asked.interactions):
+            if not isinstance(flag, bool | np.bool_):
+                raise InputError(f"{name} is {quote(flag)}. Give True or False.")
+        given = {name: value for name, value in shared_options.items() if value}
+        return Trainer(
+            asked.features, bool(asked.tune), self.threads, given, bool(asked.interactions), asked.priors
+        )
+
+    def begin(self, state: State) -> None:
+        """Take a state whose settings are new."""
+        with self.learning:
+            self._publish(state)
+            self._told_of_growth = False
+
+    def set_parameters(self, **values: Any) -> None:
+        with self.learning:
+            if (state := self.state) and "priors" in values:
+                # Priors may name classes that tuning saw and that have no rows yet. A blank model's, any.
+                expected = list(state.settings.shares) if state.tally.classes else None
+                prior_probabilities(values["priors"], state.tally, expected)
+            self.parameters = replace(self.parameters, **values)
+
+    def learn(self, rows: Rows, declared: Sequence[Label] = ()) -> None:
+        with self.learning:
+            before = self.trained()
+            state, more = updating.learn(before, as_source(rows), declared, self.threads)
+            if state is not before:
+                prior_probabilities(self.parameters.priors, state.tally)
+            # Notices come first, since a user may have made them errors.
+            updating.notice_new_classes(before, state)
+            if not self._told_of_growth:
+                total = state.tally.class_weights.sum() + more.class_weights.sum()
+                self._told_of_growth = updating.notice_growth(state, total)
+            with self._publishing:
+                if state is not before or self._readers_leave():
+                    self._publish(state, state.tally.stage(more))
+                    return
+            self._publish(replace(state, tally=state.tally + more))
+
+    def learn_first(self, rows: Rows) -> None:
+        """Give a blank model its rows, and remember which column labelled them."""
+        self.learn(source := as_source(rows))
+        self._publish(replace(self.answerable(), target=source.target))
+
+    def forget(self, rows: Rows) -> None:
+        with self.learning:
+            state = self.trained()
+            rest = updating.forget(state, as_source(rows), self.threads)
+            priors = updating.priors_left(self.parameters.priors, state, rest)
+            self._publish(rest, [(setattr, (self.parameters, "priors", priors))])
+
+    def decay(self, factor: float) -> None:
+        with self.learning:
+            state = self.trained()
+            state.require_unpruned("decay")
+            if factor < 1:
+                self._publish(replace(state, tally=state.tally.copy(scale=factor), decayed=True))
+
+    def retune(self, rows: Rows, learned: bool) -> None:
+        with self.learning:
+            trainer = Trainer(self.parameters.features, True, self.threads)
+            self.begin(updating.retune(self.answerable(), as_source(rows), learned, trainer))
+
+    def _readers_leave(self) -> bool:
+        """Wait briefly for the tally's readers to finish. Hold `_publishing`, so that no more can join."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while self._readers and time.monotonic() < deadline:
+            time.sleep(1e-4)
+        return not self._readers
+
+    def _publish(self, state: State, steps: Sequence[Step] = ()) -> None:
+        """Run `steps` and swap the state in one compiled call, which an interrupt cannot split."""
+        with self._publishing:
+            same_counts = self.state is not None and self.state.tally is state.tally
+            changes = {
+                "state": state,
+                "_predictor": None,
+                "_readers": self._readers if same_counts else set(),
+            }
+            _core.commit([*steps, (vars(self).update, (changes,))])
+
+
+# A forked child has only the thread that forked. It must not inherit the others' locks or half-made changes.
+_ENGINES: set[weakref.ref[Engine]] = set()
+_forking = threading.local()
+
+
+def _before_fork() -> None:
+    # One order for all, since two threads may fork at once.
+    _forking.engines = sorted(filter(None, (engine() for engine in _ENGINES.copy())), key=id)
+    for engine in _forking.engines:
+        engine._publishing.acquire()
+
+
+def _after_fork_in_parent() -> None:
+    for engine in vars(_forking).pop("engines"):
+        engine._publishing.release()
+
+
+def _after_fork_in_child() -> None:
+    for engine in vars(_forking).pop("engines"):
+        engine.learning, engine._publishing = threading.RLock(), threading.RLock()
+        if engine._readers:
+            engine._readers, engine._predictor = set(), None
+
+
+os.register_at_fork(
+    before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
+)

@@ -1,0 +1,131 @@
+"""Where labelled rows come from. The engine only ever asks a source for a sum over its rows."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any, TypeVar
+
+from ..data import memory
+from ..data.batch import Batch
+from ..data.labels import Label, Labelled, attach
+from ..data.stream import Paths, Stream
+from ..errors import InputError, notify
+from ..features import Kind
+from . import inference
+from .inference import Features
+from .state import State
+from .tally import Tally
+
+Total = TypeVar("Total")
+
+
+def no_rows() -> InputError:
+    return InputError("There are no rows to learn from. Give at least one with a label and a weight above 0.")
+
+
+class Source(ABC):
+    target: str | None = None  # The label column's name, if it has one.
+    inputs: tuple[str, ...] = ()  # The table's columns in order, dropped ones too.
+    types_are_given = True  # False where the columns' types were worked out from their cells.
+
+    @abstractmethod
+    def first(self) -> Batch:
+        """Some rows that show the columns' types."""
+
+    @abstractmethod
+    def total(
+        self, work: Callable[[Iterable[Labelled], int], Total], add: Callable[[Any, Any], Any], threads: int
+    ) -> Total:
+        """One pass over the rows: `work` on each share of them and a number of threads, summed by `add`."""
+
+    def count(self, like: Tally, threads: int) -> Tally:
+        """The rows in a new tally that counts as `like` does."""
+        return self.total(like.counted, Tally.absorb, threads)
+
+    def typed_labels(self, labels: Sequence[Label]) -> Mapping[Label, Label]:
+        """New names for labels whose type shows only once all have been seen."""
+        return {}
+
+
+class Batches(Source):
+    """Rows that this process reads."""
+
+    def __init__(self, batches: Iterable[Labelled], inputs: tuple[str, ...] = ()) -> None:
+        self.batches, self.inputs = batches, inputs
+        self._begun: Iterator[Labelled] | None = None  # The pass that `first` looked into.
+
+    def first(self) -> Batch:
+        rest = (rows for rows in self._begun or self.batches if rows.rows)
+        if (first := next(rest, None)) is None:
+            raise no_rows()
+        self._begun = chain([first], rest)
+        return first.batch
+
+    def total(
+        self, work: Callable[[Iterable[Labelled], int], Total], add: Callable[[Any, Any], Any], threads: int
+    ) -> Total:
+        batches, self._begun = self._begun or self.batches, None
+        return work(batches, threads)
+
+
+class Streamed(Batches):
+    """Rows from files."""
+
+    types_are_given = False
+
+    def __init__(self, stream: Stream) -> None:
+        super().__init__(stream)
+        self.stream, self.target = stream, stream.target
+
+    def typed_labels(self, labels: Sequence[Label]) -> Mapping[Label, Label]:
+        return self.stream.typed_labels(labels)
+
+
+def as_source(rows: Source | Iterable[Labelled]) -> Source:
+    if isinstance(rows, Source):
+        return rows
+    return Streamed(rows) if isinstance(rows, Stream) else Batches(rows)
+
+
+def in_memory(X: Any, y: Any, sample_weight: Any, features: Features) -> Source:
+    """Rows to train a new model on."""
+    batch, inputs = memory.for_training(X, inference.dropped(features))
+    rows = attach(batch, y, sample_weight)
+    if rows.weights is not None and rows.rows and not 0.1 <= (mean := rows.weights.mean()) <= 10:
+        notify(
+            f"sample_weight averages {mean:.3g}. Weights count as numbers of rows, so small ones drown in "
+            "the smoothing and large ones override it. Unless they are counts, scale them to average 1."
+        )
+    return Batches([rows], inputs)
+
+
+def open_for(
+    state: State, data: Paths, target: str | None = None, *, labelled: bool = True, **options: Any
+) -> Stream:
+    """The columns of these files that a trained model reads. `options` are those of `Files`."""
+    schema = state.tally.schema
+    columns = schema.columns or dict.fromkeys(map(str, range(schema.width)), "number")
+    shapes = [tuple(map(int, field.shape[:3])) for field in schema.fields if field.kind.cells == "image"]
+    target = target or state.target or "label" if labelled else None
+    shape = shapes[0] if shapes else None
+    return Stream(data, target, state.known_classes, columns=columns, image_shape=shape, **options)
+
+
+def open_for_training(data: Paths, target: str, features: Features, **options: Any) -> Stream:
+    """All the columns of these files, but those that `features` drops."""
+    kinds: Mapping[Any, Kind | None] = features if isinstance(features, Mapping) else {}
+    if isinstance(features, Kind):
+        kinds = {"image": features} if features.cells == "image" else {}
+        if features.cells == "string":  # The columns must be known before they can be asked for as strings.
+            with Stream(data, target, others=True, **options) as stream:
+                kinds = dict.fromkeys(stream.files.types, features)
+    inference.refuse_kind_for(target, features)
+    shape = next((kind.wanted_shape for kind in kinds.values() if kind and kind.wanted_shape), None)
+    # Numbers are left to inference, which tells them from dates.
+    columns = {
+        str(name): None if kind.cells == "number" else kind.cells for name, kind in kinds.items() if kind
+    }
+    ignore = inference.dropped(features)
+    return Stream(data, target, columns=columns, others=True, ignore=ignore, image_shape=shape, **options)

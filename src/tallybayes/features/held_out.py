@@ -1,0 +1,76 @@
+"""What tuning asks of a feature, and what it gets back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..data.batch import Batch
+from ..kernels import Array
+
+# A difference this small, relative to the count that it came from, is rounding.
+ROUNDING = 1e-9
+
+
+class Classes(NamedTuple):
+    weights: Array  # Each class's total weight.
+    shares: Array  # Each class's share of the rows when the model was tuned.
+
+    @property
+    def frequencies(self) -> Array:
+        """Never zero, so that a declared class without rows can be divided by."""
+        return np.maximum(self.weights / self.weights.sum(), 1e-100)
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Rows to score as if the tally lacked `copies` of each; `weights` say how much each matters."""
+
+    batch: Batch
+    codes: Array
+    copies: Array
+    weights: Array
+    classes: Classes
+    unit: float = 1  # The weight of one observation, which is more than 1 if most rows are repeated.
+    threads: int = 1
+    chance: float = 0  # How much log loss the luckiest of the model's columns would save if all were noise.
+
+    @cached_property
+    def frequencies(self) -> Array:
+        """Per row, the class frequencies without it."""
+        rows = self.remaining(self.classes.weights)
+        return np.maximum(rows / np.maximum(rows.sum(axis=1, keepdims=True), 1e-100), 1e-100)
+
+    @cached_property
+    def own_frequency(self) -> Array:
+        return self.frequencies[np.arange(len(self.codes)), self.codes]
+
+    def without(self, counts: Array, times: Any = 1) -> Array:
+        """Take each row's copies out of its class's entry in `counts` (rows x classes), in place."""
+        own = np.arange(len(self.codes)), self.codes
+        counts[own] = remainder(counts[own], self.copies * times)
+        return counts
+
+    def remaining(self, totals: Array, times: Any = 1) -> Array:
+        """Per row, the class totals without it."""
+        return self.without(np.tile(totals, (len(self.codes), 1)), times)
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A feature's leave-one-out scores, which the weight fit blends."""
+
+    scores: Array  # parts x rows x classes
+    informed: Array  # Per row, whether any of it was known.
+    chosen: dict[str, float] = field(default_factory=dict)
+    alone: dict[str, Array] = field(default_factory=dict)  # Each event model's scores, for the summary.
+    constant: Array | None = None  # Per part, whether its column has just one value.
+
+
+def remainder(counts: Any, taken: Any) -> Array:
+    """What is left of the counts, which is 0 where it would be only rounding, or less."""
+    left = counts - taken
+    return np.where(left > ROUNDING * counts, left, 0)
