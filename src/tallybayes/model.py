@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import os
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -248,11 +250,15 @@ class NaiveBayes:
 
     # Files and pickles.
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file, which takes the place of any old one only when it is complete."""
+    def save(self, path: str | os.PathLike[str] | BinaryIO) -> None:
+        """Write one file, which takes the place of any old one only when it is complete.
+
+        `path` may also be a file object that is open for writing bytes.
+        """
         parts = self._dump()
-        with replacing(path) as file:
-            file.writelines(parts)
+        with replacing(path) if isinstance(path, str | bytes | os.PathLike) else _binary(path) as file:
+            for part in parts:
+                file.write(part)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (type(self), self.get_params(), self._engine.state and b"".join(self._dump()))
@@ -331,15 +337,23 @@ def engine_of(model: NaiveBayes) -> Engine:
     return model._engine
 
 
-def load(path: str | os.PathLike[str]) -> NaiveBayes:
+def load(path: str | os.PathLike[str] | BinaryIO) -> NaiveBayes:
     """Open a model written by `save` or by the command line. No code in the file is ever run."""
-    name = os.fspath(path)
-    with open(path, "rb") as file:
+    is_path = isinstance(path, str | bytes | os.PathLike)
+    name = os.fsdecode(path) if is_path else str(getattr(path, "name", "The file"))  # type: ignore[arg-type]
+    with open(path, "rb") if is_path else _binary(path) as file:  # type: ignore[arg-type]
         container.check_signature(start := file.read(len(container.SIGNATURE)), name)
         saved = storage.parse(start + file.read(), name)
     return NaiveBayes(saved.features, priors=saved.priors, tune=saved.state.tally.schema.tuned)._with(
         saved.state
     )
+
+
+def _binary(file: Any) -> AbstractContextManager[BinaryIO]:
+    """The user's own file object, which stays open."""
+    if isinstance(file, io.TextIOBase) or not (hasattr(file, "read") or hasattr(file, "write")):
+        raise InputError(f"{quote(file)} cannot hold a model. Give a path, or a file opened in binary mode.")
+    return nullcontext(file)
 
 
 def _unpickled(cls: type[NaiveBayes], params: dict[str, Any], data: bytes | None) -> NaiveBayes:

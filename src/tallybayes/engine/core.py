@@ -100,7 +100,8 @@ class Engine:
             with self._publishing:
                 predictor, readers = self._predictor, self._readers
                 if predictor is None or predictor.priors != self.parameters.priors:
-                    predictor = self._predictor = Predictor(self.answerable(), self.parameters.priors)
+                    predictor = Predictor(self.answerable(), self.parameters.priors, self.threads)
+                    self._predictor = predictor
                 readers.add(token)
             yield predictor
         finally:

@@ -24,7 +24,7 @@ Features: TypeAlias = Kind | Mapping[Any, Kind | None] | None
 
 def check_features(features: Any) -> None:
     for kind in features.values() if isinstance(features, Mapping) else [features]:
-        if kind is not None and (not isinstance(kind, Kind) or kind.derived):
+        if kind is not None and (not isinstance(kind, Kind) or kind.derived or kind.internal):
             raise InputError(
                 f"features has {quote(kind)}. Give a kind such as tallybayes.Text() or "
                 "tallybayes.Gaussian(), or a dict from column names to kinds."
@@ -67,7 +67,7 @@ def infer(batch: Batch, features: Features, tuned: bool, shared: Mapping[str, An
     numeric = width or sum(not isinstance(column, Strings) for column in batch.columns.values())
     facts = ColumnFacts("", None, tuned, numeric, is_sparse(batch.matrix))
     whole = features if isinstance(features, Kind) else None if features else _best_claim(facts)
-    if width and whole and whole.grouped:
+    if width and whole and (whole.grouped or whole.takes_matrix):
         return Schema((Field(whole, (), width),), tuned, {}, width)
 
     names = set(map(str, range(width))) - set(dropped(features)) if width else set(batch.columns)

@@ -21,11 +21,11 @@ MOST_SCORES = 1 << 20
 class Predictor:
     """Read-only, so any number of threads may share one. It is valid until the tally changes."""
 
-    def __init__(self, state: State, priors: Priors) -> None:
+    def __init__(self, state: State, priors: Priors, threads: int = 1) -> None:
         tally, settings = state.tally, state.settings
         self.state, self.tally, self.settings, self.priors = state, tally, settings, copy.copy(priors)
         self.labels = class_array(tally.classes)
-        self.classes = settings.classes(tally)
+        self.classes = settings.classes(tally)._replace(threads=threads)
         self.log_priors = floored_log(prior_probabilities(priors, tally))
         # The biases were fitted beside the training frequencies; other priors just take their place.
         self.base = self.log_priors + [settings.biases.get(label, 0.0) for label in tally.classes]
@@ -42,7 +42,7 @@ class Predictor:
         if batch.rows == 1:
             self._fill(batch, out, informed)
         else:
-            cuts = batch.cuts(max(MOST_SCORES // len(self.base), 1))
+            cuts = batch.cuts(min(max(MOST_SCORES // len(self.base), 1), self.tally.schema.rows_per_piece))
             each(lambda cut: self._fill(batch[cut], out[cut], informed[cut]), cuts, thread_count(n_jobs))
         return out, informed
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass, replace
 from itertools import zip_longest
-from typing import Any
+from typing import Any, Literal
 
 from ..data import memory
 from ..data.batch import Batch
@@ -20,6 +21,14 @@ class Schema:
     columns: dict[str, str]  # What a table's columns hold: "date", or their kinds' `cells`.
     width: int = 0  # Or how wide the matrix is.
     inputs: tuple[str, ...] = ()  # The training table's columns, dropped ones too.
+    # Format version 1 gave some cells one meaning in "memory" and another in "files". A model from then
+    # keeps the one that it was trained with.
+    legacy: Literal["", "memory", "files"] = ""
+
+    @property
+    def rows_per_piece(self) -> int:
+        """The most rows that one thread should count or score at a time."""
+        return min(field.kind.rows_per_piece or sys.maxsize for field in self.fields)
 
     def read(self, X: Any) -> Batch:
         return memory.for_model(X, self.columns, self.width, self.inputs)

@@ -37,7 +37,10 @@ class Settings:
         # Columns repeat each other's evidence, and more so the more there are.
         shared = max(sum(np.isnan(start).sum() for start in starts), 1) ** -0.5 if tally.schema.tuned else 1.0
         return cls(
-            tuple(FieldSettings(np.nan_to_num(start, nan=shared)) for start in starts),
+            tuple(
+                FieldSettings(np.nan_to_num(start, nan=shared), feature.initial_choices())
+                for feature, start in zip(tally.features, starts, strict=True)
+            ),
             float(tally.class_weights.sum()),
         )
 

@@ -7,7 +7,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
@@ -63,6 +63,9 @@ def under(name: object, arrays: dict[str, Array]) -> dict[str, Array]:
 class Feature(ABC):
     """One field's counts, and the arithmetic on them."""
 
+    # Whether several threads may call `count` on one feature at once. Otherwise each gets its own.
+    shares_counting: ClassVar[bool] = False
+
     def __init__(self, field: Field, tuned: bool, n_classes: int) -> None:
         self.field, self.tuned, self.n_classes = field, tuned, n_classes
 
@@ -88,6 +91,13 @@ class Feature(ABC):
         fail. Features of `other` with a total under `min_count` are left out.
         """
 
+    def stage_removal(self, other: Self, classes: Array, rows: Array) -> list[Step]:
+        """Prepare to subtract `other`, as `stage` prepares to add. The steps cannot fail.
+
+        Raises `NotCounted` if what would be left cannot have come from classes of the sizes in `rows`.
+        """
+        return self.stage(other, classes, -1)
+
     def verify(self, rows: Array) -> None:  # noqa: B027
         """After a subtraction, refuse counts that classes of these sizes cannot have given."""
 
@@ -104,6 +114,10 @@ class Feature(ABC):
     def initial_weights(self) -> Array:
         """Each part's weight before tuning. NaN stands for one number that all such parts share."""
         return np.full(self.field.width, np.nan)
+
+    def initial_choices(self) -> dict[str, float]:
+        """`FieldSettings.chosen` before tuning."""
+        return {}
 
     @abstractmethod
     def leave_out(self, held: HeldOut) -> Parts:

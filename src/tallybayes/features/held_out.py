@@ -18,6 +18,7 @@ ROUNDING = 1e-9
 class Classes(NamedTuple):
     weights: Array  # Each class's total weight.
     shares: Array  # Each class's share of the rows when the model was tuned.
+    threads: int = 1  # How many a feature may use to prepare.
 
     @property
     def frequencies(self) -> Array:

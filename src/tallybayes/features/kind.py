@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -66,6 +66,12 @@ class Kind:
     grouped: ClassVar[bool] = False
     # Whether training adds it over columns that have kinds of their own. See `derive`.
     derived: ClassVar[bool] = False
+    # Whether it is only ever added by another kind, as a further field over that kind's column.
+    internal: ClassVar[bool] = False
+    # Whether each row of a whole matrix can be one cell.
+    takes_matrix: ClassVar[bool] = False
+    # For a kind that is slow to count and score: the most rows in one thread's job.
+    rows_per_piece: ClassVar[int | None] = None
     # "number" or "category" if derived kinds may combine the column with others, as one such value.
     tabular: ClassVar[str | None] = None
     # Whether a cell holds so much (a text, an image) that equal cells are copies and not chance.
@@ -131,6 +137,10 @@ class Kind:
         """How many numbers a model file must hold for the field, so that a small file cannot ask for
         much memory. 0 for a feature that grows only as it is filled."""
         return 0
+
+    def reopened(self, options: Mapping[str, Any]) -> Self:
+        """This kind from a model file, given the `options` of `load`, which say where things now are."""
+        return self
 
     def describe(self, field: Field) -> str:
         """For a message on why two fields of one column differ."""

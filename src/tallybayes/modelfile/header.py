@@ -71,6 +71,7 @@ def _schema_out(schema: Schema) -> dict[str, Any]:
         "columns": schema.columns,
         "width": schema.width,
         "inputs": schema.inputs,
+        "legacy": schema.legacy,
     }
 
 
@@ -136,7 +137,11 @@ def _schema(saved: Any) -> Schema:
         set(columns.values()) <= {"date", *(kind.cells for kind in Kind.registry.values())}, "column types"
     )
     fields = tuple(_field(field, tuned, columns, width) for field in saved["fields"])
-    schema = Schema(fields, tuned, columns, width, names_in(saved["inputs"]))
+    inputs = names_in(saved["inputs"])
+    # Version 1 does not say where it was trained, but it listed the inputs only for a table in memory.
+    legacy = saved.get("legacy", "files" if columns and not inputs else "memory")
+    ensure(legacy in ("", "memory", "files"), "schema")
+    schema = Schema(fields, tuned, columns, width, inputs, legacy)
     ensure(fields and schema.kinds(), "schema")
     return schema
 

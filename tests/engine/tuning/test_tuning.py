@@ -52,7 +52,10 @@ def test_the_sample_does_not_depend_on_batches_and_keeps_rare_classes(monkeypatc
     rows = attach(for_training(take(X, again))[0], np.where(again < 20, "rare", y[again]))
     trainer = Trainer(None, True)
     whole, parts = trainer.sample(Batches([rows])), [rows[at : at + 700] for at in range(0, 5000, 700)]
-    for other in trainer.sample(Batches(parts)), trainer.sample(Batches(parts[4:])) + trainer.sample(Batches(parts[:4])):
+    for other in (
+        trainer.sample(Batches(parts)),
+        trainer.sample(Batches(parts[4:])) + trainer.sample(Batches(parts[:4])),
+    ):
         assert (
             other.hashes.tolist() == whole.hashes.tolist()
             and other.weights.tolist() == whole.weights.tolist()
