@@ -16,6 +16,7 @@ from ..kernels import Array
 from .evidence import Contribution, Reasons, TopFeature
 from .held_out import ROUNDING, Classes, HeldOut, Parts
 from .kind import Field
+from .oddities import Oddities
 
 # What stands for ln 0: the logarithm of the smallest positive number.
 LOG_TINY = math.log(5e-324)
@@ -150,6 +151,10 @@ class Feature(ABC):
     @abstractmethod
     def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
         """At least the `n` values that best mark the class `label` out from the others."""
+
+    def oddities(self, batch: Batch) -> Iterator[Oddities]:
+        """For the notice that rows are unlike the training rows. Columns without weight are left out."""
+        return iter(())
 
     def _explain_whole(
         self, column: str, name: str, batch: Batch, label: int, against: int, reasons: Reasons
