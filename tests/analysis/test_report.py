@@ -10,8 +10,9 @@ import pytest
 import scipy.sparse
 
 import tallybayes as tb
-from tallybayes.analysis.report import write_report
+from tallybayes.analysis import report
 from tallybayes.cli import main
+from tallybayes.model import engine_of
 
 matplotlib = pytest.importorskip("matplotlib")
 pytest.importorskip("jinja2")
@@ -23,6 +24,11 @@ def sections(path):
     """The words of each section, by its id."""
     found = re.findall(r'(?s)<section id="(\w+)">(.*?)</section>', path.read_text("utf-8"))
     return {name: " ".join(unescape(re.sub("<[^>]*>", " ", body)).split()) for name, body in found}
+
+
+def write_report(model, batches, path):
+    with engine_of(model).answering() as predictor:
+        return report.write_report(predictor, batches, path)
 
 
 @pytest.fixture
@@ -46,7 +52,7 @@ def test_the_report_has_the_evaluations_figures(model, path):
 
 def test_batching_changes_nothing(model, path):
     X = [f"{'cheap ' * (n % 23)}team {n}" for n in range(60)]
-    rows = model._labelled(X, ["ham", "spam", "ham"] * 20)
+    rows = engine_of(model).labelled(X, ["ham", "spam", "ham"] * 20)
     write_report(model, [rows], path)
     whole = sections(path)
     write_report(model, (rows[at : at + 7] for at in range(0, 70, 7)), path)
@@ -61,7 +67,7 @@ def test_batches_are_let_go_once_read(path):
         for _ in range(8):
             assert all(matrix() is None for matrix in made[:-2])
             made.append(weakref.ref(X := rng.random((50, 2))))
-            yield model._labelled(X, [0, 1] * 25)
+            yield engine_of(model).labelled(X, [0, 1] * 25)
 
     assert write_report(model, batches(), path).rows == 400
 

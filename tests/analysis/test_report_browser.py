@@ -9,6 +9,7 @@ import pytest
 
 import tallybayes as tb
 from tallybayes.analysis.report import write_report
+from tallybayes.model import engine_of
 
 pytestmark = pytest.mark.skipif(
     not (os.environ.get("CI") or (find_spec("playwright") and shutil.which("chromium"))),
@@ -62,7 +63,10 @@ def images():
 
 
 def show(page, folder, model, X, y):
-    write_report(model, [model._labelled(X, y)], path := folder / "report.html", title=TITLE)
+    with engine_of(model).answering() as predictor:
+        write_report(
+            predictor, [engine_of(model).labelled(X, y)], path := folder / "report.html", title=TITLE
+        )
     page.goto(path.as_uri())
 
 

@@ -3,26 +3,33 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
-from dataclasses import asdict, dataclass
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
-from ..data.labels import Label, Labelled, matcher, positions
+from ..data.labels import Label, Labelled, positions
 from ..engine.predictor import Predictor
 from ..errors import InputError, listing, notify
 from ..kernels import Array, _arrays
+from .ranking import Cut, Ranking, Tallied
+from .scoring import scored
+from .summary import is_lopsided, whole
+from .views import markup, plain
 
-_BINS = 15
+_BINS = 15  # The usual number for a calibration error, so that figures can be compared with others'.
 _COVERAGES = np.arange(1, 21) / 20
-_Z = 1.959964
+_Z = 1.959964  # 95% of a normal distribution lies within this many standard deviations.
 
 
 @dataclass(frozen=True)
 class ClassScore:
+    """How one class fared. Precision is how often that answer is right; recall, how often it is found."""
+
     label: Label
-    rows: int
+    rows: float
     precision: float
     recall: float
     f1: float
@@ -30,9 +37,11 @@ class ClassScore:
 
 @dataclass(frozen=True)
 class Confusion:
+    """One kind of mistake, and how many rows it was made on."""
+
     truth: Label
     answer: Label
-    rows: int
+    rows: float
 
 
 @dataclass(frozen=True)
@@ -46,154 +55,164 @@ class Band:
 
 @dataclass(frozen=True)
 class Evaluation:
-    rows: int
+    """How a model did on labelled rows. It prints, shows in a notebook, and has `to_dict()`.
+
+    A row with a sample weight counts as that many rows. `auc`, `average_precision`, `lift` and
+    `precision_recall` are for a model of two classes, and need rows of both.
+    """
+
+    rows: float
     accuracy: float
     interval: tuple[float, float]  # Wilson's, at 95%.
     baseline: float  # The accuracy of always answering the training data's commonest class.
+    balanced_accuracy: float  # The mean recall of the labels that have rows.
     log_loss: float  # In nats, with probabilities clipped at 1e-15.
     ece: float  # Expected calibration error of the top label, in 15 equal bins.
-    auc: float | None  # Area under the ROC curve, for two classes.
     per_class: list[ClassScore]
     confusions: list[Confusion]  # Every kind of mistake made, the commonest first.
     reliability: list[Band]  # Each bin that has rows, with its mean confidence.
     coverage: list[Band]  # The most confident 5%, 10%, ... of rows, with their lowest confidence.
-    unseen: dict[Label, int]  # Labels that the model never learned. Their rows count as mistakes.
+    unseen: dict[Label, float]  # Labels that the model never learned. Their rows count as mistakes.
+    learned: bool  # Whether these were training rows, each scored as if it had not been learned.
+    lopsided: bool  # Whether one class had so many of the training rows that accuracy says little.
+    rarer: Label = None  # Of two classes, the one with fewer training rows.
+    auc: float | None = None  # Area under the ROC curve.
+    average_precision: float | None = None  # Of the rarer class.
+    lift: float | None = None  # How much richer in the rarer class the riskiest tenth of the rows is.
+    precision_recall: list[Cut] = field(default_factory=list)  # Of the rarer class, by falling threshold.
 
     def __repr__(self) -> str:
-        from . import views
-
-        return views.evaluation_repr(self)
+        return plain.evaluation_repr(self)
 
     def _repr_html_(self) -> str:
-        from . import views
-
-        return views.evaluation_html(self)
+        return markup.evaluation_html(self)
 
     def to_dict(self) -> dict[str, Any]:
+        """Every figure, in plain values that JSON can hold."""
         return asdict(self)
 
 
-class _Ranking:
-    """Hits and misses in order of a value. Exact up to 400,000 distinct values; then neighbours merge."""
-
-    def __init__(self) -> None:
-        self._parts = [np.zeros((3, 0))]
-
-    def add(self, values: Array, hits: Array) -> None:
-        self._parts.append(np.stack([values, hits, ~hits]))
-        if sum(part.shape[1] for part in self._parts) > 400_000:
-            table = self.table()
-            if table.shape[1] > 200_000:
-                before = np.cumsum(table[1:].sum(axis=0))
-                first = np.unique(
-                    np.searchsorted(before, np.linspace(0, before[-1], 100_000, endpoint=False), "right")
-                )
-                table = np.vstack(
-                    [
-                        table[0, (first + np.r_[first[1:], len(before)] - 1) // 2],
-                        np.add.reduceat(table[1:], first, axis=1),
-                    ]
-                )
-            self._parts = [table]
-
-    def table(self) -> Array:
-        """The distinct values, rising, with the hits and misses at each."""
-        values, hits, misses = np.hstack(self._parts)
-        distinct, at = np.unique(values, return_inverse=True)
-        return np.stack([distinct, np.bincount(at, hits), np.bincount(at, misses)])
+def evaluate(
+    predictor: Predictor, batches: Iterable[Labelled], n_jobs: int | None, *, learned: bool = False
+) -> Evaluation:
+    """With `learned`, the rows are in the counts, and `batches` may be read more than once."""
+    evaluator = Evaluator(predictor, learned=learned)
+    for rows, scores in scored(predictor, batches, n_jobs, learned):
+        evaluator.take(rows, scores)
+    return evaluator.result()
 
 
 class Evaluator:
-    def __init__(self, predictor: Predictor, n_jobs: int | None) -> None:
-        self.predictor, self.n_jobs, self.classes = predictor, n_jobs, predictor.tally.classes
-        self.rename = matcher(self.classes)
-        self.outcomes: Counter[tuple[Label, Label]] = Counter()
-        self.loss, self.bins = 0.0, np.zeros((3, _BINS))
-        self.by_confidence, self.by_odds = _Ranking(), _Ranking()
+    """Sums over scored rows, from which every figure of an evaluation follows."""
 
-    def add(self, rows: Labelled) -> tuple[Array, Array]:
-        """Take in some rows. Returns each one's confidence, and whether its answer was right."""
-        rows = rows.renamed(self.rename)
-        # Many classes make the scores the largest array, so they are made a part at a time.
-        step = max((1 << 23) // len(self.classes), 1)
-        parts = [self._add(rows[at : at + step]) for at in range(0, rows.rows, step)]
-        confidence, right = np.hstack([np.zeros((2, 0)), *parts])
-        return confidence, right > 0
+    def __init__(self, predictor: Predictor, n_jobs: int | None = None, *, learned: bool = False) -> None:
+        self.predictor, self.n_jobs = predictor, n_jobs
+        self._classes, self._sizes = predictor.tally.classes, predictor.tally.class_weights
+        self._learned = bool(learned)
+        # The index of the rarer of two classes. Of equal ones it is the second, as "yes" and 1 are.
+        self.rarer = int(self._sizes[1] <= self._sizes[0]) if len(self._classes) == 2 else None
+        self._outcomes: dict[tuple[Label, Label], float] = defaultdict(float)  # By truth and answer.
+        self._loss = 0.0
+        self._bins = np.zeros((3, _BINS))  # Rows, their confidence, and those that were right.
+        self._by_confidence, self._by_risk = Tallied(), Tallied()
 
-    def _add(self, rows: Labelled) -> Array:
-        scores, _ = self.predictor.scores(rows.batch, self.n_jobs)
-        truth, answer = positions(rows.labels, self.classes)[rows.codes], scores.argmax(axis=1)
-        if len(self.classes) == 2:
-            self.by_odds.add((scores[:, 1] - scores[:, 0])[truth >= 0], truth[truth >= 0] == 1)
-        _arrays.normalise(scores, False)
-        confidence, right = scores.max(axis=1), answer == truth
-        self.loss -= float(np.log((scores[np.arange(rows.rows), truth] * (truth >= 0)).clip(1e-15)).sum())
-        self.by_confidence.add(confidence, right)
+    def add(self, rows: Labelled) -> None:
+        """Replaced by `evaluate`."""
+        for piece, scores in scored(self.predictor, [rows], self.n_jobs, False):
+            self.take(piece, scores)
+
+    def take(self, rows: Labelled, scores: Array) -> Array:
+        """Count in some rows, and say which are right. Their scores become probabilities, in place."""
+        weights = np.ones(rows.rows) if rows.weights is None else rows.weights
+        truth, answer = positions(rows.labels, self._classes)[rows.codes], scores.argmax(axis=1)
+        known, right = truth >= 0, answer == truth
+        if self.rarer is not None:
+            # Log-odds keep apart the rows whose probabilities would all round to 1.
+            risk = scores[:, self.rarer] - scores[:, 1 - self.rarer]
+            self._by_risk.add(risk[known], truth[known] == self.rarer, weights[known])
+
+        _arrays.normalise(probabilities := scores, False)
+        confidence, of_truth = probabilities.max(axis=1), probabilities[np.arange(rows.rows), truth] * known
+        self._loss -= float(weights @ np.log(of_truth.clip(1e-15)))
+        self._by_confidence.add(confidence, right, weights)
         bins = (np.ceil(confidence * _BINS).astype(int) - 1).clip(0, _BINS - 1)
-        self.bins += [np.bincount(bins, weights, _BINS) for weights in (None, confidence, right)]
-        pairs, times = np.unique(rows.codes.astype(np.int64) * len(self.classes) + answer, return_counts=True)
-        for code, given, n in zip(*np.divmod(pairs, len(self.classes)), times.tolist(), strict=True):
-            self.outcomes[rows.labels[code], self.classes[given]] += n
-        return np.stack([confidence, right])
+        self._bins += [np.bincount(bins, weights * values, _BINS) for values in (1, confidence, right)]
+
+        pairs, pair_of = np.unique(rows.codes * np.int64(len(self._classes)) + answer, return_inverse=True)
+        for pair, weight in zip(pairs.tolist(), np.bincount(pair_of, weights).tolist(), strict=True):
+            code, given = divmod(pair, len(self._classes))
+            self._outcomes[rows.labels[code], self._classes[given]] += weight
+        return right
 
     def result(self) -> Evaluation:
-        if not (n := self.outcomes.total()):
+        rows, _, right = self._bins.sum(axis=1).tolist()
+        if not rows:
             raise InputError("There are no rows to evaluate. Give at least one with a label.")
-        truths: Counter[Label] = Counter()
-        answers: Counter[Label] = Counter()
-        for (truth, answer), times in self.outcomes.items():
-            truths[truth] += times
-            answers[answer] += times
-        known = set(self.classes)
-        if unseen := {label: times for label, times in truths.most_common() if label not in known}:
+        per_class = self._per_class()
+        if unseen := {score.label: score.rows for score in per_class[len(self._classes) :]}:
             notify(
                 f"The model never learned these labels, so their rows count as mistakes: {listing(unseen)}."
             )
-        per_class = []
-        for label in [*self.classes, *unseen]:
-            hits, rows, given = self.outcomes[label, label], truths[label], answers[label]
-            per_class.append(
-                ClassScore(
-                    label, rows, hits / max(given, 1), hits / max(rows, 1), 2 * hits / max(rows + given, 1)
-                )
-            )
-        mistakes = [
-            Confusion(truth, answer, times)
-            for (truth, answer), times in self.outcomes.items()
-            if truth != answer
-        ]
-        accuracy = float(self.bins[2].sum() / n)
-        middle, half = (
-            accuracy + _Z**2 / (2 * n),
-            _Z * math.sqrt(accuracy * (1 - accuracy) / n + (_Z / (2 * n)) ** 2),
-        )
+        mistakes = [Confusion(*pair, whole(n)) for pair, n in self._outcomes.items() if pair[0] != pair[1]]
         return Evaluation(
-            rows=n,
-            accuracy=accuracy,
-            interval=(max((middle - half) / (1 + _Z**2 / n), 0), min((middle + half) / (1 + _Z**2 / n), 1)),
-            baseline=truths[self.classes[self.predictor.tally.class_weights.argmax()]] / n,
-            log_loss=self.loss / n,
-            ece=float(np.abs(self.bins[1] - self.bins[2]).sum() / n),
-            auc=self._auc(),
+            rows=whole(rows),
+            accuracy=right / rows,
+            interval=_wilson_interval(right / rows, rows),
+            baseline=per_class[self._sizes.argmax()].rows / rows,
+            balanced_accuracy=float(np.mean([score.recall for score in per_class if score.rows])),
+            log_loss=self._loss / rows,
+            ece=float(np.abs(self._bins[1] - self._bins[2]).sum() / rows),
             per_class=per_class,
             confusions=sorted(mistakes, key=lambda c: (-c.rows, str(c.truth), str(c.answer))),
-            reliability=[
-                Band(rows / n, sure / rows, hits / rows) for rows, sure, hits in self.bins.T.tolist() if rows
-            ],
-            coverage=self._coverage(n),
+            reliability=[Band(n / rows, sure / n, hits / n) for n, sure, hits in self._bins.T.tolist() if n],
+            coverage=self._coverage(),
             unseen=unseen,
+            learned=self._learned,
+            lopsided=is_lopsided(self._sizes),
+            rarer=None if self.rarer is None else self._classes[self.rarer],
+            **self._ranking_figures(),
         )
 
-    def _auc(self) -> float | None:
-        _, positives, negatives = self.by_odds.table()
-        pairs = positives.sum() * negatives.sum()
-        return float(positives @ (np.cumsum(negatives) - negatives / 2) / pairs) if pairs else None
+    def _per_class(self) -> list[ClassScore]:
+        """The model's classes, and then the labels that it never learned, the commonest first."""
+        truths: dict[Label, float] = defaultdict(float)
+        answers: dict[Label, float] = defaultdict(float)
+        for (truth, answer), weight in self._outcomes.items():
+            truths[truth] += weight
+            answers[answer] += weight
+        known = set(self._classes)
+        unseen = sorted((label for label in truths if label not in known), key=lambda label: -truths[label])
+        scores = []
+        for label in [*self._classes, *unseen]:
+            hits, rows, given = self._outcomes.get((label, label), 0), truths[label], answers[label]
+            figures = hits / (given or 1), hits / (rows or 1), 2 * hits / (rows + given or 1)
+            scores.append(ClassScore(label, whole(rows), *figures))
+        return scores
 
-    def _coverage(self, n: int) -> list[Band]:
-        confidence, hits, misses = self.by_confidence.table()[:, ::-1]
+    def _ranking_figures(self) -> dict[str, Any]:
+        table = self._by_risk.table()
+        if not (table[1].any() and table[2].any()):
+            return {}
+        ranking = Ranking(table)
+        return {
+            "auc": ranking.auc(),
+            "average_precision": ranking.average_precision(),
+            "lift": ranking.lift(0.1),
+            "precision_recall": ranking.cuts(),
+        }
+
+    def _coverage(self) -> list[Band]:
+        confidence, hits, misses = self._by_confidence.table()[:, ::-1]
         answered, right = np.cumsum(hits + misses), np.cumsum(hits)
-        marks = np.unique(np.searchsorted(answered, _COVERAGES * n - 1e-6))
+        shares = answered / answered[-1]
         return [
-            Band(float(answered[at] / n), float(confidence[at]), float(right[at] / answered[at]))
-            for at in marks
+            Band(float(shares[at]), float(confidence[at]), float(right[at] / answered[at]))
+            for at in np.unique(np.searchsorted(shares, _COVERAGES - 1e-12))
         ]
+
+
+def _wilson_interval(share: float, n: float) -> tuple[float, float]:
+    """Wilson's score interval for a share of n trials, which stays sound near 0 and 1."""
+    middle = share * n + _Z**2 / 2
+    half = _Z * math.sqrt(max(share * (1 - share), 0) * n + _Z**2 / 4)
+    return max((middle - half) / (n + _Z**2), 0), min((middle + half) / (n + _Z**2), 1)

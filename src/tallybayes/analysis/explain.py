@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import heapq
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,13 +12,18 @@ import numpy as np
 from ..data.batch import Batch
 from ..data.labels import Label
 from ..engine.predictor import Predictor
-from ..features.evidence import Contribution, Reasons, TopFeature
+from ..features.evidence import Contribution, Picture, Reasons, TopFeature
 from ..kernels import Array, _arrays
+from .results import Results
+from .views import markup, plain
 
 
 @dataclass(frozen=True)
 class Explanation:
-    """The `contributions` add up to `margin`, the log-odds of `label` against the runner-up."""
+    """Why one row got its answer. It prints, shows in a notebook, and has `to_dict()`.
+
+    The `contributions` add up to `margin`, the log-odds of `label` against the runner-up.
+    """
 
     label: Label
     against: Label | None  # None if the model has one class.
@@ -25,57 +32,79 @@ class Explanation:
     contributions: list[Contribution]  # The largest first, whichever way they point.
     ignored: list[str]  # Unknown words, and cells that were missing, unseen or of no weight.
     texts: dict[str, str] = field(default_factory=dict)  # What the spans index, by column.
-    pixels: Array | None = field(default=None, compare=False)  # Each pixel's share of the evidence.
+    pictures: dict[str, Picture] = field(default_factory=dict, compare=False)  # By column.
+
+    @property
+    def pixels(self) -> Array | None:
+        """Each pixel's share of the evidence, for the last image column. None if there is none."""
+        return [None, *(picture.evidence for picture in self.pictures.values())][-1]
 
     def __repr__(self) -> str:
-        from . import views
-
-        return views.explanation_repr(self)
+        return plain.explanation_repr(self)
 
     def _repr_html_(self) -> str:
-        from . import views
-
-        return views.explanation_html(self)
+        return markup.explanation_html(self)
 
     def to_dict(self) -> dict[str, Any]:
-        plain = {
-            name: getattr(self, name) for name in ("label", "against", "margin", "confidence", "ignored")
-        }
-        return plain | {"contributions": [vars(contribution).copy() for contribution in self.contributions]}
+        """The answer and its terms, in plain values that JSON can hold."""
+        names = "label", "against", "margin", "confidence", "ignored"
+        terms = [vars(contribution).copy() for contribution in self.contributions]
+        return {name: getattr(self, name) for name in names} | {"contributions": terms}
 
 
-def explain(predictor: Predictor, batch: Batch) -> list[Explanation]:
-    return [_explain_row(predictor, batch[row : row + 1]) for row in range(batch.rows)]
+class Explanations(Results[Explanation]):
+    """A list with an explanation for each row. Its first few print, and show in a notebook."""
+
+    def __repr__(self) -> str:
+        return plain.explanations_repr(self)
+
+    def _repr_html_(self) -> str:
+        return markup.explanations_html(self)
 
 
-def _explain_row(predictor: Predictor, row: Batch) -> Explanation:
+def explain(predictor: Predictor, batch: Batch, toward: int | None = None) -> Explanations:
+    """Each row's answer, or else the class at `toward`, against the best of the other classes."""
+    return Explanations(_explain_row(predictor, batch[row : row + 1], toward) for row in range(batch.rows))
+
+
+def _explain_row(predictor: Predictor, row: Batch, toward: int | None) -> Explanation:
     scores, (informed,) = predictor.scores(row)
-    ranked = np.argsort(-scores[0], kind="stable")[
-        : max(np.count_nonzero(predictor.tally.class_weights), 1)
-    ].tolist()
-    label, against = ranked[0], ranked[:2][-1]
+    label = int(scores.argmax()) if toward is None else toward
+    rivals = np.where(predictor.tally.class_weights > 0, scores[0], -np.inf)
+    rivals[label] = -np.inf
+    against = int(rivals.argmax()) if rivals.max() > -np.inf else label
+
     reasons, base = Reasons(), predictor.base
     for feature in predictor.features:
         feature.explain(row, label, against, reasons)
-    if predictor.tally.schema.tuned and not informed:
+    reasons.settle()
+    if predictor.tally.schema.tuned and not informed:  # Such a row is answered by the priors alone.
         reasons.contributions, base = [], predictor.log_priors
     terms = [Contribution(None, "prior", float(base[label] - base[against])), *reasons.contributions]
     terms.sort(key=lambda term: -abs(term.weight))
+
     margin, classes = float(scores[0, label] - scores[0, against]), predictor.tally.classes
-    _arrays.normalise(scores, False)
-    runner_up = classes[against] if against != label else None
+    _arrays.normalise(probabilities := scores, False)
     return Explanation(
-        classes[label],
-        runner_up,
-        margin,
-        float(scores[0, label]),
-        terms,
-        reasons.ignored,
-        reasons.texts,
-        reasons.pixels,
+        label=classes[label],
+        against=classes[against] if against != label else None,
+        margin=margin,
+        confidence=float(probabilities[0, label]),
+        contributions=terms,
+        ignored=reasons.ignored,
+        texts={name: shown for name, shown in reasons.exhibits.items() if isinstance(shown, str)},
+        pictures={name: shown for name, shown in reasons.exhibits.items() if isinstance(shown, Picture)},
     )
 
 
 def top_features(predictor: Predictor, label: int, n: int) -> list[TopFeature]:
-    found = [top for feature in predictor.features for top in feature.top(label, n, predictor.classes)]
-    return sorted(found, key=lambda top: (-top.strength, top.column, top.feature))[:n]
+    """The n features that best mark out the class at this index, the strongest first."""
+    found = (top for feature in predictor.features for top in feature.top(label, n, predictor.classes))
+    return heapq.nsmallest(n, found, key=lambda top: (-top.strength, top.column, top.feature))
+
+
+def top_features_by_class(
+    predictor: Predictor, labels: Iterable[int], n: int
+) -> dict[Label, list[TopFeature]]:
+    """`top_features` for each of the classes at these indices."""
+    return {predictor.tally.classes[at]: top_features(predictor, at, n) for at in labels}

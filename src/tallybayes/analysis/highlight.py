@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from typing import TYPE_CHECKING
 
 from ..kernels import _core
@@ -17,19 +18,19 @@ def segments(explanation: Explanation, column: str) -> list[tuple[str, float]]:
     """
     text = explanation.texts[column]
     words: list[list[int]] = []
-    starting, ending = {}, {}
     for _, _, start, end in _core.tokenise(text):
         # One character, such as "½", can fold into several tokens, which then share a piece.
         if words and start < words[-1][1]:
             words[-1][1] = max(words[-1][1], end)
         else:
             words.append([start, end])
-        starting[start] = ending[end] = len(words) - 1
+    starts, ends = [start for start, _ in words], [end for _, end in words]
 
     weights = [0.0] * len(words)
     for term in explanation.contributions:
         for start, end in term.spans if term.column == column else ():
-            covered = range(starting[start], ending[end] + 1)
+            # An encoder cuts a text in its own way, so a span counts for every word that it touches.
+            covered = range(bisect_right(ends, start), bisect_left(starts, end))
             for at in covered:
                 weights[at] += term.weight / len(term.spans) / len(covered)
 

@@ -1,46 +1,244 @@
-"""A model in plain values, for `train`'s summary, `inspect`, `repr` and the report."""
+"""What a model knows about itself: for `summary()`, `print`, `train`, `inspect` and the report."""
 
 from __future__ import annotations
 
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields
 from typing import Any
 
+import numpy as np
+
+from ..data.labels import Label
+from ..engine.predictor import Predictor
+from ..engine.settings import Priors
 from ..engine.state import State
-from ..features import Pair
+from ..errors import quote
+from ..kernels import Array
+from .decide import Curve, confidence_for
+from .explain import top_features_by_class
+from .results import Record
+from .views import markup, plain
+from .views.plain import Table, count, percent
+
+# The figures that a model of the first release lacks, or that need two classes.
+_NOT_MEASURED = dict.fromkeys(("auc", "average_precision", "balanced_accuracy"))
+RARE = 0.1
+_MOST_CLASSES = 12
+_ACCURACIES, _RECALLS = (0.9, 0.95, 0.99), (0.5, 0.8, 0.9)  # The targets whose thresholds are listed.
 
 
-def whole(rows: float) -> float:
-    """Weights are numbers of rows, and mostly whole."""
-    return round(rows) if abs(rows - round(rows)) < 1e-6 else float(rows)
+@dataclass(frozen=True)
+class ColumnSummary(Record):
+    """One column that a model reads."""
+
+    name: str
+    kind: str
+    importance: float | None  # Its share of how far columns move the answers. None for a model without rows.
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """A model's rows, classes, columns and estimate. It prints, shows in a notebook, and has `to_dict()`.
+
+    `estimate` is None unless tuning has run. Otherwise it has `accuracy`, `balanced_accuracy`, `log_loss`
+    and `baseline`, and for two classes `auc` and the rarer one's `average_precision` and `lift`. `columns`
+    have a `name`, a `kind` and an `importance`, the most important first.
+    """
+
+    rows: float
+    classes: list[Label]
+    class_rows: list[float]
+    estimate: dict[str, Any] | None
+    columns: list[ColumnSummary]
+    thresholds: list[dict[str, float]]  # What `decide(accuracy=...)` does at a few targets.
+    flags: list[dict[str, float]]  # What `decide(flag=rarer, recall=...)` does at a few targets.
+    priors: Priors
+    details: dict[str, Any] = field(compare=False)  # What `summarise` gives.
+
+    @classmethod
+    def of(cls, model: Predictor | State, priors: Priors = None) -> Summary:
+        """A state will do for a model that cannot answer, whose columns then have no importance."""
+        state = model if isinstance(model, State) else model.state
+        details = summarise(state)
+        rarer = _rarer(details["classes"], details["class_rows"])
+        curve = getattr(state.settings, "flag_curves", {}).get(rarer, ())
+        estimate = None
+        if details["estimate"]:
+            lift = _lift(curve, 1 - details["estimate"]["baseline"]) if curve else None
+            estimate = _NOT_MEASURED | details["estimate"] | {"lift": lift}
+        return cls(
+            rows=details["rows"],
+            classes=details["classes"],
+            class_rows=details["class_rows"],
+            estimate=estimate,
+            columns=_columns(model, details["columns"]),
+            thresholds=list(_thresholds(state)),
+            flags=_flags(curve) if curve else [],
+            priors=priors,
+            details=details,
+        )
+
+    def __repr__(self) -> str:
+        return plain.summary_repr(self)
+
+    def _repr_html_(self) -> str:
+        return markup.summary_html(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes and the details, in plain values that JSON can hold."""
+        own = {item.name: getattr(self, item.name) for item in fields(self) if item.name != "details"}
+        return self.details | own | {"columns": [column.to_dict() for column in self.columns]}
+
+    def by_column(self) -> dict[str, Any]:
+        """As `inspect --json` has it: `columns` maps names to kinds, and `estimate` is never None."""
+        importance = {column.name: column.importance for column in self.columns}
+        changes = {"columns": self.details["columns"], "estimate": self.estimate or {}}
+        return self.to_dict() | changes | {"importance": importance}
+
+    # The wording, which the terminal, notebooks and the report each lay out in their own way.
+
+    @property
+    def rare(self) -> Label:
+        """The rarer of two classes if it is so rare that accuracy says little, and otherwise None."""
+        return _rarer(self.classes, self.class_rows) if is_lopsided(np.array(self.class_rows)) else None
+
+    def facts(self) -> Iterator[tuple[str, str]]:
+        """What the model is, as names and values."""
+        details, estimate = self.details, self.estimate
+        yield "Rows", plain.amount(self.rows)
+        if estimate:
+            about = "" if estimate["duplicates_exact"] else "about "
+            yield "Duplicates", f"{about}{estimate['duplicates']:,} in the rows that it was tuned on"
+        if details["target"]:
+            yield "Target", details["target"]
+        by_size = sorted(zip(self.classes, self.class_rows, strict=True), key=lambda pair: -pair[1])
+        shares = [f"{label} ({percent(size / (self.rows or 1))})" for label, size in by_size]
+        yield "Classes", f"{len(shares):,}: {plain.some(shares, 6 if len(shares) <= 6 else 3)}".rstrip(": ")
+        if isinstance(self.priors, Mapping):
+            yield "Priors", plain.some([f"{label} ({prior})" for label, prior in self.priors.items()], 6)
+        elif self.priors is not None:
+            yield "Priors", str(self.priors)
+        by_kind = defaultdict(list)
+        for name, kind in details["columns"].items():
+            by_kind["date" if name in details["dates"] else kind].append(name)
+        for at, (kind, names) in enumerate(by_kind.items()):
+            yield "" if at else "Columns", f"{kind}: {plain.some(names, 12)}"
+        yield "Features", plain.amount(details["features"])
+        states = ["tuned" if details["tuned"] else "textbook", *filter(details.get, ("decayed", "pruned"))]
+        yield "Model", ", ".join(states)
+
+    def figures(self) -> list[plain.Figure]:
+        """The estimate's figures, led by those that suit the classes. None without an estimate."""
+        if not (estimate := self.estimate):
+            return []
+        sizes = np.array(self.class_rows)
+        return plain.figures(
+            estimate,
+            lopsided=is_lopsided(sizes),
+            rarer=_rarer(self.classes, self.class_rows),
+            chance=1 - estimate["baseline"],
+            accuracy_note="the mean confidence" if estimate.get("by_confidence") else "",
+        )
+
+    def notes(self) -> Iterator[str]:
+        """Sentences on how the estimate was made, and what to do about it."""
+        if not (estimate := self.estimate):
+            yield "Only tuning estimates accuracy. Measure this model with evaluate."
+            return
+        sampled, by = count(estimate["sampled"], "row"), estimate.get("held_out_by")
+        if estimate.get("held_out") == "time":
+            yield f"Estimated on {sampled}, the latest by {quote(by)}, scored from the earlier rows alone."
+        elif estimate.get("held_out") == "groups":
+            group = f"rows with its {quote(by)}" if by else "its group"
+            yield f"Estimated on {sampled}, each scored as if {group} had not been learned."
+        else:
+            yield f"Estimated on {sampled}, each scored as if it had not been learned."
+        if estimate.get("by_confidence"):
+            yield (
+                "The accuracy is the mean confidence, not a count of right answers: with so many weights for "
+                "so few rows, the count would be too high."
+            )
+        yield "The estimate holds for data like the training data."
+        if (then := self.details["tuned_on_rows"]) != self.rows:
+            yield f"It dates from tuning, on a model of {count(then, 'row')}."
+        if self.flags and self.rare is not None:
+            yield plain.how_to_flag(self.rare)
+
+    def events(self) -> Table:
+        """The estimated accuracy of each textbook event model alone. It has rows only for text."""
+        alone = self.estimate["alone"] if self.estimate else {}
+        rows = [(f"{event.capitalize()} alone", percent(accuracy)) for event, accuracy in alone.items()]
+        return Table(["For comparison", "Accuracy"], rows, words=1)
+
+    def decisions(self) -> Table:
+        """The thresholds that `decide` would use: for flagging a rare class, or else for an accuracy."""
+        if self.rare is not None:
+            rows = [
+                (f"{flag['recall']:.0%}", f"{flag['threshold']:.3g}", percent(flag["precision"]))
+                for flag in self.flags
+            ]
+            return Table([f"Recall of {quote(self.rare, 30)}", "From a probability of", "Precision"], rows, 0)
+        rows = [
+            (f"{target['accuracy']:.0%}", f"{target['threshold']:.3f}", f"{target['answered']:.0%}")
+            for target in self.thresholds
+        ]
+        return Table(["Target accuracy", "From a confidence of", "Rows answered"], rows, words=0)
+
+    def importances(self, most: int) -> Table:
+        """The most important columns, with their kinds' options as `--kind` takes them."""
+        options, dates = self.details["options"], self.details["dates"]
+        rows = [
+            (
+                plain.column_name(column.name),
+                "date" if column.name in dates else _spelt(column.kind, options.get(column.name, {})),
+                "" if column.importance is None else percent(column.importance),
+            )
+            for column in self.columns[:most]
+        ]
+        return Table(["Column", "Kind", "Importance"], rows, words=2, total=len(self.columns))
+
+
+def model_html(made_by: str, model: Predictor | State | None, priors: Priors) -> str:
+    """A model in a notebook: its summary and, if it can answer, what marks out its largest classes."""
+    if model is None:
+        return markup.model_html(made_by, None)
+    largest = sorted(np.argsort(-model.tally.class_weights, kind="stable")[:_MOST_CLASSES].tolist())
+    if isinstance(model, Predictor):
+        features = top_features_by_class(model, largest, 6)
+    else:
+        features = {model.tally.classes[at]: [] for at in largest}
+    return markup.model_html(made_by, Summary.of(model, priors), features)
 
 
 def summarise(state: State) -> dict[str, Any]:
-    """JSON-ready. `estimate` is empty unless tuning has run, and describes the rows that it ran on."""
+    """What the state itself says, in plain values. `estimate` is empty unless tuning has run."""
     tally, schema = state.tally, state.tally.schema
-    readings = list(zip(schema.fields, state.settings.fields, strict=True))
     weights: dict[str, float] = {}
-    for field, reading in readings:
-        if not isinstance(field.kind, Pair):
-            each = (
-                reading.weights
-                if len(reading.weights) == len(field.columns)
-                else [reading.weights.max()] * len(field.columns)
-            )
-            for column, weight in zip(field.columns, each, strict=True):
-                weights[column] = max(weights.get(column, 0), float(weight))
+    derived: dict[str, list[list[str]]] = defaultdict(list)
+    for counted, settings in zip(schema.fields, state.settings.fields, strict=True):
+        if counted.kind.derived:
+            if settings.weights.any():
+                derived[counted.kind.name].append(list(counted.columns))
+            continue
+        # A field has a weight for each of its columns, or several for its one column.
+        each = settings.weights if len(settings.weights) == len(counted.columns) else settings.weights.max()
+        for column, weight in zip(counted.columns, np.broadcast_to(each, len(counted.columns)), strict=True):
+            weights[column] = max(weights.get(column, 0), float(weight))
+    kinds = schema.kinds()
     return {
         "rows": whole(tally.class_weights.sum()),
         "classes": list(tally.classes),
-        "class_rows": [whole(rows) for rows in tally.class_weights],
+        "class_rows": [whole(rows) for rows in tally.class_weights.tolist()],
         "target": state.target,
-        "columns": {name: kind.name for name, kind in schema.kinds().items()},
-        "options": {name: kind.options for name, kind in schema.kinds().items()},
+        "columns": {name: kind.name for name, kind in kinds.items()},
+        "options": {name: kind.options for name, kind in kinds.items()},
         "dates": [name for name, cells in schema.columns.items() if cells == "date"],
+        "free_form": {name: kind.cells for name, kind in kinds.items() if kind.free_form},
         "weights": weights,
-        "pairs": [
-            list(field.columns)
-            for field, reading in readings
-            if isinstance(field.kind, Pair) and reading.weights[0]
-        ],
+        "derived": dict(derived),
+        "pairs": derived.get("pair", []),  # Where the first release's JSON has them.
         "features": tally.size,
         "tuned": schema.tuned,
         "tuned_on_rows": whole(state.settings.rows) if state.settings.estimate else None,
@@ -48,3 +246,68 @@ def summarise(state: State) -> dict[str, Any]:
         "decayed": state.decayed,
         "pruned": state.pruned,
     }
+
+
+def whole(rows: float) -> float:
+    """Weights are numbers of rows, and mostly whole."""
+    return round(rows) if math.isclose(rows, round(rows), rel_tol=1e-9) else float(rows)
+
+
+def is_lopsided(class_weights: Array) -> bool:
+    """Whether all classes but the commonest are, together, rare."""
+    total = float(class_weights.sum())
+    return 0 < total - float(class_weights.max(initial=0)) < RARE * total
+
+
+def _rarer(classes: list[Label], sizes: list[float]) -> Label:
+    return classes[sizes[1] <= sizes[0]] if len(classes) == 2 else None
+
+
+def _columns(model: Predictor | State, kinds: dict[str, str]) -> list[ColumnSummary]:
+    if isinstance(model, State):
+        return [ColumnSummary(name, kind, None) for name, kind in kinds.items()]
+    try:
+        from ..engine.importance import importances
+    except ImportError:
+        names = model.tally.schema.columns or list(map(str, range(model.tally.schema.width)))
+        importances = lambda _: dict.fromkeys(names, 1 / len(names))  # noqa: E731
+
+    # A whole matrix has one entry in `kinds`, which stands for each of its columns.
+    of_matrix = next(iter(kinds.values()))
+    ranked = sorted(importances(model).items(), key=lambda entry: -entry[1])
+    return [ColumnSummary(name, kinds.get(name, of_matrix), float(share)) for name, share in ranked]
+
+
+def _thresholds(state: State) -> Iterator[dict[str, float]]:
+    if not (curve := state.settings.curve):
+        return
+    for accuracy in _ACCURACIES:
+        threshold = confidence_for(curve, accuracy, len(state.tally.classes))
+        if answered := max((share for confidence, share, _ in curve if confidence >= threshold), default=0):
+            yield {"accuracy": accuracy, "threshold": threshold, "answered": answered}
+
+
+def _flags(curve: Curve) -> list[dict[str, float]]:
+    firsts = (next((point for point in curve if point[1] >= recall - 1e-9), curve[-1]) for recall in _RECALLS)
+    return [
+        {"recall": recall, "threshold": threshold, "precision": precision}
+        for recall, (threshold, _, precision) in zip(_RECALLS, firsts, strict=True)
+    ]
+
+
+def _lift(curve: Curve, frequency: float) -> float:
+    """Among the riskiest tenth of the rows, for a class of this frequency."""
+    _, recalls, precisions = np.array([point for point in curve if point[2]]).T
+    flagged = np.maximum.accumulate(recalls * frequency / precisions)
+    return float(np.interp(0.1, np.r_[0, flagged], np.r_[0, recalls]) / 0.1)
+
+
+def _spelt(kind: str, options: dict[str, Any]) -> str:
+    switched_on = [
+        f"{option}={'-'.join(map(str, value)) if isinstance(value, tuple) else value}".replace(
+            "=True", "=true"
+        )
+        for option, value in options.items()
+        if value is not False
+    ]
+    return f"{kind}:{','.join(switched_on)}".removesuffix(":")

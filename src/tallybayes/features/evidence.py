@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -23,14 +23,89 @@ class Contribution:
     spans: tuple[tuple[int, int], ...] = ()  # Where it stands in the original text.
 
 
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """An image as the model saw it, and where in it the evidence lies."""
+
+    image: Array  # height x width x channels
+    evidence: Array  # height x width
+
+
 @dataclass
 class Reasons:
-    """What the features have to say about one row."""
+    """What the features have to say about one row. Each adds to it, in any order."""
 
     contributions: list[Contribution] = field(default_factory=list)
-    ignored: list[str] = field(default_factory=list)
-    texts: dict[str, str] = field(default_factory=dict)
-    pixels: Array | None = None
+    ignored: list[str] = field(default_factory=list)  # The names of what gave no evidence.
+    exhibits: dict[str, Any] = field(default_factory=dict)  # See `show`.
+    _credits: list[Contribution] = field(default_factory=list)
+
+    @property
+    def texts(self) -> dict[str, Any]:
+        """Replaced by `show`."""
+        return self.exhibits
+
+    @property
+    def pixels(self) -> None:
+        """Replaced by `show`."""
+
+    @pixels.setter
+    def pixels(self, evidence: Any) -> None:
+        self.show("image", Picture(evidence[..., None], evidence))
+
+    def show(self, column: str, exhibit: str | Picture) -> None:
+        """Give what a column's terms lie in: the text that their spans index, or a picture."""
+        self.exhibits[column] = exhibit
+
+    def credit(self, column: str, name: str, weight: float, span: tuple[int, int] | None = None) -> None:
+        """Add evidence to the term that another feature gives for this column, or for this span of it.
+
+        This keeps an explanation to one line for each column or word, however many features read it. Where
+        there is no such term, the evidence becomes one called `name`.
+        """
+        self._credits.append(Contribution(column, name, float(weight), (span,) if span else ()))
+
+    def settle(self) -> None:
+        """Once every feature has spoken, move the credits into the contributions."""
+        if not self._credits:
+            return
+        terms = self.contributions
+        by_name = {(term.column, term.feature): at for at, term in enumerate(terms)}
+        by_place = _terms_by_place(terms)
+        added: set[str] = set()
+        for credit in self._credits:
+            place = credit.column, credit.spans[0][0] if credit.spans else None
+            name = credit.column, credit.feature
+            if (at := by_name.get(name, by_place.get(place))) is not None:
+                # A word that only credits know is found by name, and gains each place where it stands.
+                spans = terms[at].spans if place in by_place else terms[at].spans + credit.spans
+                terms[at] = replace(terms[at], weight=terms[at].weight + credit.weight, spans=spans)
+                by_place.setdefault(place, at)
+            elif credit.weight:
+                by_name[name] = by_place[place] = len(terms)
+                terms.append(credit)
+                added.add(credit.feature.casefold() if credit.spans else _subject(credit.feature))
+        # What gave no evidence alone may have given some here.
+        self.ignored = [name for name in self.ignored if added.isdisjoint((name, _subject(name)))]
+        self._credits = []
+
+
+def _terms_by_place(terms: list[Contribution]) -> dict[tuple[str | None, int | None], int]:
+    """For each column and character in it, the narrowest term there; with None, the column's first term."""
+    found: dict[tuple[str | None, int | None], int] = {}
+    spans = [(end - start, at, start) for at, term in enumerate(terms) for start, end in term.spans]
+    for length, at, start in sorted(spans):
+        for character in range(start, start + length):
+            found.setdefault((terms[at].column, character), at)
+    for at, term in enumerate(terms):
+        if not term.spans:
+            found.setdefault((term.column, None), at)
+    return found
+
+
+def _subject(name: str) -> str:
+    """The column that a name such as "age = 31" or "age is missing" is about."""
+    return name.partition(" = ")[0].removesuffix(" is missing")
 
 
 @dataclass(frozen=True)

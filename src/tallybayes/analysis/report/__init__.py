@@ -11,21 +11,33 @@ from ...errors import require
 
 if TYPE_CHECKING:
     from ...data.labels import Labelled
-    from ...model import NaiveBayes
+    from ...engine.predictor import Predictor
     from ..evaluate import Evaluation
 
 
 def write_report(
-    model: NaiveBayes, batches: Iterable[Labelled], path: str | os.PathLike[str], *, title: str | None = None
+    predictor: Predictor,
+    batches: Iterable[Labelled],
+    path: str | os.PathLike[str],
+    *,
+    n_jobs: int | None = None,
+    title: str | None = None,
+    learned: bool = False,
 ) -> Evaluation:
-    """Read the batches once, in memory that does not grow with their rows, and write the page."""
+    """Write the page, in memory that does not grow with the rows.
+
+    The batches are read once, unless they were `learned`.
+    """
+    if engine := getattr(predictor, "_engine", None):  # Until the callers give a predictor.
+        with engine.answering() as predictor:
+            return write_report(predictor, batches, path, title=title)
     for module in "matplotlib", "jinja2":
         require(module, "report")
     from .page import render
     from .survey import survey
 
     # The file is opened first, so that a bad path is found before a long read.
-    with model._answering() as predictor, replacing(path) as file:
-        found = survey(predictor, batches, model.n_jobs)
-        file.write(render(model._trained(), predictor, found, title).encode())
+    with replacing(path) as file:
+        found = survey(predictor, batches, n_jobs, learned)
+        file.write(render(predictor, found, title).encode())
     return found.evaluation

@@ -56,6 +56,16 @@ def coverage(e: Evaluation) -> Chart:
     return _chart(axes, _PERCENTS, [(level, f"{level:.0%}") for level in levels])
 
 
+def precision_recall(e: Evaluation) -> Chart:
+    """The dashed line is the precision of flagging at random."""
+    axes = _axes(3)
+    recall, precision = np.array([(cut.recall, cut.precision) for cut in e.precision_recall]).T
+    axes.plot([0, 1], [precision[-1]] * 2, color=_GREY, linewidth=1, linestyle=(0, (4, 4)))
+    axes.plot(np.r_[0, recall], np.r_[precision[0], precision], color=FOR, linewidth=2, drawstyle="steps-pre")
+    levels = np.array(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(0, precision.max()))
+    return _chart(axes, _PERCENTS, [(level, f"{100 * level:.3g}%") for level in levels])
+
+
 def ridges(shares: Array, names: Sequence[str], across: Ticks) -> Chart:
     """One histogram under another, on one scale. `shares` has a row for each name; `across` counts bins."""
     axes = _axes(3.2)

@@ -1,9 +1,9 @@
-"""Which columns carry the evidence, and how their values differ between classes."""
+"""How the values of the most important columns differ between classes."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -13,15 +13,14 @@ from matplotlib.ticker import MaxNLocator
 from ...data.batch import is_sparse
 from ...data.labels import Label, Labelled
 from ...engine.schema import Schema
-from ...features import Categorical, Image, Pair, Text
 from ...features.kind import Field, number_text
 from ...kernels import Array
-from ..explain import Explanation
 from . import charts
 
 _COLUMNS = 6
 _CLASSES = 5
 _VALUES = 7
+_RATES = 9
 _LEAST_SHOWN = 0.15  # The commonest few ticket numbers cover too few rows to say anything.
 _BINS = 24
 _MISSING = "(missing)"
@@ -37,19 +36,55 @@ class Distribution:
     shares: list[tuple[str, list[float]]]
 
 
-def strengths(explanations: Sequence[Explanation], weights: Iterable[float]) -> dict[str, float]:
-    """How far each column moves an answer's log-odds on average, either way. The strongest come first."""
-    moved: dict[str, float] = defaultdict(float)
-    total = 0.0
-    for explanation, weight in zip(explanations, weights, strict=True):
-        net: dict[str, float] = defaultdict(float)
-        for term in explanation.contributions:
-            if term.column is not None:
-                net[term.column] += term.weight
-        for column, evidence in net.items():
-            moved[column] += weight * abs(evidence)
-        total += weight
-    return {name: moved[name] / total for name in sorted(moved, key=lambda name: -moved[name]) if moved[name]}
+@dataclass(frozen=True)
+class Rates:
+    """One column's values or ranges, each with its share of the rows and the rare class's rate in them."""
+
+    column: str
+    values: list[tuple[str, float, float]]
+
+
+def rates(schema: Schema, rows: Labelled, columns: Iterable[str], rare: int, sizes: Array) -> list[Rates]:
+    """For the first few of these columns that hold numbers, dates or categories.
+
+    The sample is richer in a rare class than the data is, so its rows are weighted to the classes' `sizes`.
+    """
+    sampled = np.bincount(rows.codes, rows.weights, len(sizes))
+    shares = rows.weights * sizes[rows.codes] / sampled[rows.codes] / sizes.sum()
+    found = (_rates(rows, *plottable, shares, rare) for plottable in _plottable(schema, columns))
+    return list(islice(filter(None, found), _COLUMNS))
+
+
+def _rates(rows: Labelled, column: str, field: Field, shares: Array, rare: int) -> Rates | None:
+    if is_category := field.kind.cells == "string":
+        values = _categories(rows.batch.strings(column).tolist(), field.kind.case_matters)
+        if not (order := _commonest_first(values, shares)):
+            return None
+        names, codes = _lumped(values, order, _RATES)
+    else:
+        names, codes = _ranges(_numbers(rows, column, field), shares, field.view)
+    everyone, cases = (np.bincount(codes, shares * among, len(names)) for among in (1, rows.codes == rare))
+    table = [(name, n, hits / n) for name, n, hits in zip(names, everyone, cases, strict=True) if n]
+    return Rates(column, sorted(table, key=lambda row: -row[2]) if is_category else table)
+
+
+def _ranges(numbers: Array, shares: Array, view: str) -> tuple[list[str], Array]:
+    """Ranges of about equal weight, by name, and each number's range. Gaps have one of their own."""
+    known = ~np.isnan(numbers)
+    distinct, at = np.unique(numbers[known], return_inverse=True)
+    weights = np.bincount(at, shares[known])
+    range_of = np.arange(len(distinct))
+    if len(distinct) > _RATES:
+        # A value that most rows have, such as 0, counts as no more than one range, so the rest get several.
+        weights = weights.clip(max=(weights.sum() - weights.max()) / (_RATES // 2))
+        middles = (np.cumsum(weights) - weights / 2) / weights.sum()
+        range_of = np.unique((middles * (_RATES - 1)).astype(int), return_inverse=True)[1]
+    names = []
+    for values in np.split(distinct, np.flatnonzero(np.diff(range_of)) + 1) if len(distinct) else ():
+        names.append(" to ".join(dict.fromkeys(number_text(end, view) for end in values[[0, -1]])))
+    codes = np.full(len(numbers), len(names))
+    codes[known] = range_of[at]
+    return [*names, _MISSING], codes
 
 
 def distributions(schema: Schema, rows: Labelled, columns: Iterable[str]) -> list[Distribution]:
@@ -68,7 +103,9 @@ def _plottable(schema: Schema, columns: Iterable[str]) -> Iterator[tuple[str, Fi
     fields = [
         field
         for field in schema.fields
-        if not isinstance(field.kind, Text | Image | Pair) and field.view in ("", "time")
+        if field.kind.cells in ("number", "string")
+        and not (field.kind.free_form or field.kind.derived)
+        and field.view in ("", "time")
     ]
     return (
         (name, field) for name in columns for field in fields if name in field.columns or not field.columns
@@ -78,19 +115,11 @@ def _plottable(schema: Schema, columns: Iterable[str]) -> Iterator[tuple[str, Fi
 def _distribution(
     rows: Labelled, column: str, field: Field, classes: list[Label], parts: Array
 ) -> Distribution | None:
-    if isinstance(field.kind, Categorical):
-        values = _categories(rows.batch.strings(column).tolist(), bool(field.kind.exact))
-        sizes: dict[str, float] = defaultdict(float)
-        for value, part in zip(values, parts.sum(axis=0).tolist(), strict=True):
-            sizes[value] += part
-        order = sorted(sizes, key=lambda value: -sizes[value])
-        if sum(sizes[value] for value in order[:_VALUES]) < _LEAST_SHOWN * len(classes):
-            return None
-        return Distribution(column, classes, None, _shares(values, order, parts))
-    if is_sparse(matrix := rows.batch.matrix):  # A slice, unlike `numbers`, costs nothing for the width.
-        numbers = matrix[:, int(column) : int(column) + 1].toarray()[:, 0].astype(np.float64)
-    else:
-        numbers = rows.batch.numbers(column, field.view)
+    if field.kind.cells == "string":
+        values = _categories(rows.batch.strings(column).tolist(), field.kind.case_matters)
+        order = _commonest_first(values, parts.mean(axis=0))
+        return Distribution(column, classes, None, _shares(values, order, parts)) if order else None
+    numbers = _numbers(rows, column, field)
     distinct, at = np.unique(numbers, return_inverse=True)
     if len(distinct) <= _VALUES:
         order = [_number(x, field.view) for x in distinct]
@@ -106,6 +135,12 @@ def _distribution(
     return Distribution(column, classes, chart, shares)
 
 
+def _numbers(rows: Labelled, column: str, field: Field) -> Array:
+    if is_sparse(matrix := rows.batch.matrix):  # A slice, unlike `numbers`, costs nothing for the width.
+        return matrix[:, int(column) : int(column) + 1].toarray()[:, 0].astype(np.float64)
+    return rows.batch.numbers(column, field.view)
+
+
 def _categories(cells: list[str | None], exact: bool) -> list[str]:
     """Values that the model counts as one get one spelling."""
     spellings: dict[str, str] = {}
@@ -113,12 +148,24 @@ def _categories(cells: list[str | None], exact: bool) -> list[str]:
     return [spellings.setdefault(value if exact else value.casefold(), value) for value in values]
 
 
+def _commonest_first(values: list[str], shares: Array) -> list[str]:
+    """The distinct values, or none if even the commonest few are too rare to show."""
+    sizes: dict[str, float] = defaultdict(float)
+    for value, share in zip(values, shares.tolist(), strict=True):
+        sizes[value] += share
+    order = sorted(sizes, key=lambda value: -sizes[value])
+    return order if sum(sizes[value] for value in order[:_VALUES]) >= _LEAST_SHOWN else []
+
+
+def _lumped(values: list[str], order: list[str], most: int) -> tuple[list[str], Array]:
+    """At most so many names, the last for all the rest, and each value's place among them."""
+    names = order if len(order) <= most else [*order[: most - 1], f"({len(order) - most + 1:,} others)"]
+    index = {value: min(at, most - 1) for at, value in enumerate(order)}
+    return names, np.array([index[value] for value in values])
+
+
 def _shares(values: list[str], order: list[str], parts: Array) -> list[tuple[str, list[float]]]:
-    names = (
-        order if len(order) <= _VALUES else [*order[: _VALUES - 1], f"({len(order) - _VALUES + 1:,} others)"]
-    )
-    index = {value: min(at, _VALUES - 1) for at, value in enumerate(order)}
-    codes = np.array([index[value] for value in values])
+    names, codes = _lumped(values, order, _VALUES)
     return [(name, _in_each_class(parts[:, codes == code])) for code, name in enumerate(names)]
 
 

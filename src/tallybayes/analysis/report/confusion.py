@@ -17,8 +17,8 @@ _PART = 40
 @dataclass(frozen=True)
 class Matrix:
     labels: list[Label]
-    totals: list[int]  # Each label's rows, whether or not their answers are among those shown.
-    counts: list[list[int]]  # By label, then by answer.
+    totals: list[float]  # Each label's rows, whether or not their answers are among those shown.
+    counts: list[list[float]]  # By label, then by answer.
 
     @property
     def dense(self) -> bool:
@@ -32,7 +32,7 @@ def confusion_matrix(e: Evaluation) -> Matrix:
         confused = [label for c in e.confusions for label in (c.truth, c.answer)]
         labels = list(dict.fromkeys(confused + sorted(labels, key=lambda label: -scores[label].rows)))[:_PART]
     index = {label: at for at, label in enumerate(labels)}
-    counts = np.diag([round(scores[label].recall * scores[label].rows) for label in labels])
+    counts = np.diag([round(scores[label].recall * scores[label].rows, 6) for label in labels])
     for c in e.confusions:
         if c.truth in index and c.answer in index:
             counts[index[c.truth], index[c.answer]] = c.rows

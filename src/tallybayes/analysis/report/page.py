@@ -2,52 +2,38 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from pathlib import PurePath
 from typing import Any
 
 import jinja2
 import numpy as np
 
-from ...data.batch import Batch, is_sparse
-from ...data.labels import Label, Labelled
+from ...data.labels import Labelled
 from ...engine.predictor import Predictor
-from ...engine.state import State
-from ...features import Image
-from ...features.kind import Field
-from ..explain import Explanation, explain
-from ..summary import summarise
+from ..evaluate import Evaluation
+from ..explain import top_features_by_class
+from ..summary import Summary
 from ..views import markup, plain
 from . import charts, columns, images
+from .cases import Case, case_of
 from .confusion import confusion_matrix
 from .survey import Survey
 
 _MOST_CLASSES = 100
 _MOST_MAPS = 30
 _EXAMPLES = 3
+_CANDIDATES = 100  # The rows from which the examples are chosen.
 
 
-@dataclass(frozen=True)
-class Case:
-    """One row and why it got its answer."""
-
-    place: str
-    truth: Label
-    explanation: Explanation
-    pictures: tuple[str, str] | None
-
-
-def render(state: State, predictor: Predictor, survey: Survey, title: str | None) -> str:
-    e, schema, classes = survey.evaluation, predictor.tally.schema, predictor.tally.classes
-    # An explanation has the pixels of the last image column.
-    image = next((field for field in schema.fields[::-1] if isinstance(field.kind, Image)), None)
+def render(predictor: Predictor, survey: Survey, title: str | None) -> str:
+    e, summary, classes = survey.evaluation, Summary.of(predictor), predictor.tally.classes
     largest = sorted(range(len(e.per_class)), key=lambda at: -e.per_class[at].rows)[:_MOST_CLASSES]
     known = [at for at in largest if at < len(classes)]
-    # A list of pixel patterns says nothing; the evidence maps take its place.
-    described = [] if image and len(schema.fields) == 1 else known
-    sampled: dict[str, Any] = {"examples": [], "strengths": {}, "distributions": [], "maps": []}
+    sampled: dict[str, Any] = {"examples": [], "distributions": [], "rates": [], "maps": {}}
     if survey.sample and len(classes) > 1:
-        sampled |= _from_sample(predictor, survey.sample.rows, image, sorted(known[:_MOST_MAPS]))
+        sampled |= _from_sample(predictor, summary, e, survey.sample.rows, sorted(known[:_MOST_MAPS]))
+    # A list of pixel patterns says nothing; the evidence maps take its place.
+    described = [] if sampled["maps"] and len(summary.columns) == 1 else known
+    features = top_features_by_class(predictor, described, 12 if len(known) < 8 else 6)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
         autoescape=True,
@@ -58,53 +44,48 @@ def render(state: State, predictor: Predictor, survey: Survey, title: str | None
     page = environment.get_template("page.html").render(
         markup=markup,
         plain=plain,
+        drawn=images.drawn,
         style=markup.Html(markup.STYLE),
         title=title or "Model report",
         e=e,
-        model=summarise(state),
+        summary=summary,
+        model=summary.details,
         matrix=confusion_matrix(e),
         reliability=charts.reliability(e),
         coverage=charts.coverage(e),
+        precision_recall=charts.precision_recall(e) if e.precision_recall else None,
         scores=[e.per_class[at] for at in sorted(largest)],
-        features={
-            classes[at]: markup.telling(predictor, at, 12 if len(known) < 8 else 6) for at in described
-        },
-        mistakes=[_case(predictor, image, mistake.row, mistake.truth) for mistake in survey.mistakes],
+        features={label: markup.telling(tops, summary) for label, tops in features.items()},
+        mistakes=survey.mistakes,
+        riskiest=survey.riskiest,
         **sampled,
     )
     return markup.writable(page)
 
 
 def _from_sample(
-    predictor: Predictor, rows: Labelled, image: Field | None, mapped: list[int]
+    predictor: Predictor, summary: Summary, e: Evaluation, rows: Labelled, mapped: list[int]
 ) -> dict[str, Any]:
     schema = predictor.tally.schema
-    # Explaining takes time for each field and each term, so wide rows get fewer. The sample is in
-    # order of hash, so its first rows are a fair draw.
-    cost = len(schema.fields) + (0 if is_sparse(rows.batch.matrix) else schema.width // 20)
-    some = rows[: int(np.clip(10_000 // cost, 10, 300)) if schema.width or len(schema.columns) > 1 else 40]
-    explanations = explain(predictor, some.batch)
-    assert some.weights is not None
-    strengths = columns.strengths(explanations, some.weights.tolist())
-    right = [at for at, e in enumerate(explanations) if e.label == some.labels[some.codes[at]]]
-    right.sort(key=lambda at: -explanations[at].margin)
+    important = [column.name for column in summary.columns if column.importance]
+    if summary.rare is not None and e.precision_recall:
+        sizes = np.array([score.rows for score in e.per_class[:2]])
+        shown = {"rates": columns.rates(schema, rows, important, summary.classes.index(e.rarer), sizes)}
+    else:
+        shown = {"distributions": columns.distributions(schema, rows, important)}
+        shown |= {"examples": _examples(predictor, rows)}
+    has_pictures = case_of(predictor, rows[:1]).explanation.pictures
+    return shown | {"maps": images.class_maps(predictor, rows, mapped) if has_pictures else {}}
+
+
+def _examples(predictor: Predictor, rows: Labelled) -> list[Case]:
+    """The clearest right answers among the sample's first rows, which are a fair draw."""
+    rows = rows[:_CANDIDATES]
+    scores, _ = predictor.scores(rows.batch)
+    runner_up, best = np.sort(scores, axis=1)[:, -2:].T
+    right = np.flatnonzero(scores.argmax(axis=1) == rows.codes)
+    right = right[np.argsort((runner_up - best)[right], kind="stable")]
     # A class is repeated only if there are too few others.
-    clearest = {explanations[at].label: at for at in right[::-1]}
-    examples = list(dict.fromkeys([*sorted(clearest.values()), *right]))[:_EXAMPLES]
-    return {
-        "examples": [
-            _case(predictor, image, some.batch[at : at + 1], explanations[at].label) for at in examples
-        ],
-        "strengths": strengths,
-        "distributions": columns.distributions(schema, rows, strengths),
-        "maps": list(images.class_maps(predictor, image, rows, mapped)) if image else [],
-    }
-
-
-def _case(predictor: Predictor, image: Field | None, row: Batch, truth: Label) -> Case:
-    explanations = explain(predictor, row)
-    pictures = images.pictures(image, row, explanations) if image else None
-    place = row.place(0)
-    if (path := PurePath(place)).is_absolute():  # The page gets shared; the author's folders need not be.
-        place = str(PurePath(*path.parts[-2:]))
-    return Case(place, truth, explanations[0], pictures)
+    _, firsts = np.unique(rows.codes[right], return_index=True)
+    chosen = list(dict.fromkeys([*right[np.sort(firsts)].tolist(), *right.tolist()]))[:_EXAMPLES]
+    return [case_of(predictor, rows[at : at + 1]) for at in chosen]

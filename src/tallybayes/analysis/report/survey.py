@@ -1,51 +1,83 @@
-"""The report's one pass over the rows, and the little that it keeps of them."""
+"""The report's pass over the rows, and the little that it keeps of them."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...data.batch import Batch
-from ...data.labels import Label, Labelled, positions
+from ...data.labels import Labelled, only, positions
 from ...data.sample import Sample
 from ...engine.predictor import Predictor
+from ...kernels import Array
 from ..evaluate import Evaluation, Evaluator
+from ..scoring import scored
+from ..summary import is_lopsided
+from .cases import Case, case_of, predictors_without
 
 _MISTAKES = 12
-
-
-@dataclass(frozen=True)
-class Mistake:
-    confidence: float
-    truth: Label
-    row: Batch
+_RISKIEST = 6
 
 
 @dataclass(frozen=True)
 class Survey:
     evaluation: Evaluation
-    mistakes: list[Mistake]  # The most confident first.
+    mistakes: list[Case]  # The most confident first.
+    riskiest: list[Case]  # Where one of two classes is rare, the rows likeliest to be of it.
     sample: Sample | None  # Of the rows whose labels the model knows. Its codes index the model's classes.
 
 
-def survey(predictor: Predictor, batches: Iterable[Labelled], n_jobs: int | None) -> Survey:
-    evaluator, classes = Evaluator(predictor, n_jobs), predictor.tally.classes
-    mistakes: list[Mistake] = []
+class _Highest:
+    """The few rows with the highest values, by their position among all rows."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._kept: list[tuple[float, int, Labelled]] = []
+
+    def offer(self, rows: Labelled, start: int, values: Array, among: Array) -> None:
+        for at in among[np.argsort(-values[among], kind="stable")[: self._most]].tolist():
+            row = only(rows[at : at + 1], np.ones(1, bool))
+            # Joining copies the row; a slice would keep its whole batch alive.
+            self._kept.append((-values[at], start + at, replace(row, batch=Batch.join([row.batch]))))
+        self._kept = sorted(self._kept, key=lambda kept: kept[:2])[: self._most]
+
+    @property
+    def rows(self) -> dict[int, Labelled]:
+        return {position: row for _, position, row in self._kept}
+
+
+def survey(predictor: Predictor, batches: Iterable[Labelled], n_jobs: int | None, learned: bool) -> Survey:
+    evaluator, classes = Evaluator(predictor, learned=learned), predictor.tally.classes
+    rare = evaluator.rarer if is_lopsided(predictor.tally.class_weights) else None
+    wrong, risky = _Highest(_MISTAKES), _Highest(_RISKIEST)
 
     def evaluated() -> Iterator[Labelled]:
-        for batch in batches:
-            rows = batch.renamed(evaluator.rename)
-            confidence, right = evaluator.add(rows)
-            wrong = np.flatnonzero(~right)
-            for at in wrong[np.argsort(-confidence[wrong], kind="stable")[:_MISTAKES]]:
-                # Joining copies the row; a slice would keep its whole batch alive.
-                row = Batch.join([rows.batch[at : at + 1]])
-                mistakes.append(Mistake(confidence[at], rows.labels[rows.codes[at]], row))
-            mistakes[:] = sorted(mistakes, key=lambda mistake: -mistake.confidence)[:_MISTAKES]
-            known = Labelled(rows.batch, classes, positions(rows.labels, classes)[rows.codes])
-            yield known if (known.codes >= 0).all() else known[np.flatnonzero(known.codes >= 0)]
+        start = 0
+        for rows, scores in scored(predictor, batches, n_jobs, learned):
+            right = evaluator.take(rows, probabilities := scores)
+            wrong.offer(rows, start, probabilities.max(axis=1), np.flatnonzero(~right))
+            if rare is not None:
+                risky.offer(rows, start, probabilities[:, rare], np.arange(rows.rows))
+            start += rows.rows
+            codes = positions(rows.labels, classes)[rows.codes]
+            known = Labelled(rows.batch, classes, codes, rows.weights)
+            yield known if (codes >= 0).all() else known[np.flatnonzero(codes >= 0)]
 
     sample = Sample.draw(evaluated(), exact=lambda column: True)
-    return Survey(evaluator.result(), mistakes, sample)
+    evaluation = evaluator.result()
+
+    shown = wrong.rows | risky.rows
+    explainers = predictors_without(predictor, shown, batches) if learned else [(predictor, list(shown))]
+    mistakes, riskiest = [], []
+    for explainer, chosen in explainers:
+        mistakes += [case_of(explainer, shown[at]) for at in chosen if at in wrong.rows]
+        riskiest += [case_of(explainer, shown[at], evaluation.rarer) for at in chosen if at in risky.rows]
+    # A narrow mistake can come out right when other rows are left out with it.
+    mistakes = [case for case in mistakes if case.explanation.label != case.truth]
+    return Survey(evaluation, _surest_first(mistakes), _surest_first(riskiest), sample)
+
+
+def _surest_first(cases: list[Case]) -> list[Case]:
+    return sorted(cases, key=lambda case: -case.explanation.confidence)

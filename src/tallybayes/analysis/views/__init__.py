@@ -1,13 +1,18 @@
-"""Models, explanations and evaluations as people see them: `plain` has the text, and `markup` the HTML."""
+"""Results as people see them: `plain` has the wording and the text, and `markup` the HTML."""
 
-from .markup import evaluation_html, explanation_html, model_html
-from .plain import evaluation_repr, explanation_repr, model_repr
+from typing import Any
 
-__all__ = [
-    "evaluation_html",
-    "evaluation_repr",
-    "explanation_html",
-    "explanation_repr",
-    "model_html",
-    "model_repr",
-]
+from . import markup, plain
+
+
+def model_repr(model: Any) -> str:
+    """Replaced by `plain.model_repr`."""
+    return plain.model_repr(
+        plain.call(type(model).__name__, model.get_params(), {"tune": True, "interactions": True}),
+        model._engine.state,
+    )
+
+
+def model_html(model: Any) -> str:
+    """Replaced by `markup.model_html`."""
+    return markup.model_html(model_repr(model), None)

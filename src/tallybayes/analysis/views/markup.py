@@ -5,32 +5,20 @@ from __future__ import annotations
 import html
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from ...errors import InputError, listing
-from ...features import Text
-from ..explain import top_features
+from ...errors import listing
 from ..highlight import segments
-from ..summary import summarise
-from .plain import (
-    amount,
-    call_of,
-    count,
-    feature_name,
-    headline_figures,
-    largest_terms,
-    percent,
-    short,
-    signed,
-)
+from . import plain
+from .plain import MOST_LISTED, amount, count, percent, short, signed
 
 if TYPE_CHECKING:
-    from ...engine.predictor import Predictor
-    from ...model import NaiveBayes
+    from ...data.labels import Label
+    from ...features.evidence import TopFeature
+    from ..audit import Doubt
     from ..evaluate import ClassScore, Evaluation
     from ..explain import Explanation
+    from ..summary import Summary
 
 # Blue and orange stay apart in each common kind of colour blindness.
 FOR, AGAINST = "#2b83d6", "#ee8511"
@@ -53,6 +41,8 @@ STYLE = """
 .tb .tb-text { white-space: pre-wrap; line-height: 1.75; max-height: 18em; overflow-y: auto }
 .tb-text span { padding: .12em .05em; border-radius: 3px }
 .tb-chip { display: inline-block; margin: .15em 0; padding: .05em .5em; border-radius: 4px }
+.tb-cards { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(20em, 100%), 1fr)); gap: .7em }
+.tb-cards > div { min-width: 0; padding: .2em 1em; border: 1px solid #8884; border-radius: 8px }
 .tb-bar { display: block; width: 6em }
 .tb-bar span { display: block; height: .7em; border-radius: 2px }
 """
@@ -61,46 +51,66 @@ STYLE = """
 # Notebook views.
 
 
-def model_html(model: NaiveBayes) -> str:
-    call = _tag("p", _tag("code", call_of(model)))
-    with model._reading:
-        if model._state is None:
-            return _view(call, _note("Not trained yet."))
-        summary = summarise(model._state)
-        sizes = summary["class_rows"]
-        largest = sorted(range(len(sizes)), key=lambda at: -sizes[at])[:_MOST_ROWS]
-        features = dict.fromkeys(largest, Html())
-        with suppress(InputError):  # A model without rows, or with bad priors, can still be shown.
-            features = {at: telling(model._current_predictor(), at, 6) for at in largest}
-    figures = [
-        ("Rows", amount(summary["rows"]), "decayed" if summary["decayed"] else "learned"),
-        ("Classes", amount(len(sizes)), ""),
-        ("Features", amount(summary["features"]), "pruned" if summary["pruned"] else "counted"),
+def model_html(
+    made_by: str, summary: Summary | None, features: Mapping[Label, Sequence[TopFeature]] | None = None
+) -> str:
+    """`features` are the telling ones of the classes to list. A model without a summary is not trained."""
+    call = _tag("p", _tag("code", made_by))
+    if summary is None:
+        return _view(call, _note("Not trained yet."))
+    sizes = dict(zip(summary.classes, summary.class_rows, strict=True))
+    rows = [
+        (short(label), amount(sizes[label]), telling(tops, summary))
+        for label, tops in (features or {}).items()
     ]
-    if estimate := summary["estimate"]:
-        note = f"baseline {percent(estimate['baseline'])}"
-        figures.append(("Estimated accuracy", percent(estimate["accuracy"]), note))
-    classes = [(short(summary["classes"][at]), amount(sizes[at]), features[at]) for at in sorted(largest)]
-    return _view(
-        call,
-        _figures(figures),
-        _table(["Class", "Rows", "Most telling"], classes, numbers=[1], total=len(sizes)),
-        columns_table(summary, _MOST_ROWS),
-    )
+    classes = _table(["Class", "Rows", "Most telling"], rows, numbers=[1], total=len(sizes) if rows else 0)
+    return _view(call, _summary(summary), classes)
+
+
+def summary_html(summary: Summary) -> str:
+    return _view(_summary(summary))
 
 
 def explanation_html(e: Explanation) -> str:
-    return _view(verdict(e), reasons(e))
+    return _view(verdict(e), reasons(e), _note(f"Ignored: {listing(e.ignored, 8)}") if e.ignored else "")
+
+
+def explanations_html(explanations: Sequence[Explanation]) -> str:
+    if len(explanations) == 1:
+        return explanation_html(explanations[0])
+    cards = [_tag("div", verdict(e), reasons(e, 5)) for e in explanations[:MOST_LISTED]]
+    more = f"The first {len(cards)} of " if len(explanations) > len(cards) else ""
+    return _view(
+        _tag("div", *cards, class_="tb-cards"), _note(more + count(len(explanations), "explanation"))
+    )
 
 
 def evaluation_html(e: Evaluation) -> str:
     weakest = sorted(e.per_class, key=lambda score: score.f1) if len(e.per_class) > _MOST_ROWS else []
+    flagging = _join(_tag("p", "Flagging ", _tag("b", short(e.rarer))), table(plain.flagging(e)))
     return _view(
-        _tag("p", _tag("b", f"Evaluation on {count(e.rows, 'row')}")),
+        _tag("p", _tag("b", f"Evaluation on {plain.evaluated_on(e)}")),
         headline(e),
+        flagging if e.lopsided and e.precision_recall else "",
         _note("The weakest classes come first.") if weakest else "",
         scores_table((weakest or e.per_class)[:_MOST_ROWS], len(e.per_class)),
         confusions_table(e, 5),
+    )
+
+
+def doubts_html(doubts: Sequence[Doubt]) -> str:
+    title = _tag("p", _tag("b", f"{count(len(doubts), 'label')} in doubt"))
+    return _view(title, table(plain.doubts_table(doubts)))
+
+
+def _summary(summary: Summary) -> Html:
+    facts = [(_tag("b", name), value) for name, value in summary.facts()]
+    return _join(
+        _table([], facts),
+        _figures(summary.figures()),
+        _note(" ".join(summary.notes())),
+        table(summary.decisions()),
+        table(summary.importances(_MOST_ROWS)),
     )
 
 
@@ -134,7 +144,7 @@ def bar(share: float, *, centred: bool = False) -> Html:
 
 def headline(e: Evaluation) -> Html:
     unseen = f"The model never learned these labels, so their rows count as mistakes: {listing(e.unseen)}."
-    return _join(_figures(headline_figures(e)), _tag("p", unseen) if e.unseen else "")
+    return _join(_figures(plain.headline_figures(e)), _tag("p", unseen) if e.unseen else "")
 
 
 def verdict(e: Explanation) -> Html:
@@ -144,33 +154,41 @@ def verdict(e: Explanation) -> Html:
     return _tag("p", answer, _tag("small", " rather than "), _chip(short(e.against), -0.6))
 
 
+def risk(e: Explanation) -> Html:
+    """For an explanation toward a class that need not be the answer."""
+    return _tag(
+        "p", _tag("b", percent(e.confidence)), _tag("small", " chance of "), _chip(short(e.label), 0.6)
+    )
+
+
 def reasons(e: Explanation, most: int = 8) -> Html:
     """The texts with their words coloured, and the largest terms."""
-    terms = largest_terms(e, most)
+    terms = plain.terms(e, most)
     largest = max((abs(weight) for _, weight in terms), default=0) or 1
     rows = [(name, bar(weight / largest, centred=True), signed(weight)) for name, weight in terms]
     total = _tag("b", "Log-odds"), "", _tag("b", signed(e.margin))
     return _join(
-        *(_coloured(e, column) for column in e.texts),
+        *(_coloured(e, column) for column, text in e.texts.items() if text),
         _table([], [*rows, total], numbers=[2]) if terms else "",
-        _note(f"Ignored: {listing(e.ignored, 8)}") if e.ignored else "",
     )
 
 
-def telling(predictor: Predictor, label: int, n: int) -> Html:
-    kinds = predictor.tally.schema.kinds()
-    unnamed = {name for name, kind in kinds.items() if isinstance(kind, Text) and len(kinds) > 1}
-    tops = top_features(predictor, label, n)
-    return _join(
-        *(
-            _chip(
-                feature_name(top.column, top.feature, unnamed),
-                0.35 * top.strength / tops[0].strength,
-                f"Probability {top.probability:.2g} in this class, {top.elsewhere:.2g} in the others",
-            )
-            for top in tops
+def telling(tops: Sequence[TopFeature], summary: Summary) -> Html:
+    """A class's telling features, the strongest first."""
+    chips = (
+        _chip(
+            plain.top_name(top, summary),
+            0.35 * top.strength / tops[0].strength,
+            f"Probability {top.probability:.2g} in this class, {top.elsewhere:.2g} in the others",
         )
+        for top in tops
     )
+    return _join(*chips)
+
+
+def table(shown: plain.Table) -> Html:
+    rows = [[_name(cell, 200) for cell in row] for row in shown.rows]
+    return _table(shown.head, rows, numbers=range(shown.words, len(shown.head)), total=shown.total)
 
 
 def scores_table(
@@ -189,23 +207,11 @@ def confusions_table(e: Evaluation, most: int) -> Html:
     return _table(["Label", "Taken for", "Rows"], rows, numbers=[2], total=len(e.confusions))
 
 
-def columns_table(summary: dict[str, Any], most: int) -> Html:
-    rows = [
-        (
-            _name(name),
-            f"date, {kind}" if name in summary["dates"] else kind,
-            _tag("small", ", ".join(f"{key}={value}" for key, value in summary["options"][name].items())),
-        )
-        for name, kind in islice(summary["columns"].items(), most)
-    ]
-    return _table(["Column", "Kind", "Options"], rows, total=len(summary["columns"]))
-
-
 def _coloured(e: Explanation, column: str) -> Html:
     pieces = segments(e, column)
     # The floor keeps a text of nothing but weak words pale.
     strongest = max([0.5, *(abs(weight) for _, weight in pieces)])
-    shown: list[str] = [_tag("small", f"{short(column)}: ")] if len(e.texts) > 1 else []
+    shown: list[str] = [_tag("small", f"{short(column)}: ")] if len(e.texts) > 1 and column != "text" else []
     room = _MOST_CHARACTERS
     for piece, weight in pieces:
         # An underline tells "against" without colour.
@@ -233,13 +239,13 @@ def _table(
         cells = (_tag(cell, value, class_="tb-number" * (at in numbers)) for at, value in enumerate(values))
         return _tag("tr", *cells) if values else Html()
 
-    table = _tag("table", line("th", head), *(line("td", row) for row in rows), class_="tb-table")
-    return _join(table if rows else "", _note(f"and {total - len(rows):,} more") if total > len(rows) else "")
+    made = _tag("table", line("th", head), *(line("td", row) for row in rows), class_="tb-table")
+    return _join(made if rows else "", _note(f"and {total - len(rows):,} more") if total > len(rows) else "")
 
 
-def _name(label: object) -> Html:
+def _name(label: object, most: int = 60) -> Html:
     """Browsers do not break a line at an underscore unless told that they may."""
-    return Html(html.escape(short(label)).replace("_", "_<wbr>"))
+    return Html(html.escape(short(label, most)).replace("_", "_<wbr>"))
 
 
 def _chip(text: str, share: float, title: str = "") -> Html:

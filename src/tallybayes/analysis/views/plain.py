@@ -1,45 +1,39 @@
-"""Reprs, and the wording of figures and features that the HTML shares with them."""
+"""The one wording of figures, terms and features, which every front shares, and results as plain text."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...errors import listing, quote
 
 if TYPE_CHECKING:
-    from ...model import NaiveBayes
+    from ...data.labels import Label
+    from ...engine.state import State
+    from ...features.evidence import Contribution, TopFeature
+    from ..audit import Doubt
     from ..evaluate import Evaluation
     from ..explain import Explanation
+    from ..summary import Summary
+
+MOST_LISTED = 10  # Of a long list of results, how many are displayed.
 
 
-def model_repr(model: NaiveBayes) -> str:
-    if (state := model._state) is None:
-        return call_of(model)
-    tally = state.tally
-    sizes = (
-        count(tally.class_weights.sum(), "row"),
-        count(tally.schema.width or len(tally.schema.columns), "column"),
-        count(len(tally.classes), "class", "classes"),
-    )
-    return f"{call_of(model)} <{', '.join(sizes)}>"
+class Figure(NamedTuple):
+    name: str
+    value: str
+    note: str
 
 
-def explanation_repr(e: Explanation) -> str:
-    against = "" if e.against is None else f" against {quote(e.against)}, margin {signed(e.margin)}"
-    lines = [f"  {signed(weight):>8}  {name}" for name, weight in largest_terms(e)]
-    lines += [f"  ignored: {listing(e.ignored, 8)}"] if e.ignored else []
-    return "\n".join(map(_one_line, [f"{quote(e.label)} ({percent(e.confidence)}){against}", *lines]))
+class Table(NamedTuple):
+    head: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    words: int  # How many of the first columns hold words. The others hold figures, and align right.
+    total: int = 0  # How many rows there were to choose from, if these are not all.
 
 
-def evaluation_repr(e: Evaluation) -> str:
-    lines = [f"  {name:<18}{value:>7}  {note}" for name, value, note in headline_figures(e)]
-    lines += [
-        f"  {quote(c.truth)} taken for {quote(c.answer)}: {count(c.rows, 'row')}" for c in e.confusions[:3]
-    ]
-    lines += [f"  Never learned: {listing(e.unseen, 5)}"] if e.unseen else []
-    return "\n".join([f"Evaluation on {count(e.rows, 'row')}", *lines])
+# Values.
 
 
 def percent(share: float) -> str:
@@ -47,8 +41,16 @@ def percent(share: float) -> str:
     return "<0.1%" if 0 < share < 0.0005 else ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
 
 
+def amount(n: float) -> str:
+    return f"{n:,.2f}".rstrip("0").removesuffix(".")
+
+
 def count(n: float, noun: str, plural: str = "") -> str:
     return f"{amount(n)} {noun if n == 1 else plural or noun + 's'}"
+
+
+def signed(weight: float) -> str:
+    return f"{weight:+.2f}" if abs(weight) < 1e4 else f"{weight:+.1e}"
 
 
 def short(value: object, most: int = 60) -> str:
@@ -56,58 +58,234 @@ def short(value: object, most: int = 60) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def amount(n: float) -> str:
-    return f"{n:,.2f}".rstrip("0").removesuffix(".")
+def some(items: Sequence[str], most: int) -> str:
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(short, items[:most])) + rest
 
 
-def signed(weight: float) -> str:
-    return f"{weight:+.2f}" if abs(weight) < 1e4 else f"{weight:+.1e}"
+def column_name(column: str) -> str:
+    """A matrix's columns are named by bare numbers."""
+    return f"column {column}" if column.isdecimal() else short(column)
 
 
-def _one_line(text: str) -> str:
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+# Explanations and telling features.
 
 
-_ON = {"tune": True, "interactions": True}
+def terms(e: Explanation, most: int = 8) -> list[tuple[str, float]]:
+    """The names and weights of the largest terms and then the rest as one, which add up to the margin."""
+    if e.against is None:
+        return []
+    shown = e.contributions[: most + (len(e.contributions) == most + 1)]
+    columns, exhibits = {term.column for term in e.contributions} - {None}, {*e.texts, *e.pictures}
+
+    def name(term: Contribution) -> str:
+        if term.column is None or term.column not in exhibits:
+            return _cell_name(term.column, term.feature)
+        return _name_within(term.column, term.feature, bool(term.spans), len(columns), exhibits)
+
+    named = [(name(term), term.weight) for term in shown]
+    if rest := e.contributions[len(shown) :]:
+        named.append((f"{len(rest):,} smaller terms", sum(term.weight for term in rest)))
+    return named
 
 
-def call_of(model: NaiveBayes) -> str:
+def top_name(top: TopFeature, summary: Summary) -> str:
+    """A telling feature's name, in the words that an explanation would use."""
+    columns, free_form = summary.details["columns"], summary.details["free_form"]
+    # A feature that is from none of the columns is from a part of one, such as a message's subject.
+    if top.column not in columns and not top.column.isdecimal():
+        return _name_within(top.column, top.feature, True, 2, {top.column, *free_form})
+    if top.column in free_form:
+        return _name_within(
+            top.column, top.feature, free_form[top.column] == "string", len(columns), free_form
+        )
+    return _cell_name(top.column, top.feature)
+
+
+def _cell_name(column: str | None, feature: str) -> str:
+    """For a feature such as "age = 31", which begins with its column's name."""
+    numbered = column and column.isdecimal() and feature.partition(" ")[0] == column
+    return short(f"column {feature}" if numbered else feature, 90)
+
+
+def _name_within(column: str, feature: str, is_words: bool, n_columns: int, exhibits: Collection[str]) -> str:
+    """For a feature inside a text or an image, which does not say where it is from.
+
+    Quotes are enough to tell the words of one text from the other columns. Only with several texts do words
+    name theirs, and never if it is called just "text".
+    """
+    if n_columns == 1 == len(exhibits):
+        return short(feature, 90)
+    if not is_words:
+        return f"{short(feature)} in {short(column, 30)}"
+    words, negated, _ = feature.partition(" (negated)")
+    where = f" in {short(column, 30)}" if len(exhibits) > 1 and column != "text" else ""
+    return f"“{short(words)}”{negated}{where}"
+
+
+# Figures.
+
+
+def figures(
+    values: Mapping[str, Any], *, lopsided: bool, rarer: Label, chance: float, accuracy_note: str
+) -> list[Figure]:
+    """Those of an evaluation's or an estimate's values that are known, the most telling first.
+
+    `chance` is the rarer class's share of the rows, which is the average precision of guessing.
+    """
+    wording = {
+        "accuracy": ("Accuracy", percent, accuracy_note),
+        "baseline": ("Baseline", percent, "always training's commonest class"),
+        "balanced_accuracy": ("Balanced accuracy", percent, "the classes' mean recall"),
+        "log_loss": ("Log loss", "{:.3f}".format, "lower is better"),
+        "ece": ("Calibration error", percent, "confidence against accuracy"),
+        "auc": ("ROC AUC", "{:.3f}".format, "0.5 is chance"),
+        "average_precision": (
+            "Average precision",
+            percent,
+            f"of {quote(rarer, 30)}; {percent(chance)} is chance",
+        ),
+        "lift": ("Lift", "{:.1f}×".format, "in the riskiest tenth of rows"),
+    }
+    leading = ["average_precision", "lift", "auc", "balanced_accuracy"] if lopsided else []
+    usual = [key for key in wording if key not in leading and key != "lift"]
+    chosen = [(wording[key], values[key]) for key in leading + usual if values.get(key) is not None]
+    return [Figure(name, spell(value), note) for (name, spell, note), value in chosen]
+
+
+def headline_figures(e: Evaluation) -> list[Figure]:
+    interval = "95% interval {} to {}".format(*map(percent, e.interval))
+    chance = e.precision_recall[-1].precision if e.precision_recall else 0
+    return figures(vars(e), lopsided=e.lopsided, rarer=e.rarer, chance=chance, accuracy_note=interval)
+
+
+def flagging(e: Evaluation) -> Table:
+    """What it takes to find more and more of the rarer class. It has no rows unless there are two classes."""
+    cuts = dict.fromkeys(
+        next(cut for cut in e.precision_recall if cut.recall >= recall - 1e-9)
+        for recall in (0.1, 0.3, 0.5, 0.7, 0.8, 0.9)
+        if e.precision_recall
+    )
+    rows = [
+        (f"{c.recall:.0%}", percent(c.precision), percent(c.share), f"{c.lift:.1f}×", f"{c.threshold:.3g}")
+        for c in cuts
+    ]
+    return Table(["Recall", "Precision", "Flagged", "Lift", "Threshold"], rows, words=0)
+
+
+def how_to_flag(label: Label) -> str:
+    return (
+        f"Few rows get the answer {quote(label)}, which is rare. To find them, flag by recall or precision: "
+        f"decide(X, flag={quote(label)}, recall=0.8), or predict with --flag and --recall."
+    )
+
+
+def evaluated_on(e: Evaluation) -> str:
+    if e.learned:
+        return f"{count(e.rows, 'training row')}, each scored as if it had not been learned"
+    return count(e.rows, "row")
+
+
+def doubts_table(doubts: Sequence[Doubt]) -> Table:
+    rows = [
+        (f"{d.row}", short(d.label), short(d.suggestion), percent(d.confidence)) for d in doubts[:MOST_LISTED]
+    ]
+    return Table(["Row", "Label", "Suggestion", "Confidence"], rows, words=3, total=len(doubts))
+
+
+# Results as text.
+
+
+def call(name: str, parameters: Mapping[str, Any], defaults: Mapping[str, Any]) -> str:
+    """How a model was made, without the parameters that are None or have their default."""
+
     def spelt(value: object) -> str:
         if not isinstance(value, Mapping):
             return quote(value)
         items = [f"{quote(key, 24)}: {quote(item, 40)}" for key, item in islice(value.items(), 3)]
         return "{" + ", ".join(items + ["…"] * (len(value) > 3)) + "}"
 
-    params = model.get_params().items()
-    given = [f"{name}={spelt(value)}" for name, value in params if value is not _ON.get(name)]
-    return _one_line(f"{type(model).__name__}({', '.join(given)})")
+    given = [f"{key}={spelt(value)}" for key, value in parameters.items() if value is not defaults.get(key)]
+    return _lines([f"{name}({', '.join(given)})"])
 
 
-def feature_name(column: str | None, feature: str, unnamed: Collection[str]) -> str:
-    """Words do not say which column they are from, and a matrix's columns are bare numbers."""
-    if column in unnamed:
-        return f"{short(column, 30)}: {short(feature)}"
-    numbered = column and column.isdecimal() and feature.partition(" ")[0] == column
-    return short(f"column {feature}" if numbered else feature, 90)
+def model_repr(made_by: str, state: State | None) -> str:
+    if state is None:
+        return made_by
+    tally = state.tally
+    sizes = (
+        count(tally.class_weights.sum(), "row"),
+        count(tally.schema.width or len(tally.schema.columns), "column"),
+        count(len(tally.classes), "class", "classes"),
+    )
+    return f"{made_by} <{', '.join(sizes)}>"
 
 
-def largest_terms(e: Explanation, most: int = 8) -> list[tuple[str, float]]:
-    """The largest terms and then the rest as one, so that they still add up to the margin."""
-    if e.against is None:
-        return []
-    unnamed = e.texts if len({term.column for term in e.contributions} - {None}) > 1 else {}
-    shown = e.contributions[: most + (len(e.contributions) == most + 1)]
-    terms = [(feature_name(term.column, term.feature, unnamed), term.weight) for term in shown]
-    if rest := e.contributions[len(shown) :]:
-        terms.append((f"{len(rest):,} smaller terms", sum(term.weight for term in rest)))
-    return terms
-
-
-def headline_figures(e: Evaluation) -> list[tuple[str, str, str]]:
-    return [
-        ("Accuracy", percent(e.accuracy), "95% interval {} to {}".format(*map(percent, e.interval))),
-        ("Baseline", percent(e.baseline), "training's commonest class"),
-        ("Log loss", f"{e.log_loss:.3f}", "lower is better"),
-        ("Calibration error", percent(e.ece), "confidence against accuracy"),
-        *([] if e.auc is None else [("ROC AUC", f"{e.auc:.3f}", "0.5 is chance")]),
+def summary_repr(summary: Summary) -> str:
+    blocks = [
+        _aligned(Table([], list(summary.facts()), words=2)),
+        ["Estimate", *_figure_lines(summary.figures())] if summary.estimate else [],
+        summary.notes(),
+        _aligned(summary.decisions()),
+        _aligned(summary.importances(15)),
     ]
+    return "\n\n".join(filter(None, map(_lines, blocks)))
+
+
+def explanation_repr(e: Explanation) -> str:
+    ignored = [f"  ignored: {listing(e.ignored, 8)}"] if e.ignored else []
+    return _lines([*_explanation_lines(e, 8), *ignored])
+
+
+def explanations_repr(explanations: Sequence[Explanation]) -> str:
+    if len(explanations) <= 1:
+        return repr(list(explanations))
+    shown = [_lines(_explanation_lines(e, 4)) for e in explanations[:MOST_LISTED]]
+    return "\n".join([*shown, *_and_more(len(shown), len(explanations))])
+
+
+def evaluation_repr(e: Evaluation) -> str:
+    lines = [f"Evaluation on {evaluated_on(e)}", *_figure_lines(headline_figures(e))]
+    lines += [
+        f"  {quote(c.truth)} taken for {quote(c.answer)}: {count(c.rows, 'row')}" for c in e.confusions[:3]
+    ]
+    lines += [f"  Never learned: {listing(e.unseen, 5)}"] if e.unseen else []
+    if e.lopsided and e.precision_recall:
+        lines += [f"Flagging {quote(e.rarer)}", *(f"  {line}" for line in _aligned(flagging(e)))]
+    return _lines(lines)
+
+
+def doubts_repr(doubts: Sequence[Doubt]) -> str:
+    return _lines(_aligned(doubts_table(doubts))) or "[]"
+
+
+def _explanation_lines(e: Explanation, most: int) -> list[str]:
+    against = "" if e.against is None else f" against {quote(e.against)}, margin {signed(e.margin)}"
+    lines = [f"  {signed(weight):>8}  {name}" for name, weight in terms(e, most)]
+    return [f"{quote(e.label)} ({percent(e.confidence)}){against}", *lines]
+
+
+def _figure_lines(shown: Iterable[Figure]) -> list[str]:
+    return [f"  {name:<18}{value:>7}  {note}".rstrip() for name, value, note in shown]
+
+
+def _aligned(table: Table) -> list[str]:
+    if not table.rows:
+        return []
+    rows = [table.head, *table.rows] if table.head else table.rows
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    pads = [str.ljust] * table.words + [str.rjust] * (len(widths) - table.words)
+    lines = [
+        "  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)).rstrip()
+        for row in rows
+    ]
+    return [*lines, *_and_more(len(table.rows), table.total)]
+
+
+def _and_more(shown: int, total: int) -> list[str]:
+    return [f"and {total - shown:,} more"] if total > shown else []
+
+
+def _lines(lines: Iterable[str]) -> str:
+    """Users' text cannot start a line of its own, or send codes to the terminal."""
+    return "\n".join("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines)

@@ -1,0 +1,74 @@
+"""The single rows that the report shows and explains."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+
+import numpy as np
+
+from ...data.labels import Label, Labelled, matcher, only
+from ...engine.predictor import Predictor
+from ...engine.tally import Tally
+from ..explain import Explanation, explain
+
+# Leaving rows out copies the model, so a large one leaves out several at a time: up to this share of its
+# rows, which hardly changes what it says of each.
+_LEFT_OUT_TOGETHER = 0.002
+
+
+@dataclass(frozen=True)
+class Case:
+    """One row and why it got its answer."""
+
+    place: str
+    truth: Label
+    explanation: Explanation
+
+
+def case_of(predictor: Predictor, row: Labelled, toward: Label = None) -> Case:
+    """With `toward`, the evidence is for that class, whatever the answer."""
+    classes = predictor.tally.classes
+    (explanation,) = explain(predictor, row.batch, classes.index(toward) if toward in classes else None)
+    place = row.batch.place(0)
+    if (path := PurePath(place)).is_absolute():  # The page gets shared; the author's folders need not be.
+        place = str(PurePath(*path.parts[-2:]))
+    return Case(place, row.labels[row.codes[0]], explanation)
+
+
+def predictors_without(
+    predictor: Predictor, shown: Mapping[int, Labelled], batches: Iterable[Labelled]
+) -> Iterator[tuple[Predictor, list[int]]]:
+    """Predictors that have not learned some of the shown rows or their groups, each with those rows' keys.
+
+    The whole model would explain a learned row by its memory of that row's own label.
+    """
+    state, tally = predictor.state, predictor.tally
+    units, most = list(_counts_to_leave_out(tally, shown, batches)), tally.class_weights.sum()
+    while units:
+        counts, keys = units.pop()
+        while units and (counts + units[-1][0]).class_weights.sum() <= _LEFT_OUT_TOGETHER * most:
+            more, more_keys = units.pop()
+            counts, keys = counts + more, keys + more_keys
+        rest = state.minus(replace(state, tally=counts))
+        if rest.tally.class_weights.any():
+            yield Predictor(rest, predictor.priors), keys
+
+
+def _counts_to_leave_out(
+    tally: Tally, shown: Mapping[int, Labelled], batches: Iterable[Labelled]
+) -> Iterator[tuple[Tally, list[int]]]:
+    """The counts of each shown row, or of its whole group, with the keys of the shown rows among them."""
+    members: dict[int, list[int]] = {}
+    for key, row in shown.items():
+        if row.groups is not None and row.groups[0]:
+            members.setdefault(int(row.groups[0]), []).append(key)
+        else:
+            yield tally.counted([row]), [key]
+    counts, rename = dict.fromkeys(members, tally.blank()), matcher(tally.classes)
+    for rows in batches if members else ():
+        for group in members:
+            if (inside := np.asarray(rows.groups == np.uint64(group))).any():
+                counts[group] += tally.counted([only(rows, inside).renamed(rename)])
+    yield from ((counts[group], keys) for group, keys in members.items())

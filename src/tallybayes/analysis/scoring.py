@@ -1,0 +1,42 @@
+"""Labelled rows with their scores: as the model gives them, or as if it had not learned each row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from ..data.labels import Labelled, matcher
+from ..engine.predictor import MOST_SCORES, Predictor
+from ..errors import InputError, quote
+from ..features.base import floored_log
+from ..kernels import Array
+from ..threads import thread_count
+
+# The scores (64 MB) held at once: enough pieces for eight threads.
+_MOST_HELD = 8 * MOST_SCORES
+
+
+def scored(
+    predictor: Predictor, batches: Iterable[Labelled], n_jobs: int | None, learned: bool
+) -> Iterator[tuple[Labelled, Array]]:
+    """Runs of the rows, in order, with labels named as the model names them, and their log scores.
+
+    With `learned`, `batches` may be read more than once.
+    """
+    if not isinstance(learned, bool | np.bool_):
+        raise InputError(f"learned is {quote(learned)}. Give True or False.")
+    rename = matcher(predictor.tally.classes)
+    if learned:
+        from ..engine.left_out import left_out_batches
+
+        threads = thread_count(n_jobs)
+        for rows, probabilities in left_out_batches(predictor.state, batches, predictor.priors, threads):
+            yield rows.renamed(rename), floored_log(probabilities)
+        return
+    step = max(_MOST_HELD // len(predictor.labels), 1)
+    for batch in batches:
+        rows = batch.renamed(rename)
+        for start in range(0, rows.rows, step):
+            piece = rows[start : start + step]
+            yield piece, predictor.scores(piece.batch, n_jobs)[0]
