@@ -64,9 +64,8 @@ def test_train_and_inspect_show_the_same_summary(run):
     summary = run("train -o tuned", REVIEWS).removesuffix("Saved tuned.\n")
     estimate = run.json("inspect tuned")["estimate"]
     lines = [" ".join(line.split()) for line in summary.splitlines()]
-    assert {"Rows 240", f"This model {estimate['accuracy']:.1%}", "Always the commonest class 50.0%"} < {
-        *lines
-    }
+    assert {"Rows 240", f"Accuracy {estimate['accuracy']:.1%}"} < {*lines}
+    assert "Baseline 50.0% always training's commonest class" in lines
     assert f"Bernoulli alone {estimate['alone']['bernoulli']:.1%}" in lines
     assert "Duplicates 0" in " ".join(lines) and "data like the training data" in summary
     assert run("inspect tuned").startswith(summary)
@@ -124,7 +123,7 @@ def test_rows_go_unanswered_only_when_asked(run, options, answers):
 
 
 def test_predict_keeps_order_across_files_and_steps(run, monkeypatch):
-    monkeypatch.setattr("tallybayes.cli.predict.MOST_SCORES", 4)
+    monkeypatch.setattr("tallybayes.analysis.answers._MOST_HELD", 4)
     write("a.csv", "id,text\n007,good\n2,bad\n3,bad\n")
     write("b.jsonl", '{"text": "good", "id": "4"}\n')
     rows = run.rows("predict tiny a.csv b.jsonl --keep id")

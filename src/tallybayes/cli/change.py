@@ -7,14 +7,15 @@ from typing import Annotated
 
 from typer import Option
 
-from ..analysis.summary import summarise
+from ..analysis.summary import Summary
+from ..analysis.views.plain import count
 from ..errors import NotLearned
 from ..model import NaiveBayes, engine_of
 from .inspect import overview
 from .options import Data, Encoding, Jobs, Model, NoHeader, Prior, Sheet, Target, parse_priors
 from .paths import locked, open_data, open_model
 from .tables import show
-from .terminal import counted, say, tell
+from .terminal import say, tell
 
 
 def update(
@@ -42,7 +43,7 @@ def update(
             engine_of(model).learn(stream)
         if prior:
             model.set_params(priors=parse_priors(prior))
-    say(f"Learned {counted(_rows(model) - before, 'row')}. {holding(path, model)}")
+    say(f"Learned {count(_rows(model) - before, 'row')}. {holding(path, model)}")
 
 
 def forget(
@@ -59,7 +60,7 @@ def forget(
         before = _rows(model)
         with open_data("Forgetting", model, data, target, encoding, sheet, no_header) as stream:
             engine_of(model).forget(stream)
-    say(f"Forgot {counted(before - _rows(model), 'row')}. {holding(path, model)}")
+    say(f"Forgot {count(before - _rows(model), 'row')}. {holding(path, model)}")
 
 
 def retune(
@@ -92,11 +93,11 @@ def retune(
             except NotLearned:
                 engine_of(model).retune(stream, False)
                 tell("Note: Retuned as with --new, since the model has not learned all of these rows.")
-    show(*overview(summarise(engine_of(model).trained()), model.priors))
+    show(*overview(Summary.of(engine_of(model).trained(), model.priors)))
 
 
 def holding(path: str, model: NaiveBayes) -> str:
-    return f"{path} has {counted(_rows(model), 'row')} in {counted(len(model.classes_), 'class')}."
+    return f"{path} has {count(_rows(model), 'row')} in {count(len(model.classes_), 'class', 'classes')}."
 
 
 def _rows(model: NaiveBayes) -> float:

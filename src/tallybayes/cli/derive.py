@@ -5,12 +5,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ..analysis.views.plain import amount, count
 from ..errors import InputError
 from ..model import engine_of, load
 from .change import holding
 from .options import Model, NewModel, Prior, parse_priors
 from .paths import check_output, locked
-from .terminal import counted, number, say
+from .terminal import say
 
 
 def merge(
@@ -33,7 +34,7 @@ def merge(
         if prior:
             total.set_params(priors=parse_priors(prior))
         total.save(output)
-    say(f"Merged {counted(len(paths), 'model')}. {holding(output, total)}")
+    say(f"Merged {count(len(paths), 'model')}. {holding(output, total)}")
 
 
 def prune(
@@ -47,6 +48,6 @@ def prune(
         model, old_size = load(path), os.path.getsize(path)
         pruned = model.prune(min_count)
         pruned.save(output)
-    before, after = (number(engine_of(each).trained().tally.size) for each in (model, pruned))
+    before, after = (amount(engine_of(each).trained().tally.size) for each in (model, pruned))
     say(f"Kept {after} of {before} features: {os.path.getsize(output):,} bytes, from {old_size:,}.")
     say(f"{output} predicts and explains, but cannot be updated, forget, retune or merge.")

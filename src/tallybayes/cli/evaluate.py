@@ -1,14 +1,14 @@
 """tallybayes evaluate"""
 
-from collections.abc import Iterator
-
 from rich.console import Group, RenderableType
 
-from ..analysis.evaluate import Evaluation, Evaluator
+from ..analysis import evaluate as evaluation
+from ..analysis.evaluate import Evaluation
+from ..analysis.views.plain import amount, evaluated_on, flagging, headline_figures, percent, some
 from ..model import engine_of
 from .options import Data, Encoding, Jobs, Json, Model, NoHeader, Prior, Sheet, Target
 from .paths import open_data, open_model
-from .tables import facts, show, some, table
+from .tables import facts, figures, show, table, text, worded
 from .terminal import say_json
 
 _MOST_CLASSES, _MOST_CONFUSIONS = 20, 10
@@ -31,27 +31,24 @@ def evaluate(
         engine_of(model).answering() as predictor,
         open_data("Evaluating", model, data, target, encoding, sheet, no_header) as stream,
     ):
-        evaluator = Evaluator(predictor, jobs)
-        for rows in stream:
-            evaluator.add(rows)
-    result = evaluator.result()
+        result = evaluation.evaluate(predictor, stream, jobs)
     if as_json:
         say_json(result.to_dict())
     else:
-        show(facts(headline(result)), _classes(result), _confusions(result), _coverage(result))
+        show(*headline(result), _flagging(result), _classes(result), _confusions(result), _coverage(result))
 
 
-def headline(result: Evaluation) -> Iterator[tuple[str, str]]:
-    low, high = result.interval
-    yield "Rows", f"{result.rows:,}"
-    yield "Accuracy", f"{result.accuracy:.1%} (95% interval {low:.1%} to {high:.1%})"
-    yield "Baseline", f"{result.baseline:.1%} (always the commonest class in training)"
-    yield "Log loss", f"{result.log_loss:.3f}"
-    yield "Calibration error", f"{result.ece:.1%}"
-    if result.auc is not None:
-        yield "ROC AUC", f"{result.auc:.3f}"
-    if result.unseen:
-        yield "Never learned", some([f"{label} ({rows:,})" for label, rows in result.unseen.items()], 6)
+def headline(result: Evaluation) -> list[RenderableType | None]:
+    unseen = [f"{label} ({amount(rows)})" for label, rows in result.unseen.items()]
+    return [
+        figures(f"On {evaluated_on(result)}", headline_figures(result)),
+        facts([("Never learned", some(unseen, 6))]) if unseen else None,
+    ]
+
+
+def _flagging(result: Evaluation) -> RenderableType | None:
+    cuts = worded(flagging(result)) if result.lopsided else None
+    return cuts and Group(text(f"Flagging {result.rarer}", "bold"), cuts)
 
 
 def _classes(result: Evaluation) -> RenderableType:
@@ -60,14 +57,14 @@ def _classes(result: Evaluation) -> RenderableType:
         scores = sorted((score for score in scores if score.rows), key=lambda score: score.f1)[:_MOST_CLASSES]
     listed = table(
         ["Class", "Rows", "Precision", "Recall", "F1"],
-        [(s.label, f"{s.rows:,}", f"{s.precision:.1%}", f"{s.recall:.1%}", f"{s.f1:.1%}") for s in scores],
+        [(s.label, amount(s.rows), *map(percent, (s.precision, s.recall, s.f1))) for s in scores],
     )
     note = f"These are the {len(scores)} weakest of {len(result.per_class):,} classes; --json lists them all."
     return Group(listed, note) if many else listed
 
 
 def _confusions(result: Evaluation) -> RenderableType | None:
-    rows = [(c.truth, c.answer, f"{c.rows:,}") for c in result.confusions[:_MOST_CONFUSIONS]]
+    rows = [(c.truth, c.answer, amount(c.rows)) for c in result.confusions[:_MOST_CONFUSIONS]]
     return table(["Truth", "Mistaken for", "Rows"], rows, words=2) if rows else None
 
 
@@ -76,5 +73,5 @@ def _coverage(result: Evaluation) -> RenderableType:
         next(band for band in result.coverage if band.share >= share - 1e-6)
         for share in (1, 0.9, 0.8, 0.7, 0.5, 0.25)
     )
-    rows = [(f"{band.share:.0%}", f"{band.confidence:.3f}", f"{band.accuracy:.1%}") for band in bands]
+    rows = [(f"{band.share:.0%}", f"{band.confidence:.3f}", percent(band.accuracy)) for band in bands]
     return table(["Most confident rows", "Least confidence", "Accuracy"], rows)

@@ -9,15 +9,15 @@ from typer import Argument, BadParameter, Option
 from ..analysis import explain as reasons
 from ..analysis.explain import Explanation
 from ..analysis.highlight import segments
-from ..analysis.views.plain import percent
+from ..analysis.views.plain import count, percent, signed, some, terms
 from ..data.batch import Batch
 from ..data.stream import Stream
 from ..errors import InputError
 from ..model import engine_of
 from .options import Encoding, Json, Model, NoHeader, Prior, Sheet
 from .paths import open_data, open_model, text_batch
-from .tables import console, facts, show, some, table
-from .terminal import counted, plain, say_json
+from .tables import console, facts, show, table
+from .terminal import plain, say_json
 
 # Blue and orange stay apart for colour-blind readers, and these two show on dark and light backgrounds.
 _FOR, _AGAINST = "dodger_blue1", "dark_orange3"
@@ -43,9 +43,7 @@ def explain(
         raise BadParameter("give one or the other.", param_hint="DATA or --text")
     model = open_model(path, None, prior)
     if data:
-        with open_data(
-            "FieldSettings", model, data, None, encoding, sheet, no_header, labelled=False
-        ) as stream:
+        with open_data("Reading", model, data, None, encoding, sheet, no_header, labelled=False) as stream:
             batch = _find(stream, row)
     else:
         batch = text_batch(model, [text or ""])
@@ -54,11 +52,11 @@ def explain(
     if as_json:
         say_json(explanation.to_dict())
         return
-    several = len(batch.columns) > 1
+    several = len(explanation.texts) > 1
     show(
         facts([*([("Row", f"{row:,} ({batch.place(0)})")] if data else ()), *_verdict(explanation)]),
         *(_highlighted(explanation, column, several) for column in explanation.texts),
-        _terms(explanation, top, several) if explanation.against is not None else None,
+        _terms(explanation, top) if explanation.against is not None else None,
         facts([("Ignored", some(explanation.ignored, 20))]) if explanation.ignored else None,
     )
 
@@ -69,7 +67,7 @@ def _find(stream: Stream, row: int) -> Batch:
         if row <= before + chunk.rows:
             return stream.batch(chunk)[row - before - 1 : row - before]
         before += chunk.rows
-    raise InputError(f"There is no row {row:,}: the data has {counted(before, 'row')}. Give a lower --row.")
+    raise InputError(f"There is no row {row:,}: the data has {count(before, 'row')}. Give a lower --row.")
 
 
 def _verdict(explanation: Explanation) -> list[tuple[str, str]]:
@@ -102,21 +100,13 @@ def _highlighted(explanation: Explanation, column: str, named: bool) -> Text:
     return shown
 
 
-def _terms(explanation: Explanation, top: int, named: bool) -> RenderableType:
-    terms = [
-        # Other kinds name their column in the feature itself.
-        (f"{c.column}: {c.feature}" if named and c.column in explanation.texts else c.feature, c.weight)
-        if c.column is not None
-        else ("(prior)", c.weight)
-        for c in explanation.contributions
-    ]
-    if rest := terms[top:]:
-        terms = [*terms[:top], (f"({counted(len(rest), 'other')})", sum(weight for _, weight in rest))]
-    largest = max(abs(weight) for _, weight in terms) or 1
+def _terms(explanation: Explanation, top: int) -> RenderableType:
+    named = terms(explanation, top)
+    largest = max(abs(weight) for _, weight in named) or 1
     rows: list[tuple[object, ...]] = []
-    for name, weight in terms:
+    for name, weight in named:
         sign, colour = ("+", _FOR) if weight > 0 else ("-", _AGAINST)
         bar = sign * round(_BAR * abs(weight) / largest)
-        rows.append((name, f"{weight:+.2f}", Text(bar, colour, justify="left")))
-    rows.append((Text("Total", "bold"), Text(f"{explanation.margin:+.2f}", "bold")))
+        rows.append((name, signed(weight), Text(bar, colour, justify="left")))
+    rows.append((Text("Total", "bold"), Text(signed(explanation.margin), "bold")))
     return table(["Evidence for the answer", "Log-odds", ""], rows)

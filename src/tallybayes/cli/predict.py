@@ -2,19 +2,19 @@
 
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any
 
 import numpy as np
 from typer import Argument, BadParameter, Option
 
-from ..analysis.decide import Costs, Rule
+from ..analysis.answers import Rule
+from ..analysis.decide import Costs
 from ..data.batch import Batch
 from ..data.memory import require_column
-from ..engine.predictor import MOST_SCORES, Predictor
+from ..data.stream import Stream
 from ..errors import InputError, listing, quote
-from ..files.writing import Format, Writer, open_writer
-from ..kernels import Array, _arrays
+from ..files.writing import Format, open_writer
 from ..model import engine_of
 from .options import Encoding, Jobs, Model, NoHeader, Prior, Sheet
 from .paths import check_output, open_data, open_model, text_batch
@@ -60,18 +60,25 @@ def predict(
         check_output(output, [path, *(data or ()), *([costs] if costs else ())])
     model, keep = open_model(path, jobs, prior), keep or []
     with engine_of(model).answering() as predictor:
-        rule = None
-        if (min_confidence, accuracy, costs) != (None, None, None):
-            rule = Rule(
-                predictor, min_confidence, accuracy, None if costs is None else _read_costs(costs, encoding)
+        table = None if costs is None else _read_costs(costs, encoding)
+        rule = Rule(predictor, min_confidence=min_confidence, accuracy=accuracy, costs=table, proba=proba)
+        if clashes := [name for name in keep if name in rule.names]:
+            raise InputError(
+                f"--keep names {listing(clashes)}, and so does the output. Column names match in any letter "
+                f"case, so keep {quote(clashes[0].upper())} instead."
             )
-        answers = _Answers(predictor, rule, proba, keep, jobs)
+
+        def write(chunks: Iterable[tuple[Batch, Mapping[str, Any]]], format: Format | None) -> None:
+            with open_writer(output, format) as writer:
+                for batch, kept in chunks:
+                    for cut, answers in rule.pieces(predictor, batch, jobs):
+                        writer.write({name: cells[cut] for name, cells in kept.items()} | answers.columns())
+
         if not data:
             batch = text_batch(model, texts or [])
             for name in keep:
                 require_column(name, batch.columns, "--keep")
-            with open_writer(output, format) as writer:
-                answers.write(writer, [(batch, dict.fromkeys(keep, texts))])
+            write([(batch, dict.fromkeys(keep, texts))], format)
             return
         # A bar would be mixed up with answers that reach the same terminal, even through a pager.
         activity = "Predicting" if output != "-" or _redirected_to_file() else None
@@ -80,46 +87,16 @@ def predict(
             piped = data[0] == "-" or not os.path.isfile(data[0])
             if piped and output == "-" and stream.files.format_of_input == "jsonl":
                 format = format or "jsonl"
-            with open_writer(output, format) as writer:
-                answers.write(writer, ((stream.batch(chunk), chunk.kept) for chunk in stream.files))
+            write(_chunks(stream, keep, predictor.tally.schema.read([])), format)
 
 
-class _Answers:
-    def __init__(
-        self, predictor: Predictor, rule: Rule | None, proba: bool, keep: list[str], jobs: int | None
-    ) -> None:
-        self.predictor, self.rule, self.proba, self.keep, self.jobs = predictor, rule, proba, keep, jobs
-        self.names = [
-            "prediction",
-            "confidence",
-            *(f"p_{label}" for label in predictor.tally.classes if proba),
-        ]
-        if clashes := [name for name in keep if name in self.names]:
-            raise InputError(
-                f"--keep names {listing(clashes)}, and so does the output. Column names match in any letter "
-                f"case, so keep {quote(clashes[0].upper())} instead."
-            )
-
-    def write(self, writer: Writer, chunks: Iterable[tuple[Batch, Mapping[str, Any]]]) -> None:
-        n_classes = len(self.predictor.labels)
-        step, written = max(MOST_SCORES // n_classes, 1), False
-        for batch, kept in chunks:
-            for at in range(0, batch.rows, step):
-                rows, written = slice(at, min(at + step, batch.rows)), True
-                answers = self._columns(*self.predictor.scores(batch[rows], self.jobs))
-                writer.write({name: cells[rows] for name, cells in kept.items()} | answers)
-        if not written:  # No rows still get their header.
-            writer.write(
-                {name: [] for name in self.keep} | self._columns(np.empty((0, n_classes)), np.empty(0))
-            )
-
-    def _columns(self, scores: Array, informed: Array) -> dict[str, Array]:
-        best = scores.argmax(axis=1)
-        _arrays.normalise(scores, False)
-        answers = (
-            self.rule.apply(scores, informed) if self.rule else (self.predictor.labels[best], scores.max(1))
-        )
-        return dict(zip(self.names, [*answers, *(scores.T if self.proba else ())], strict=True))
+def _chunks(stream: Stream, keep: list[str], nothing: Batch) -> Iterator[tuple[Batch, Mapping[str, Any]]]:
+    """Each batch with its kept cells. A file of no rows gives `nothing`, and so gets a header."""
+    chunk = None
+    for chunk in stream.files:
+        yield stream.batch(chunk), chunk.kept
+    if chunk is None:
+        yield nothing, {name: [] for name in keep}
 
 
 def _redirected_to_file() -> bool:

@@ -4,10 +4,11 @@ from typing import Annotated
 
 from typer import Option
 
+from ..model import engine_of
 from .evaluate import headline
 from .options import Data, Encoding, Jobs, Model, NoHeader, Prior, Sheet, Target
 from .paths import check_output, open_data, open_model
-from .tables import facts, show
+from .tables import show
 from .terminal import plain
 
 
@@ -28,6 +29,9 @@ def report(
 
     check_output(output, [path, *data])
     model = open_model(path, jobs, prior)
-    with open_data("Reporting", model, data, target, encoding, sheet, no_header) as stream:
-        result = write_report(model, stream, output, title=title)
-    show(facts(headline(result)), plain(f"Saved {output}."))
+    with (
+        engine_of(model).answering() as predictor,
+        open_data("Reporting", model, data, target, encoding, sheet, no_header) as stream,
+    ):
+        result = write_report(predictor, stream, output, n_jobs=jobs, title=title)
+    show(*headline(result), plain(f"Saved {output}."))

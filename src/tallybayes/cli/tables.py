@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from ..analysis.views import plain as wording
 from .terminal import plain
 
 _LONGEST_CELL = 200
@@ -57,6 +58,17 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], words: int =
     return made
 
 
-def some(items: Sequence[str], most: int) -> str:
-    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(text(item).plain for item in items[:most]) + rest
+def worded(given: wording.Table) -> RenderableType | None:
+    """A table as the library words it, or None if it has no rows."""
+    listed = table(given.head, given.rows, given.words) if given.rows else None
+    if listed and (rest := given.total - len(given.rows)) > 0:
+        return Group(listed, f"and {rest:,} more; --json lists them all")
+    return listed
+
+
+def figures(title: str, shown: Sequence[wording.Figure]) -> RenderableType | None:
+    """Each figure with its note, under a title."""
+    rows = [(f"  {name}", value, Text(plain(note), "dim", justify="left")) for name, value, note in shown]
+    listed = table(["", "", ""], rows)
+    listed.show_header, listed.columns[2].no_wrap = False, False
+    return Group(text(title, "bold"), listed) if rows else None

@@ -31,15 +31,6 @@ def say_json(result: object) -> None:
     print(json.dumps(finite, indent=2), flush=True)
 
 
-def number(value: float) -> str:
-    """A count, which weights and decay can make fractional."""
-    return f"{value:,.1f}".removesuffix(".0")
-
-
-def counted(value: float, noun: str) -> str:
-    return f"{number(value)} {noun}{'' if number(value) == '1' else 'es' if noun.endswith('s') else 's'}"
-
-
 @contextmanager
 def progress(activity: str | None) -> Iterator[Callable[[float], None] | None]:
     """A bar on standard error, if that is a terminal. Gives the function that moves it."""

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from .. import api
-from ..analysis.summary import summarise
+from ..analysis.summary import Summary
 from ..model import engine_of, load
 from .inspect import overview
 from .options import (
@@ -73,4 +73,4 @@ def train(
         )
     with locked(output):
         model.save(output)
-    show(*overview(summarise(engine_of(model).trained()), model.priors), plain(f"Saved {output}."))
+    show(*overview(Summary.of(engine_of(model).trained(), model.priors)), plain(f"Saved {output}."))
