@@ -22,6 +22,7 @@ from ..data.labels import positions
 from ..errors import InputError, listing
 from ..kernels import Array, _arrays
 from ..kernels._core import factorise
+from .export import deep_copy
 
 _checking_arguments: Callable[[Any], Any] = _fit_context(prefer_skip_nested_validation=True)
 
@@ -31,6 +32,8 @@ class Front(_BaseNB):  # type: ignore[misc]
     _accepted: ClassVar[dict[str, Any]] = {"ensure_all_finite": False}
     # The attribute that `_learn` sets last.
     _result: ClassVar = "feature_log_prob_"
+    # The attributes that scikit-learn's own class does not have.
+    _own_state: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def _learn(self, X: Any, codes: Array, weights: Array | None, first: bool) -> None:
@@ -80,6 +83,9 @@ class Front(_BaseNB):  # type: ignore[misc]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, self._result)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return deep_copy(self, memo, self._own_state)
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -205,4 +211,6 @@ def _weights(sample_weight: Any, X: Any) -> Array | None:
     weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
     # A lone number gets past scikit-learn's check of finiteness.
     assert_all_finite(weights, input_name="sample_weight")
+    if not weights.any():  # Older versions of scikit-learn let this through.
+        raise InputError("Every sample_weight is zero. Give at least one row a weight above 0.")
     return weights

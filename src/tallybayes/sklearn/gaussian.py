@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,6 +23,7 @@ class GaussianNB(Front, naive_bayes.GaussianNB):  # type: ignore[misc]
     """For numbers. Arguments and attributes are scikit-learn's."""
 
     _result: ClassVar = "var_"
+    _own_state: ClassVar = ("_moments", "_overall", "_smoothing")
 
     # Float64 and never smoothed: each class's moments, and those of all rows without their weights.
     _moments: Array
@@ -34,7 +36,7 @@ class GaussianNB(Front, naive_bayes.GaussianNB):  # type: ignore[misc]
         return tags
 
     def _learn(self, X: Any, codes: Array, weights: Array | None, first: bool) -> None:
-        kind = (np.float32 if X.dtype == np.float32 else np.float64) if first else self.theta_.dtype
+        kind = (_single_precision() if X.dtype == np.float32 else np.float64) if first else self.theta_.dtype
         moments, overall = self._measure(floats(X), codes, weights)
         if not first:
             moments = combined(self._learned(), moments, np.arange(len(self.classes_)), 1)
@@ -112,6 +114,12 @@ class GaussianNB(Front, naive_bayes.GaussianNB):  # type: ignore[misc]
             out = self._start(X, np.log(priors))
         self._run(X, _arrays.add_gaussian, readable(X), centre, *map(np.ascontiguousarray, terms), out)
         return out
+
+
+@cache
+def _single_precision() -> Any:
+    """The type of the installed scikit-learn's attributes for float32 input. Older versions widen it."""
+    return naive_bayes.GaussianNB().fit(np.array([[0], [1]], np.float32), [0, 0]).theta_.dtype
 
 
 def _variances(moments: Array) -> Array:
