@@ -1,0 +1,200 @@
+"""A Gaussian with a mean for each class and one covariance for all: the feature of tables and vectors alike.
+
+This is linear discriminant analysis with a ridge (Friedman, 1989). With the scatter S and M = S + ridge I,
+a part scores a row x for class k as -scale / 2 * (x - mean_k)' M⁻¹ (x - mean_k). The square of x is the
+same for all classes, so every part is linear in x, and all collapse into one matrix of slopes.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..data.batch import Batch
+from ..errors import InputError, quote
+from ..kernels import Array
+from .base import Arrays, Feature, FieldSettings, NotCounted, Step, merged_totals
+from .evidence import TopFeature
+from .held_out import Classes, HeldOut, Parts, remainder
+from .kind import Field
+from .scatter import ClassSums
+
+# Left-out rows are scored this many numbers at a time, which keeps the temporary arrays in the cache.
+_BLOCK = 1 << 17
+
+
+class Ridges(NamedTuple):
+    """For each part, what is added to the scatter's diagonal, and the factor that makes it a covariance."""
+
+    ridges: Array
+    scales: Array
+
+
+class JointGaussianFeature(Feature):
+    # Whether a subtraction takes out exactly the numbers that were counted, so that it can be checked.
+    _is_exact = True
+
+    def __init__(self, field: Field, tuned: bool, n_classes: int) -> None:
+        super().__init__(field, tuned, n_classes)
+        self.sums = ClassSums.empty(n_classes, field.width)
+
+    @abstractmethod
+    def _rows(self, batch: Batch) -> Array:
+        """The batch's numbers, rows x width. A row that is to be skipped is all NaN."""
+
+    @abstractmethod
+    def _ridges(self, gaps: Array, unit: float) -> Ridges | None:
+        """None if the rows do not vary. `gaps` are the classes' means less the mean of all."""
+
+    def _mean_noise(self, ridges: Ridges, traces: Array, sizes: Array, unit: float) -> Array:
+        """How much of the squared distance to a class of each size is due to its mean's being estimated.
+
+        The result has a first axis for the parts. `traces` are those of S M⁻¹.
+        """
+        return np.zeros((len(traces), *sizes.shape))
+
+    # The tally.
+
+    @property
+    def size(self) -> int:
+        return self.field.width
+
+    def count(self, batch: Batch, codes: Array, weights: Array | None) -> None:
+        rows = self._rows(batch)
+        if not (present := ~np.isnan(rows[:, 0])).all():
+            rows, codes, weights = (
+                rows[present],
+                codes[present],
+                None if weights is None else weights[present],
+            )
+        if not len(rows):
+            return
+        try:
+            with np.errstate(over="raise", invalid="raise"):
+                self.sums = self.sums.with_rows(np.ascontiguousarray(rows), codes, weights)
+                if self.sums.in_range:
+                    return
+        except FloatingPointError:
+            pass
+        raise batch.error(0, self.field.column(), "the weighted values are too large. Scale them down.")
+
+    def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
+        if scale >= 0:
+            return [(setattr, (self, "sums", self.sums.plus(other.sums, classes, scale)))]
+        rest = self.sums.minus(other.sums, classes, -scale)
+        if self._is_exact:
+            rest.require_possible(self.sums)
+        self._require_digits_left(rest)
+        return [(setattr, (self, "sums", rest))]
+
+    def _require_digits_left(self, rest: ClassSums) -> None:
+        # Of sixteen digits, five must be left.
+        if rest.weights.any() and 0 < rest.magnitude < 1e-11 * self.sums.scatter.trace:
+            raise InputError(
+                f"Column {quote(self.field.column())}: the values to subtract are so far from the rest that "
+                "the variance left would have lost its digits. Nothing was changed. "
+                "Train again without those rows."
+            )
+
+    def stage_removal(self, other: Self, classes: Array, rows: Array) -> list[Step]:
+        left = merged_totals(self.sums.weights, other.sums.weights, classes, -1)
+        if (left > rows * (1 + 1e-6)).any():
+            raise NotCounted("so many missing values")
+        return self.stage(other, classes, -1)
+
+    def export(self) -> dict[str, Array]:
+        return self.sums.export()
+
+    def restore(self, arrays: Arrays) -> None:
+        self.sums = ClassSums.restored(arrays, self.n_classes, self.field.width)
+
+    # The settings.
+
+    def leave_out(self, held: HeldOut) -> Parts:
+        rows = self._rows(held.batch)
+        present = ~np.isnan(rows[:, 0])
+        scores = np.zeros((len(self.initial_weights()), self.n_classes, len(rows)), np.float32)
+        centre, gaps = self.sums.centred()
+        if (ridges := self._ridges(gaps, held.unit)) is None:
+            return Parts(scores.transpose(0, 2, 1), np.zeros(len(rows), bool))
+        # Along the scatter's own axes, M is diagonal for every ridge.
+        values, axes = self.sums.scatter.eigen()
+        means, inverses = gaps @ axes, 1 / (values + ridges.ridges[:, None])
+        step = max(_BLOCK // max(self.field.width, self.n_classes), 64)
+        for at in np.array_split(np.flatnonzero(present), present.sum() // step + 1):
+            codes, own = held.codes[at], (np.arange(len(at)), held.codes[at])
+            sizes = np.tile(self.sums.weights, (len(at), 1))
+            sizes[own] = remainder(sizes[own], held.copies[at])
+            noise = self._mean_noise(ridges, inverses @ values, sizes, held.unit)
+            turned = (rows[at] - centre) @ axes
+            for part, inverse in enumerate(inverses):
+                distances = _left_out_distances(turned, means, inverse, codes, held.copies[at], sizes[own])
+                distances -= noise[part]
+                distances -= distances.min(axis=1, keepdims=True)  # So that float32 keeps the differences.
+                scores[part][:, at] = (-ridges.scales[part] / 2 * distances).clip(-1e30).T
+        return Parts(scores.transpose(0, 2, 1), present, {"unit": held.unit})
+
+    # The answers.
+
+    def prepare(self, settings: FieldSettings, classes: Classes) -> None:
+        unit = max(settings.chosen.get("unit", 1), 1)
+        self.centre, self.gaps = self.sums.centred()
+        ridges = self._ridges(self.gaps, unit) if settings.weights.any() else None
+        self.speaks = ridges is not None
+        if ridges is not None:
+            factors = settings.weights * ridges.scales
+            self.slopes, traces = self.sums.scatter.solve(self.gaps, ridges.ridges, factors)
+            self.allowance = factors @ self._mean_noise(ridges, traces, self.sums.weights, unit) / 2
+            self.constants = self.allowance - np.einsum("kj,kj->k", self.gaps, self.slopes) / 2
+
+    def score(self, batch: Batch, out: Array, informed: Array) -> None:
+        if not self.speaks:
+            return
+        rows = self._rows(batch)
+        scores, present = (rows - self.centre) @ self.slopes.T, ~np.isnan(rows[:, 0])
+        scores += self.constants
+        scores[~present] = 0
+        if not np.isfinite(scores).all():
+            raise InputError(f"The model's sums for {quote(self.field.column())} overflow. Train it again.")
+        out += scores
+        informed |= self._informed(batch, present)
+
+    def _informed(self, batch: Batch, present: Array) -> Array:
+        return present
+
+    def _boundary(self, label: int, against: int) -> tuple[Array, Array]:
+        """A point and a slope: x scores (x - point) @ slope more for `label`, apart from the allowance."""
+        midway = self.centre + (self.gaps[label] + self.gaps[against]) / 2
+        return midway, self.slopes[label] - self.slopes[against]
+
+    def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
+        return iter(())
+
+
+def _left_out_distances(
+    rows: Array, means: Array, inverse: Array, codes: Array, copies: Array, left: Array
+) -> Array:
+    """Each row's squared distance to each class (rows x classes), were its copies not in the sums.
+
+    Rows and means are given along axes on which M⁻¹ is the diagonal `inverse`. `left` is the weight that
+    each row's class has without it. Taking the row out moves that class's mean away from it, and takes one
+    outer product from the scatter, which Sherman and Morrison's formula carries into the inverse.
+    """
+    own = np.arange(len(rows)), codes
+    offsets = rows - means[codes]
+    solved = offsets * inverse
+    leverage = np.einsum("rj,rj->r", offsets, solved)
+    # For each class, the product through M⁻¹ of the row's offsets from that class's mean and from its own.
+    cross = np.einsum("rj,rj->r", rows, solved)[:, None] - solved @ means.T
+    distances = rows @ (means * (-2 * inverse)).T
+    distances += (means * means) @ inverse + ((rows * rows) @ inverse)[:, None]
+    stretch = np.divide(left + copies, left, out=np.zeros(len(rows)), where=left > 0)
+    # The ridge keeps this above 0, unless the row was never in the sums.
+    room = np.maximum(1 - copies * stretch * leverage, 1e-6)
+    distances += (copies * stretch / room)[:, None] * cross * cross
+    # A class with no other row could not be the answer, so it is made as far as any.
+    distances[own] = np.where(left > 0, stretch**2 * leverage / room, distances.max(axis=1))
+    return distances

@@ -1,0 +1,131 @@
+"""A list of numbers that mean something only together, such as a text's or a photograph's embedding."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from .. import limits
+from ..data.batch import Batch
+from ..errors import InputError, quote
+from ..kernels import Array
+from .base import Feature
+from .evidence import Reasons, TopFeature
+from .gaussian import GaussianFeature
+from .held_out import Classes
+from .joint_gaussian import JointGaussianFeature, Ridges
+from .kind import ColumnFacts, Field, Kind
+
+# Each part's ridge is worth this many rows for each coordinate. Tuning blends them, which saves a search.
+_RIDGE_ROWS = np.array([0.1, 1.0, 10.0])
+_INITIAL_WEIGHT = 0.1  # Typical of fitted ones.
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Vector(Kind):
+    """Equally long lists of numbers, such as embeddings: a column of lists, or a whole 2-D array.
+
+    A column of lists is given this kind by itself. The tuned model is a Gaussian with a mean for each class
+    and one covariance for all. With `tune=False` it is the textbook's Gaussian naive Bayes, in which each
+    coordinate has its own mean and variance in each class. A missing vector gives no evidence.
+
+    >>> import tallybayes as tb
+    >>> vectors = [[0.9, 0.1], [0.8, 0.3], [0.1, 0.9], [0.2, 0.7]]
+    >>> model = tb.NaiveBayes(tb.Vector()).fit(vectors, ["cat", "cat", "dog", "dog"])
+    >>> model.predict([[0.7, 0.2]]).tolist()
+    ['cat']
+    """
+
+    scoring_options: ClassVar = ()
+    cells: ClassVar = "list"
+    free_form: ClassVar = True
+    takes_matrix: ClassVar = True
+
+    @classmethod
+    def claim(cls, column: ColumnFacts) -> int:
+        return 1 if column.cell_dimensions == 1 else 0
+
+    def fields(self, column: str, batch: Batch) -> list[Field]:
+        width = batch.vectors(column).shape[1]
+        if not width:
+            raise InputError(f"Column {quote(column)} has no vector to learn from. Fill it, or leave it out.")
+        return [Field(self, (column,), width, shape=(width,))]
+
+    def is_sound(self, field: Field, matrix_width: int) -> bool:
+        in_column = len(field.columns) == 1 and field.shape == (field.width,) and not matrix_width
+        is_matrix = not field.columns and field.width == matrix_width
+        return (in_column or is_matrix) and field.width <= limits.VECTOR_WIDTH
+
+    def fewest_saved(self, field: Field, n_classes: int) -> int:
+        return field.width * n_classes
+
+    def describe(self, field: Field) -> str:
+        return f"vectors of {field.width} numbers"
+
+    def feature(self, field: Field, tuned: bool, n_classes: int) -> Feature:
+        if field.width > limits.VECTOR_WIDTH:
+            raise InputError(
+                f"The vectors have {field.width:,} numbers, and the limit is {limits.VECTOR_WIDTH:,}. "
+                "Shorten them, as with scikit-learn's PCA."
+            )
+        return (VectorFeature if tuned else TextbookVectorFeature)(field, tuned, n_classes)
+
+
+def _vectors(field: Field, batch: Batch) -> Array:
+    return batch.vectors(field.columns[0] if field.columns else None, field.width)
+
+
+def _title(field: Field) -> str:
+    return field.columns[0] if field.columns else "vector"
+
+
+class VectorFeature(JointGaussianFeature):
+    def _rows(self, batch: Batch) -> Array:
+        return _vectors(self.field, batch)
+
+    def _freedom(self, unit: float) -> float:
+        """The weight of the rows that the scatter has seen, beyond the one that places each mean."""
+        return float((self.sums.weights - unit).clip(0).sum())
+
+    def _ridges(self, gaps: Array, unit: float) -> Ridges | None:
+        weights, within, freedom = self.sums.weights, self.sums.scatter.trace, self._freedom(unit)
+        overall = (within + np.einsum("k,kj,kj->", weights, gaps, gaps)) / max(weights.sum(), 1e-300)
+        # What a subtraction leaves of equal vectors is rounding, in proportion to their length.
+        if not overall > 1e-24 * self.sums.magnitude / max(weights.sum(), 1e-300) + 1e-280:
+            return None
+        # One row's worth of the overall variance gives a spread to classes that have just one row each.
+        variance = (within + unit * overall) / (freedom + unit) / self.field.width
+        rows = _RIDGE_ROWS * self.field.width * unit
+        return Ridges(rows * variance, freedom + rows)
+
+    def _mean_noise(self, ridges: Ridges, traces: Array, sizes: Array, unit: float) -> Array:
+        # The mean of n rows is off by 1 / n of a new row's expected squared distance from the true mean.
+        # That distance follows from the mean leverage h as in generalised cross-validation, h / (1 - h),
+        # and cannot pass what it would be under the ridge alone.
+        most, freedom = 1 / (_RIDGE_ROWS * unit), self._freedom(unit)
+        leverage = (traces * unit / freedom).clip(0, 1 - 1e-9) if freedom else 1 - 1e-9
+        expected = np.minimum(leverage / (1 - leverage) / unit, most)
+        return np.multiply.outer(expected, (sizes > 0) * unit / np.maximum(sizes, unit))
+
+    def initial_weights(self) -> Array:
+        return np.full(len(_RIDGE_ROWS), _INITIAL_WEIGHT)
+
+    def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
+        self._explain_whole(_title(self.field), _title(self.field), batch, label, against, reasons)
+
+
+class TextbookVectorFeature(GaussianFeature):
+    def _block(self, batch: Batch) -> Array:
+        return _vectors(self.field, batch)
+
+    def _finite(self, batch: Batch) -> Array:
+        return self._block(batch)
+
+    def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
+        self._explain_whole(_title(self.field), _title(self.field), batch, label, against, reasons)
+
+    def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
+        return iter(())
