@@ -1,0 +1,145 @@
+"""A text's vector from a pretrained encoder: the second field of a column of `Text(encoder=...)`."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from .. import limits
+from ..data.batch import Batch
+from ..errors import InputError, quote
+from ..kernels import Array, _core
+from ..threads import each
+from .base import Feature
+from .encoders import locate
+from .encoders.encoder import Encoder, running
+from .evidence import Contribution, Reasons
+from .held_out import HeldOut, Parts
+from .kind import Field, Kind
+from .vector import TextbookVectorFeature, VectorFeature
+
+# A text takes milliseconds to encode, so threads share small pieces, and Ctrl-C is heard between them.
+_ROWS_PER_PIECE = 64
+
+
+def embedding_field(column: str, encoder: str) -> Field:
+    """The field for a column's texts under the encoder that a user named, which is downloaded if need be."""
+    name, (files, *_) = locate.fetch(encoder)
+    return Field(Embedding(encoder=name, fingerprint=files.fingerprint), (column,), running(files).width)
+
+
+def reopened_encoder(recorded: str, options: Mapping[str, Any]) -> str:
+    """What a `Text` from a model file should have as its encoder, given the options of `load`."""
+    return os.fspath(options["encoder"]) if options.get("encoder") else locate.RecordedName(recorded)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Embedding(Kind):
+    encoder: str | None  # Where to look for it. Only the fingerprint says which it is.
+    fingerprint: str
+
+    scoring_options: ClassVar = ("encoder",)
+    cells: ClassVar = "string"
+    internal: ClassVar = True
+    free_form: ClassVar = True
+    rows_per_piece: ClassVar = _ROWS_PER_PIECE
+    tuning_rows: ClassVar = 5000  # Three weights need no more.
+
+    def __repr__(self) -> str:
+        return f"Embedding(encoder={self.encoder!r})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"encoder": self.encoder, "fingerprint": self.fingerprint}
+
+    @cached_property
+    def running(self) -> Encoder:
+        """Found at its first use, so that a model can be inspected and merged without it."""
+        return running(locate.find(self.encoder or "", self.fingerprint))
+
+    def reopened(self, options: Mapping[str, Any]) -> Self:
+        if not (encoder := options.get("encoder")):
+            return self
+        name, found = locate.fetch(os.fspath(encoder))
+        if self.fingerprint not in (files.fingerprint for files in found):
+            raise InputError(
+                f"The encoder {quote(name, 200)} is different from the one that this model was trained with, "
+                f"which was {quote(self.encoder, 200)}. Give a copy of that one, or train again with this."
+            )
+        return replace(self, encoder=name)
+
+    def is_sound(self, field: Field, matrix_width: int) -> bool:
+        named = isinstance(self.encoder, str) and self.encoder.isprintable()
+        marked = re.fullmatch("[0-9a-f]{64}", self.fingerprint) is not None
+        return named and marked and len(field.columns) == 1 and field.width <= limits.VECTOR_WIDTH
+
+    def fewest_saved(self, field: Field, n_classes: int) -> int:
+        return field.width * n_classes
+
+    def describe(self, field: Field) -> str:
+        return f"the encoder {quote(self.encoder, 200)} with fingerprint {self.fingerprint[:12]}"
+
+    def feature(self, field: Field, tuned: bool, n_classes: int) -> Feature:
+        return (EmbeddingFeature if tuned else TextbookEmbeddingFeature)(field, tuned, n_classes)
+
+
+def _encoder(field: Field) -> Encoder:
+    assert isinstance(field.kind, Embedding)
+    if (encoder := field.kind.running).width != field.width:
+        raise InputError(
+            "The model is damaged: its vectors are not as long as its encoder's. Train it again."
+        )
+    return encoder
+
+
+def _encoded(field: Field, batch: Batch, threads: int = 1) -> Array:
+    def encode() -> Array:
+        encoder, texts = _encoder(field), batch.strings(field.column()).tolist()
+        pieces = (texts[at : at + _ROWS_PER_PIECE] for at in range(0, max(len(texts), 1), _ROWS_PER_PIECE))
+        return np.concatenate(each(encoder.vectors, pieces, threads))
+
+    return batch.cached(field, encode)
+
+
+class EmbeddingFeature(VectorFeature):
+    # An 8-bit encoder's vectors differ slightly between processors. The column's words do the checking.
+    _is_exact = False
+
+    def _rows(self, batch: Batch) -> Array:
+        return _encoded(self.field, batch)
+
+    def leave_out(self, held: HeldOut) -> Parts:
+        _encoded(self.field, held.batch, held.threads)
+        return super().leave_out(held)
+
+    def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
+        """The vector is a sum over tokens and the score is linear in it, so each word has its own term."""
+        column = self.field.column()
+        if not self.speaks or np.isnan((vector := self._rows(batch)[0])[0]):
+            return
+        text = batch.strings(column)[0] or ""
+        words = _core.tokenise(text, False)
+        pieces, owners = _encoder(self.field).split(text, [end for *_, end in words])
+        midway, slope = self._boundary(label, against)
+        # Each token is measured from its share of the point midway between the classes, so that one that
+        # speaks for neither has a term near 0.
+        terms = (pieces - midway / len(pieces)) @ slope
+        by_word = np.bincount(owners[owners >= 0], terms[owners >= 0]).tolist()
+        for (word, _, start, end), term in zip(words, by_word, strict=False):
+            if term:
+                reasons.credit(column, word, term, (start, end))
+        whole = (vector - midway) @ slope + self.allowance[label] - self.allowance[against]
+        reasons.contributions.append(Contribution(column, "overall meaning", float(whole - sum(by_word))))
+
+
+class TextbookEmbeddingFeature(TextbookVectorFeature):
+    def _block(self, batch: Batch) -> Array:
+        return _encoded(self.field, batch)
+
+    def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
+        self._explain_whole(self.field.column(), "overall meaning", batch, label, against, reasons)

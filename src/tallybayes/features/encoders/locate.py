@@ -1,0 +1,186 @@
+"""Finding an encoder's files in a folder or on the Hugging Face Hub, and reading its own settings.
+
+Only `fetch` may use the network. It does so for a name that the user has given, never for a model file's.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+from ...errors import InputError, quote, require
+
+ENVIRONMENT_VARIABLE = "TALLYBAYES_ENCODER"
+
+# In order of preference. For one text at a time, 8-bit weights are half as fast again as floats.
+_WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+_SETTINGS = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "modules.json",
+    "sentence_bert_config.json",
+    "1_Pooling/config.json",
+)
+# The flags of sentence-transformers' pooling module, and its names for them. A mean that is divided by
+# the root of the length is the same as the plain mean once it has unit length.
+_POOLINGS = {
+    "pooling_mode_mean_tokens": "mean",
+    "pooling_mode_mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
+    "pooling_mode_weightedmean_tokens": "weightedmean",
+    "pooling_mode_cls_token": "cls",
+    "pooling_mode_lasttoken": "lasttoken",
+    "pooling_mode_max_tokens": "max",
+}
+_DEFAULT_TOKENS = 128
+# A tokeniser's own limit is often a huge stand-in for none. BERT and its like have this many positions.
+_MOST_ASSUMED_TOKENS = 512
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EncoderFiles:
+    """All that decides which vector a text gets."""
+
+    weights: bytes  # An ONNX model.
+    tokenizer: str  # A tokenizer.json that truncates to `most_tokens` and does not pad.
+    most_tokens: int
+    pooling: str
+    lower_case: bool
+
+    @cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(self.weights)
+        digest.update(json.dumps([self.tokenizer, self.pooling, self.lower_case]).encode())
+        return digest.hexdigest()
+
+
+class RecordedName(str):
+    """An encoder's name that came from a model file. Not even a new `fit` downloads it."""
+
+
+def fetch(name: str) -> tuple[str, list[EncoderFiles]]:
+    """The name to record, and the encoders in this folder or Hub repository, the preferred one first."""
+    if isinstance(name, RecordedName):
+        return str(name), [find(name)]
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        name = os.path.abspath(folder)
+    elif _is_hub_name(name):
+        folder = _download(name)
+    else:
+        raise InputError(
+            f"The encoder {quote(name, 200)} is not a folder. "
+            "Give one, or a Hugging Face name such as 'Xenova/all-MiniLM-L6-v2'."
+        )
+    if not (found := list(_encoders_in(folder))):
+        raise InputError(
+            f"The encoder {quote(name, 200)} lacks tokenizer.json, or ONNX weights in onnx/model.onnx or "
+            "model.onnx. Give one that has both, such as 'Xenova/all-MiniLM-L6-v2'."
+        )
+    return name, found
+
+
+def find(name: str, fingerprint: str | None = None) -> EncoderFiles:
+    """The encoder that a model was trained with, from this machine's disk alone."""
+    different = False
+    for folder in _local_folders(name):
+        for files in _encoders_in(folder):
+            if fingerprint in (None, files.fingerprint):
+                return files
+            different = True
+    problem = "the one found here is different" if different else "it is not on this machine"
+    download = f", or download it with `hf download {name}`" if _is_hub_name(name) else ""
+    raise InputError(
+        f"This model was trained with the encoder {quote(name, 200)}, but {problem}, and a saved model "
+        "never downloads one. Supply it with tallybayes.load(path, encoder=NAME_OR_FOLDER), "
+        f"or set {ENVIRONMENT_VARIABLE} to its folder{download}."
+    )
+
+
+def _is_hub_name(name: str) -> bool:
+    return re.fullmatch(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?", name, re.ASCII) is not None
+
+
+def _local_folders(name: str) -> Iterator[Path]:
+    if supplied := os.environ.get(ENVIRONMENT_VARIABLE):
+        yield Path(supplied).expanduser()
+    if _is_hub_name(name):
+        cache = Path(require("huggingface_hub.constants", "encoder").HF_HUB_CACHE)
+        # Every cached revision is tried, since the repository may have changed since training.
+        yield from sorted(cache.glob(f"models--{name.replace('/', '--')}/snapshots/*"))
+    elif not name.startswith(("\\\\", "//")):  # Looking at such a path makes Windows contact that host.
+        yield Path(name)
+
+
+def _download(name: str) -> Path:
+    hub = require("huggingface_hub", "encoder")
+    try:
+        for weights in _WEIGHTS:  # A pattern that matches no file is skipped.
+            folder = Path(hub.snapshot_download(name, allow_patterns=[*_SETTINGS, weights]))
+            if (folder / weights).is_file():
+                break
+    except Exception as error:  # Its errors' classes depend on its version and its HTTP client.
+        raise InputError(
+            f"The encoder {quote(name)} is not a folder, and could not be downloaded from Hugging Face "
+            f"({quote(str(error), 200)}). Check the name and the connection, or give a folder."
+        ) from error
+    return folder
+
+
+def _encoders_in(folder: Path) -> Iterator[EncoderFiles]:
+    for weights in _WEIGHTS:
+        if os.path.isfile(folder / weights) and os.path.isfile(folder / "tokenizer.json"):
+            stats = [(folder / file).stat() for file in (weights, *_SETTINGS) if (folder / file).is_file()]
+            versions = tuple((stat.st_ino, stat.st_size, stat.st_ctime_ns) for stat in stats)
+            yield _read(folder.absolute(), weights, versions)
+
+
+@lru_cache(maxsize=4)
+def _read(folder: Path, weights: str, versions: object) -> EncoderFiles:
+    """`versions` makes the cache notice that a file has changed."""
+
+    def settings(file: str) -> Any:
+        return json.loads((folder / file).read_bytes()) if (folder / file).is_file() else {}
+
+    try:
+        tokenizer, config, modules, sentence, pooling = map(settings, _SETTINGS)
+        for module in modules:
+            if (step := module["type"].rpartition(".")[2]) not in ("Transformer", "Pooling", "Normalize"):
+                raise ValueError(f"it has a {step} module, which ONNX exports leave out")
+        most_tokens = int(
+            sentence.get("max_seq_length")
+            or (tokenizer.get("truncation") or {}).get("max_length")
+            or min(config.get("model_max_length") or _DEFAULT_TOKENS, _MOST_ASSUMED_TOKENS)
+        )
+        truncation = {
+            "direction": "Right",
+            "max_length": most_tokens,
+            "strategy": "LongestFirst",
+            "stride": 0,
+        }
+        return EncoderFiles(
+            (folder / weights).read_bytes(),
+            json.dumps(tokenizer | {"truncation": truncation, "padding": None}),
+            most_tokens,
+            _pooling(pooling),
+            bool(sentence.get("do_lower_case")),
+        )
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"The encoder in {quote(str(folder), 200)} cannot be used: {quote(str(error), 200)}. "
+            "Give another, such as 'Xenova/all-MiniLM-L6-v2'."
+        ) from None
+
+
+def _pooling(config: dict[str, Any]) -> str:
+    modes = config.get("pooling_mode") or [mode for flag, mode in _POOLINGS.items() if config.get(flag)]
+    first, *others = [modes] if isinstance(modes, str) else modes or ["mean"]
+    if others or first not in _POOLINGS.values():
+        raise ValueError(f"it pools by {modes}, where one of {', '.join(_POOLINGS.values())} is needed")
+    return str(first)
