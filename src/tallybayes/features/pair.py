@@ -4,91 +4,47 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar
 
 import numpy as np
 
-from ..data.batch import DATE_PARTS, Batch
-from ..kernels import Array, Rows, _arrays
-from ..kernels._core import Table
+from ..data.batch import Batch
+from ..kernels import Array, Rows
 from . import tables
-from .base import Arrays, Feature, FieldSettings, Step
-from .categorical import FLAG_HASHES, with_flags_alike
+from .base import Arrays, Feature, FieldSettings
+from .cell_tables import ScoreTable, dense_rows, distinct, tabulate
+from .cuts import Cut  # The first release's pickles look for it in this module.
 from .evidence import Contribution, Reasons, TopFeature
 from .held_out import Classes, HeldOut, Parts
-from .kind import Field, Kind, is_whole, number_text, view_title
+from .keyed import KeyedFeature
+from .kind import Field, Kind
 
 MOST_CELLS = 32
-_PSEUDOCOUNT = 2
-
-
-class Cut(NamedTuple):
-    """A column in a few cells. The last is for missing numbers, or for the rarer categories.
-
-    Categories are known by their hashes, so a forgotten one leaves no text in the schema.
-    """
-
-    column: str
-    view: str
-    kind: str  # "number", "category" or "exact"
-    marks: tuple[float, ...]  # Sorted: the edges between cells, or the categories' hashes.
-
-    @property
-    def size(self) -> int:
-        return len(self.marks) + 1 + (self.kind == "number")
-
-    def cells(self, batch: Batch) -> Array:
-        return batch.cached(self, lambda: self._cells(batch))
-
-    def _cells(self, batch: Batch) -> Array:
-        if self.kind == "number":
-            values = batch.numbers(self.column, self.view)
-            return np.where(np.isnan(values), self.size - 1, np.searchsorted(self.marks, values))
-        hashes, marks = batch.strings(self.column, self.view).hashes(self.kind == "exact"), self.marks
-        cells, of_flags = (_positions(some, np.array(marks, np.uint64)) for some in (hashes, FLAG_HASHES))
-        return with_flags_alike(cells, hashes, of_flags, unknown=len(marks))
-
-    def name(self, batch: Batch) -> str:
-        title = view_title(self.column, self.view)
-        if self.kind == "number":
-            (number,) = batch.numbers(self.column, self.view)
-            value = None if np.isnan(number) else number_text(number, self.view)
-        else:
-            value = batch.strings(self.column, self.view)[0]
-        return f"{title} = {value.strip()}" if value else f"{title} is missing"
-
-
-def _positions(hashes: Array, marks: Array) -> Array:
-    found = np.searchsorted(marks, hashes)
-    return np.where(marks.take(found, mode="clip") == hashes, found, len(marks))
+# Added to the joint count and to the one expected, so that a cell of a few rows says almost nothing.
+PSEUDOCOUNT = 2
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Pair(Kind):
+    """Two columns, each cut into a few cells, and counted by the two cells together."""
+
     cuts: tuple[Cut, ...]
 
     scoring_options: ClassVar = ()
     derived: ClassVar = True
 
     def __post_init__(self) -> None:
-        cuts = tuple(Cut(column, view, kind, tuple(marks)) for column, view, kind, marks in self.cuts)
-        for cut in cuts:
-            sound = [
-                isinstance(m, float) if cut.kind == "number" else is_whole(m, 0, 2**64 - 1) for m in cut.marks
-            ]
-            self._demand(
-                "cuts", len(cuts) == 2 and 0 < len(sound) <= MOST_CELLS and all(sound), "two sound cuts"
-            )
-        object.__setattr__(self, "cuts", cuts)
+        object.__setattr__(self, "cuts", tuple(map(Cut.of, self.cuts)))
 
     def __repr__(self) -> str:
         return f"Pair(cells={self.cuts[0].size} x {self.cuts[1].size})"
 
     def is_sound(self, field: Field, matrix_width: int) -> bool:
-        viewed = all(
-            cut.view in ("", *(["time"] if cut.kind == "number" else DATE_PARTS)) for cut in self.cuts
+        return (
+            len(self.cuts) == 2
+            and all(cut.is_sound(MOST_CELLS) for cut in self.cuts)
+            and (field.width, field.columns) == (1, tuple(cut.column for cut in self.cuts))
         )
-        return viewed and field.width == 1 and field.columns == tuple(cut.column for cut in self.cuts)
 
     def feature(self, field: Field, tuned: bool, n_classes: int) -> Feature:
         return PairFeature(field, tuned, n_classes)
@@ -96,7 +52,7 @@ class Pair(Kind):
 
 def _interaction(joint: Array, first: Array, second: Array, rows: Array) -> Array:
     """How much commoner two cells are together than if they were independent in the class."""
-    return np.log((joint + _PSEUDOCOUNT) / (first * second / np.maximum(rows, 1e-300) + _PSEUDOCOUNT))
+    return np.log((joint + PSEUDOCOUNT) / (first * second / np.maximum(rows, 1e-300) + PSEUDOCOUNT))
 
 
 def _scores(counts: Array) -> Array:
@@ -121,33 +77,33 @@ def left_out(counts: Array, first: Array, second: Array, held: HeldOut) -> Array
     return scores
 
 
-class PairFeature(Feature):
+class PairFeature(KeyedFeature):
+    """A key numbers a joint cell: the first column's cell times the second's size, plus the second's cell."""
+
     def __init__(self, field: Field, tuned: bool, n_classes: int) -> None:
         super().__init__(field, tuned, n_classes)
         assert isinstance(field.kind, Pair)
-        (self.first, self.second), self.table = field.kind.cuts, Table(n_classes)
+        self.first, self.second = field.kind.cuts
         self.n_cells = self.first.size * self.second.size
 
     def _cells(self, batch: Batch) -> Array:
         return self.first.cells(batch) * self.second.size + self.second.cells(batch)
 
-    def _counts(self) -> Array:
+    def _sums(self, cells: Array) -> tuple[Array, Array, Array, Array]:
+        """The arguments of `_interaction` for these joint cells: each cells x classes, and the last one row."""
         ids = self.table.find(np.arange(self.n_cells, dtype=np.uint64))
-        return self.table.dense(ids).reshape(self.first.size, self.second.size, -1)
-
-    @property
-    def size(self) -> int:
-        return self.table.n_features
+        sizes, classes, counts = self.table.cells(ids)
+        counted_in = np.divmod(np.repeat(np.arange(self.n_cells), sizes), self.second.size)
+        first, second = (
+            dense_rows(tabulate(rows, classes, counts, (cut.size, self.n_classes))[wanted])
+            for cut, rows, wanted in zip(
+                (self.first, self.second), counted_in, np.divmod(cells, self.second.size), strict=True
+            )
+        )
+        return self.table.dense(ids[cells]), first, second, np.bincount(classes, counts, self.n_classes)
 
     def count(self, batch: Batch, codes: Array, weights: Array | None) -> None:
         self.table.add(Rows.even(self.table.find(self._cells(batch).view(np.uint64), True)), codes, weights)
-
-    def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
-        which = other.table.live()
-        into = self.table.find(other.table.keys(which), True)
-        return tables.stage(
-            self.table, other.table, which, into, classes, scale, lambda id: "these values together"
-        )
 
     def export(self) -> dict[str, Array]:
         return tables.export_keyed(self.table)[0]
@@ -159,23 +115,34 @@ class PairFeature(Feature):
         return np.zeros(1)
 
     def leave_out(self, held: HeldOut) -> Parts:
-        scores = left_out(self._counts(), self.first.cells(held.batch), self.second.cells(held.batch), held)
+        wanted, places = distinct(self._cells(held.batch), self.n_cells)
+        joint, first, second, rows = self._sums(wanted)
+        scores = _interaction(joint, first, second, rows).take(places, axis=0)
+        # Leaving a row out changes only its own class's score.
+        own = places * self.n_classes + held.codes
+        sums = joint.take(own), first.take(own), second.take(own), rows[held.codes]
+        own_scores = _interaction(*(np.maximum(counts - held.copies, 0) for counts in sums))
+        scores.put(np.arange(len(places)) * self.n_classes + held.codes, own_scores)
         return Parts(scores[None], np.zeros(len(scores), bool))
 
     def prepare(self, settings: FieldSettings, classes: Classes) -> None:
-        self.weight = float(settings.weights[0])
-        counts = self._counts()
-        self.scores, self.known = self.weight * _scores(counts), counts.any(axis=2).ravel()
+        self.weight, self.scores = float(settings.weights[0]), ScoreTable(self.n_cells)
+        self.known = np.zeros(self.n_cells, bool)
+        self.known[self.table.keys(self.table.live())] = True
         self.known[-1] = False  # Both values are missing, rare or unseen.
+
+    def _score_rows(self, cells: Array) -> Array:
+        return self.weight * _interaction(*self._sums(cells))
 
     def score(self, batch: Batch, out: Array, informed: Array) -> None:
         if self.weight:
-            _arrays.add_chosen(self.scores, cells := self._cells(batch), out)
+            self.scores.add(cells := self._cells(batch), out, self._score_rows)
             informed |= self.known[cells]
 
     def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
         if self.weight:
-            (scores,) = self.scores[self._cells(batch)]
+            (scores,) = out = np.zeros((1, self.n_classes))
+            self.scores.add(self._cells(batch), out, self._score_rows)
             name = f"{self.first.name(batch)} with {self.second.name(batch)}"
             reasons.contributions.append(
                 Contribution(" & ".join(self.field.columns), name, float(scores[label] - scores[against]))
