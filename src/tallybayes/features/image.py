@@ -17,13 +17,15 @@ import numpy as np
 
 from ..data.batch import Batch, floats
 from ..kernels import Array, Formula, Rows, Term, _arrays
-from ..kernels._core import Strings, Table
+from ..kernels._core import Strings
 from . import shares, tables
-from .base import Arrays, Feature, FieldSettings, Step
-from .evidence import Contribution, Reasons, TopFeature, most_telling
+from .base import Arrays, Feature, FieldSettings
+from .evidence import Contribution, Picture, Reasons, TopFeature, most_telling
 from .gaussian import GaussianFeature
 from .held_out import Classes, HeldOut, Parts
+from .keyed import KeyedFeature
 from .kind import ColumnFacts, Field, Kind, is_whole
+from .oddities import Oddities
 
 LARGEST_SIDE = 512
 _FERNS = 600
@@ -147,9 +149,10 @@ def _region(top: int, bottom: int, left: int, right: int) -> str:
     return f"rows {top} to {bottom}, columns {left} to {right}"
 
 
-def _explain_regions(field: Field, per_pixel: Array, reasons: Reasons) -> None:
+def _explain_regions(field: Field, image: Array, per_pixel: Array, reasons: Reasons) -> None:
     height, width, channels = map(int, field.shape[:3])
-    reasons.pixels = pixels = per_pixel.reshape(height, width, channels).sum(axis=2)
+    pixels = per_pixel.reshape(height, width, channels).sum(axis=2)
+    reasons.show(field.column(), Picture(np.array(image).reshape(height, width, channels), pixels))
     down, across = (np.unique(np.linspace(0, side, 5).astype(int)).tolist() for side in (height, width))
     for top, bottom in pairwise(down):
         for left, right in pairwise(across):
@@ -157,6 +160,14 @@ def _explain_regions(field: Field, per_pixel: Array, reasons: Reasons) -> None:
             reasons.contributions.append(
                 Contribution(field.column(), _region(top, bottom - 1, left, right - 1), weight)
             )
+
+
+def _prominence(image: Array, field: Field) -> Array:
+    """How far each pixel is from the background, which is taken to be the median of the image's border."""
+    pixels = np.nan_to_num(image.astype(np.float64)).reshape(*map(int, field.shape[:3]))
+    background = np.median(np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]]), axis=0)
+    # Never 0, so that a fern that sees only background still has pixels to credit.
+    return np.abs(pixels - background).ravel() + 0.01 * field.shape[3]
 
 
 class _PixelField(Field):
@@ -177,10 +188,13 @@ class PixelFeature(GaussianFeature):
     def _block(self, batch: Batch) -> Any:
         return _pixels(batch, self.field)
 
-    _finite = _block
+    _finite = _block  # `_pixels` refuses infinities.
+
+    def oddities(self, batch: Batch) -> Iterator[Oddities]:
+        return iter(())  # One pixel's range says little. A wrong scale is refused outright.
 
     def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
-        _explain_regions(self.field, self.gaps(batch, label, against)[1], reasons)
+        _explain_regions(self.field, *self.gaps(batch, label, against), reasons)
 
 
 @cache
@@ -203,10 +217,15 @@ def _layout(ferns: int, height: int, width: int, channels: int) -> tuple[Array, 
     return pixels.astype(np.int32), thresholds
 
 
-class FernFeature(Feature):
+class FernFeature(KeyedFeature):
+    """A key is a fern's number, and then the sixteen bits of its answers. Each fern is a part."""
+
+    key_meaning: ClassVar = "this pattern of pixels"
+    prunable: ClassVar = True
+
     def __init__(self, field: Field, tuned: bool, n_classes: int) -> None:
         super().__init__(field, tuned, n_classes)
-        self.ferns, self.table = int(field.kind.options["ferns"]), Table(n_classes)
+        self.ferns = int(field.kind.options["ferns"])
         self.tests, self.thresholds = _layout(self.ferns, *map(int, field.shape[:3]))
 
     def _ids(self, batch: Batch, grow: bool = False) -> Array:
@@ -221,19 +240,8 @@ class FernFeature(Feature):
         used = self.tests[fern][np.isfinite(self.thresholds[fern])]
         return used[used >= 0]
 
-    @property
-    def size(self) -> int:
-        return self.table.n_features
-
     def count(self, batch: Batch, codes: Array, weights: Array | None) -> None:
         self.table.add(Rows.even(self._ids(batch, grow=True), self.ferns), codes, weights)
-
-    def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
-        which = other.table.live(min_count)
-        into = self.table.find(other.table.keys(which), True)
-        return tables.stage(
-            self.table, other.table, which, into, classes, scale, lambda id: "this pattern of pixels"
-        )
 
     def export(self) -> dict[str, Array]:
         return tables.export_keyed(self.table)[0]
@@ -270,14 +278,18 @@ class FernFeature(Feature):
         informed |= self.table.score(rows, out) > 0
 
     def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
-        """A fern's weight is shared among the pixels that it tests."""
+        """A fern's weight is shared among the pixels that it tests, by how far each stands out.
+
+        Equal shares would put every class's evidence in the same blur, where the most ferns overlap.
+        """
         weights = self.table.dense(self._ids(batch), weights=True)
+        each = self.weights * (weights[:, label] - weights[:, against])
+        image = _pixels(batch, self.field)[0]
         used = np.isfinite(self.thresholds)[..., None] & (self.tests >= 0)
-        each = self.weights * (weights[:, label] - weights[:, against]) / used.sum(axis=(1, 2))
-        per_pixel = np.bincount(
-            self.tests[used], np.broadcast_to(each[:, None, None], used.shape)[used], self.field.width
-        )
-        _explain_regions(self.field, per_pixel, reasons)
+        shares = _prominence(image, self.field)[self.tests] * used
+        shares *= (each / shares.sum(axis=(1, 2)))[:, None, None]
+        per_pixel = np.bincount(self.tests[used], shares[used], self.field.width)
+        _explain_regions(self.field, image, per_pixel, reasons)
 
     def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
         ids, own, rest = tables.split(self.table, label)
