@@ -89,6 +89,12 @@ def test_a_large_offset_costs_no_digits_and_a_constant_has_no_scatter(random):
     assert moments[:, 0, 1].tolist() == [999, 0.1, 0]
 
 
+def test_an_outlier_in_the_first_row_costs_no_digits():
+    x, moments = np.r_[0.7, np.zeros(99_999)][:, None], np.zeros((3, 1, 1))
+    _arrays.add_moments(x, np.zeros(len(x), np.int32), None, moments)
+    assert moments[2, 0, 0] == pytest.approx(0.49 * 0.99999, rel=1e-11, abs=0)
+
+
 @pytest.mark.parametrize("value", [np.inf, -np.inf, 1e200])
 def test_moments_refuse_what_has_no_finite_square(value):
     with pytest.raises(FloatingPointError):
@@ -351,7 +357,7 @@ def test_intervals_and_marks_are_found_as_by_a_sorted_search(random, n_marks):
 
 
 def sound_arguments():
-    """For each kernel, arguments for 3 rows, 4 columns and 2 classes in which every length is tied to another."""
+    """For each kernel, arguments for 3 rows, 4 columns and 2 classes."""
     x, classes, weights = np.ones((3, 4)), np.array([0, 1, 1], np.int32), np.ones(3)
     stored, per_class, out = csr_parts(x), np.ones((2, 4)), np.zeros((3, 2))
     categories, table = (np.ones((3, 4), np.int64), np.arange(0, 10, 2)), np.ones((8, 2))

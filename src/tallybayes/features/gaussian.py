@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,18 +12,28 @@ from ..data.batch import Batch, is_sparse
 from ..errors import InputError, quote
 from ..kernels import Array, _arrays
 from .base import Feature, FieldSettings
+from .cell_tables import dense_rows
 from .held_out import Classes, HeldOut, Parts, remainder
 from .kind import ColumnFacts, Field, Kind
-from .moments import MomentsFeature, add_sparse, dense_rows, has_values, pooled
+from .moments import MomentsFeature, add_sparse, has_values, mean_blur, pooled
 
 _LOWEST_SCORE = -1e300  # As in kernels/arrays/dense.c.
+# Forgetting a value of about 1e11 blurs a mean by this much.
+_LARGEST_BLUR = 0.1
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Gaussian(Kind):
-    """Numbers with a normal distribution in each class.
+    """Numbers with a normal distribution in each class. The textbook's kind for numbers.
 
     var_smoothing: a class's variance is at least this share of the column's (default 1e-9).
+
+    Class "a" has the mean 1 and class "b" the mean 5, each with a variance of 1:
+
+    >>> import tallybayes as tb
+    >>> model = tb.NaiveBayes(tb.Gaussian(), tune=False).fit({"x": [0, 2, 4, 6]}, ["a", "a", "b", "b"])
+    >>> model.predict_proba({"x": [2, 3]}).round(3).tolist()
+    [[0.982, 0.018], [0.5, 0.5]]
     """
 
     var_smoothing: float | None = None
@@ -63,12 +74,15 @@ class GaussianFeature(MomentsFeature):
         variance = np.where(overall > 0, np.maximum(variance, self._floor * overall), 1)
         return np.where(weight > 0, mean, centre), variance
 
-    def verify(self, rows: Array) -> None:
-        super().verify(rows)
-        (weight, _, scatter, doubt), (centre, overall) = self.moments, pooled(self.moments)
-        lost = (doubt > np.maximum(1e-6 * scatter, max(self._floor, 1e-9) * overall * weight)) & (overall > 0)
-        # A column that now looks constant may only do so because its means are blurred.
-        lost |= (overall == 0) & (centre != 0) & (doubt > weight * centre**2)
+    def _check_remainder(self, moments: Array, rows: Array) -> None:
+        super()._check_remainder(moments, rows)
+        (weight, _, scatter, doubt), (centre, overall) = moments, pooled(moments)
+        # A variance needs six sound digits, unless it is under the floor anyway.
+        unsure = doubt > np.maximum(1e-6 * scatter, max(self._floor, 1e-9) * overall * weight)
+        # A column that now looks constant may have varied by less than the doubt. That matters if the
+        # doubt is as large as the constant or, where that is 0, if ordinary values could hide in its blur.
+        hidden = np.where(centre != 0, doubt > weight * centre**2, mean_blur(moments) > _LARGEST_BLUR)
+        lost = np.where(overall > 0, unsure, hidden)
         if lost.any():
             raise InputError(
                 f"Column {quote(self.field.column(int(lost.any(axis=0).argmax())))}: "
@@ -80,16 +94,9 @@ class GaussianFeature(MomentsFeature):
         x, (centre, overall) = dense_rows(self._finite(held.batch)), pooled(self.moments)
         present = ~np.isnan(x)
         weight, mean, scatter, _ = self.moments
-        means, variances = self._bells(weight, mean, scatter, centre, overall)
-        scores = _log_density(x[:, None], means, variances)
-        weight, mean, scatter = weight[held.codes], mean[held.codes], scatter[held.codes]
-        copies, gap = held.copies[:, None] * present, np.nan_to_num(x - mean)
-        left = remainder(weight, copies)
-        share = np.divide(copies, left, out=np.zeros_like(left), where=left > 0)
-        scatter = (scatter - gap**2 * weight * share).clip(0) * (left > 0)
-        scores[np.arange(len(x)), held.codes] = _log_density(
-            x, *self._bells(left, mean - gap * share, scatter, centre, overall)
-        )
+        scores = _log_density(x[:, None], *self._bells(weight, mean, scatter, centre, overall))
+        own_moments = _without(self.moments[:, held.codes], x, held.copies[:, None] * present)
+        scores[np.arange(len(x)), held.codes] = _log_density(x, *self._bells(*own_moments, centre, overall))
         scores = np.where((present & (overall > 0))[:, None], scores, 0)
         return Parts(scores.transpose(2, 0, 1), present @ (overall > 0), constant=overall == 0)
 
@@ -99,18 +106,19 @@ class GaussianFeature(MomentsFeature):
         self.means, self.variances = self._bells(weight, mean, scatter, self.centre, overall)
         weights = settings.weights * (overall > 0)
         self.used = weights > 0
+        # A term is constant - (slope * (x - centre) + offset)**2. Taking x from the column's centre
+        # first keeps the digits of large values, such as timestamps.
         self.slope = np.sqrt(weights / (2 * self.variances))
         self.offset = -self.slope * (self.means - self.centre)
         self.constant = -weights / 2 * np.log(2 * np.pi * self.variances)
-        self.by_column: list[Array] | None = None
 
     def _terms(self, x: Array) -> Array:
         return self.constant - np.abs(self.slope * (x - self.centre) + self.offset).clip(max=1e150) ** 2
 
-    def _beyond(self, threshold: Array) -> Array:
+    def _beyond(self, threshold: Array, classes: Array) -> Array:
         from scipy.special import ndtr
 
-        return ndtr((self.means - threshold) / np.sqrt(self.variances))
+        return ndtr((self.means[classes] - threshold) / np.sqrt(self.variances[classes]))
 
     def score(self, batch: Batch, out: Array, informed: Array) -> None:
         block = self._block(batch)
@@ -126,13 +134,16 @@ class GaussianFeature(MomentsFeature):
                 ) from None
         informed |= has_values(block, self.used)
 
+    @cached_property
+    def _polynomial(self) -> list[Array]:
+        """The terms' coefficients of 1, x and x squared, each columns x classes."""
+        at_zero = self.offset - self.slope * self.centre
+        planes = self.constant - at_zero**2, -2 * self.slope * at_zero, -(self.slope**2)
+        return [np.ascontiguousarray(plane.T) for plane in planes]
+
     def _score_sparse(self, block: Any, out: Array) -> None:
         """Start from a row of zeros, and correct for each stored value."""
-        if self.by_column is None:
-            at_zero = self.offset - self.slope * self.centre
-            planes = self.constant - at_zero**2, -2 * self.slope * at_zero, -(self.slope**2)
-            self.by_column = [np.ascontiguousarray(plane.T) for plane in planes]
-        zeros, linear, square = self.by_column
+        zeros, linear, square = self._polynomial
         missing, x = np.isnan(block.data.astype(np.float64)), np.nan_to_num(block.data.astype(np.float64))
         out += zeros.sum(axis=0)
         for values, slope in ((-1.0 * missing, zeros), (x, linear), (x * x, square)):
@@ -140,5 +151,14 @@ class GaussianFeature(MomentsFeature):
         np.fmax(out, _LOWEST_SCORE, out=out)
 
 
+def _without(moments: Array, x: Array, copies: Array) -> tuple[Array, Array, Array]:
+    """The weight, mean and scatter that are left once `copies` of each value are taken out."""
+    weight, mean, scatter, _ = moments
+    left, gap = remainder(weight, copies), np.nan_to_num(x - mean)
+    share = np.divide(copies, left, out=np.zeros_like(left), where=left > 0)
+    return left, mean - gap * share, (scatter - gap**2 * weight * share).clip(0) * (left > 0)
+
+
 def _log_density(x: Array, mean: Array, variance: Array) -> Array:
+    """Up to a constant. Distances stop at 1,000 deviations, so that no outlier rules the weight fit."""
     return -((np.abs(x - mean) / np.sqrt(variance)).clip(max=1e3) ** 2 + np.log(variance)) / 2

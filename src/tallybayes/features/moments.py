@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,18 +12,28 @@ import numpy as np
 from ..data.batch import Batch, is_sparse, stored
 from ..kernels import Array, _arrays
 from .base import Arrays, Feature, NotCounted, Step, merged_totals, placed
+from .cell_tables import dense_rows
 from .evidence import Contribution, Reasons, TopFeature, most_telling
 from .held_out import Classes
 from .kind import Field, number_text
+from .oddities import Oddities
 
 # The planes of a moments array, each classes x columns. Scatter is the sum of squared deviations;
 # doubt is how much of it rounding may have made up or lost in subtractions.
 WEIGHT, MEAN, SCATTER, DOUBT = range(4)
+# The relative error of one step's arithmetic: a few roundings of a float64.
 _PRECISION = 1e-15
+# `top` compares a class with at most this many others, so that listing all classes takes linear time.
+_MOST_COMPARED = 64
+# A value further than this many standard deviations from its column's mean is odd.
+_ODD_DEVIATIONS = 1.5
 
 
 def combined(ours: Array, theirs: Array, classes: Array, scale: float) -> Array:
-    """Add or subtract moments from the gap between means: sums of squares would cancel badly."""
+    """Add or subtract moments from the gap between means: sums of squares would cancel badly.
+
+    The formula is that of Chan, Golub and LeVeque (1979).
+    """
     weight = merged_totals(ours[WEIGHT], theirs[WEIGHT], classes, scale)
     kept = classes >= 0
     other = np.stack([placed(plane[kept], classes[kept], len(weight)) for plane in theirs])
@@ -31,32 +42,58 @@ def combined(ours: Array, theirs: Array, classes: Array, scale: float) -> Array:
     between = gap * gap * ours[WEIGHT] * share
     scatter = ours[SCATTER] + scale * other[SCATTER] + between
     doubt = ours[DOUBT] + abs(scale) * other[DOUBT]
+    result = np.stack([weight, ours[MEAN] + gap * share, scatter, doubt])
     if scale < 0:
-        doubt = doubt + _PRECISION * (ours[SCATTER] + other[SCATTER] - between) * (other[WEIGHT] > 0)
-        slack = 1e6 * doubt + _PRECISION * 1e3 * np.abs(ours[MEAN] * gap * ours[WEIGHT] * share)
-        if (scatter < -slack - 1e-24 * ours[MEAN] ** 2 * ours[WEIGHT]).any():
-            raise NotCounted("these values")
-        scatter[scatter <= doubt] = 0
-    return np.stack([weight, ours[MEAN] + gap * share, scatter, doubt]) * (weight > 0)
+        result[DOUBT] += _PRECISION * (ours[SCATTER] + other[SCATTER] - between) * (other[WEIGHT] > 0)
+        _clear_rounding(result, ours, other[WEIGHT] > 0)
+    return result * (weight > 0)
+
+
+def _clear_rounding(after: Array, before: Array, changed: Array) -> None:
+    """Make exactly 0 a scatter or a mean that a subtraction has left within rounding of it.
+
+    Raises `NotCounted` at a scatter that is further below 0 than rounding can explain.
+    """
+    weight, mean, scatter, doubt = after
+    # Subtracting most of a class's weight magnifies every error in what is left.
+    magnified = _PRECISION * before[WEIGHT] / np.where(weight > 0, weight, np.inf) * changed
+    size, shift = np.abs(before[MEAN]), np.abs(mean - before[MEAN])
+    mean_error = 4 * magnified * (size + shift)
+    # A mean's error enters the scatter times the distances from it: those of this subtraction, and of
+    # the earlier ones, which the doubt records. This matters where values are large and close together.
+    scatter_error = 4 * size * np.sqrt(_PRECISION * doubt * weight) + mean_error * shift * weight
+    # A refusal must be certain, so it waits for a margin far beyond the errors above.
+    if (
+        scatter < -(1e6 * doubt + 1e3 * scatter_error + (1e3 * _PRECISION * size) ** 2 * before[WEIGHT])
+    ).any():
+        raise NotCounted("these values")
+    # Counting adds up thousands of rows, so its error can be a thousand times that of one step. What is
+    # cleared on that account might have been real, and joins the doubt.
+    cleared = changed & (scatter <= 1e3 * doubt + scatter_error)
+    doubt[cleared] = scatter.clip(doubt, 1e3 * doubt)[cleared]
+    scatter[cleared] = 0
+    mean[changed & (scatter == 0) & (np.abs(mean) <= mean_error + mean_blur(after))] = 0
+
+
+def mean_blur(moments: Array) -> Array:
+    """How far subtractions may have moved each mean: about 1e-12 of the values that they took away."""
+    return np.sqrt(1e-9 * moments[DOUBT] / np.where(moments[WEIGHT] > 0, moments[WEIGHT], np.inf))
 
 
 def pooled(moments: Array) -> tuple[Array, Array]:
     """Each column's mean and variance over all classes. The variance of a constant is exactly 0."""
     weight, mean, scatter, doubt = moments
     total = np.maximum(weight.sum(axis=0), 1e-300)
+    # Distances are taken from one class's mean, so that equal means give exactly 0.
     surest = np.where(weight > 0, doubt, np.inf).argmin(axis=0)
     anchor = np.take_along_axis(mean, surest[None], axis=0)[0]
     gaps = (mean - anchor) * (weight > 0)
     shift = (weight * gaps).sum(axis=0) / total
     variance = (scatter + weight * (gaps - shift) ** 2).sum(axis=0) / total
-    # After a subtraction, a mean is off by a rounding of the values taken away.
-    residue = (1e-12 * doubt / np.maximum(weight, 1e-300) + (1e-15 * mean) ** 2) * (doubt > 0)
-    varies = (scatter + (gaps**2 > residue)).any(axis=0) & (variance > 1e-290)
+    # After a subtraction, the means of a constant column agree only to about 11 digits.
+    tolerance = mean_blur(moments) + 1e-11 * np.abs(mean) * (doubt > 0) if doubt.any() else 0
+    varies = (scatter + (np.abs(gaps) > tolerance)).any(axis=0) & (variance > 1e-290)
     return anchor + shift * varies, variance * varies
-
-
-def dense_rows(block: Any) -> Array:
-    return np.asarray(block.toarray() if is_sparse(block) else block, np.float64)
 
 
 def has_values(block: Any, used: Array) -> Array:
@@ -76,6 +113,8 @@ def add_sparse(block: Any, values: Array, slope: Array, out: Array) -> None:
 
 
 class MomentsFeature(Feature):
+    """One part for each column of the block."""
+
     used: Array  # Per column, whether it gives evidence. Set by `prepare`.
 
     def __init__(self, field: Field, tuned: bool, n_classes: int) -> None:
@@ -95,39 +134,46 @@ class MomentsFeature(Feature):
         """One row's weighted score in each class and column."""
 
     @abstractmethod
-    def _beyond(self, threshold: Array) -> Array:
-        """Per class and column, the probability of a value above the threshold."""
+    def _beyond(self, threshold: Array, classes: Array) -> Array:
+        """For these classes and each column, the probability of a value above the threshold."""
 
     @property
     def size(self) -> int:
         return self.field.width
 
     def count(self, batch: Batch, codes: Array, weights: Array | None) -> None:
-        block = self._block(batch)
-        if not is_sparse(block):
-            try:
-                _arrays.add_moments(block, codes, weights, self.moments)
-                if max(np.abs(self.moments[MEAN]).max(), self.moments[SCATTER].max()) < 1e130:
-                    return
-            except FloatingPointError:
-                self._finite(batch)
-                raise batch.error(
-                    0, self.field.column(), "the weighted values are too large. Scale them down."
-                ) from None
-            self._finite(batch)
+        if is_sparse(block := self._block(batch)):
+            self._count_sparse(self._finite(batch), codes, weights)
             return
-        cells, zeros = np.zeros((2, *self.moments.shape))
-        _arrays.add_stored_moments(*stored(self._finite(batch)), codes, weights, cells)
+        # Checking every value first would double the time, so the sums show when a check is needed.
+        try:
+            _arrays.add_moments(block, codes, weights, self.moments)
+        except FloatingPointError:
+            self._finite(batch)
+            problem = "the weighted values are too large. Scale them down."
+            raise batch.error(0, self.field.column(), problem) from None
+        if max(np.abs(self.moments[MEAN]).max(), self.moments[SCATTER].max()) >= 1e130:
+            self._finite(batch)
+
+    def _count_sparse(self, block: Any, codes: Array, weights: Array | None) -> None:
+        """Count the stored values, and then as many zeros as each class has other cells."""
+        values, zeros = np.zeros((2, *self.moments.shape))
+        _arrays.add_stored_moments(*stored(block), codes, weights, values)
         rows = np.bincount(codes, weights, self.n_classes)[:, None]
-        zeros[WEIGHT] = np.where(rows - cells[3] > 1e-12 * rows, rows - cells[3], 0)
-        cells[DOUBT], same = 0, np.arange(self.n_classes)
-        self.moments = combined(self.moments, combined(cells, zeros, same, 1), same, 1)
+        unstored = rows - values[DOUBT]  # The kernel uses this plane for the stored cells' weight.
+        zeros[WEIGHT], values[DOUBT] = np.where(unstored > 1e-12 * rows, unstored, 0), 0
+        same = np.arange(self.n_classes)
+        self.moments = combined(self.moments, combined(values, zeros, same, 1), same, 1)
 
     def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
         return [(setattr, (self, "moments", combined(self.moments, other.moments, classes, scale)))]
 
     def verify(self, rows: Array) -> None:
-        if (self.moments[WEIGHT] > rows[:, None] * (1 + 1e-6)).any():
+        self._check_remainder(self.moments, rows)
+
+    def _check_remainder(self, moments: Array, rows: Array) -> None:
+        """Refuse what a subtraction would leave, if classes of these sizes cannot have given it."""
+        if (moments[WEIGHT] > rows[:, None] * (1 + 1e-6)).any():
             raise NotCounted("so many missing values")
 
     def export(self) -> dict[str, Array]:
@@ -145,6 +191,25 @@ class MomentsFeature(Feature):
         terms = self._terms(x)
         return x, np.where(np.isnan(x), 0, terms[label] - terms[against])
 
+    @cached_property
+    def _usual_range(self) -> tuple[Array, Array]:
+        centre, variance = pooled(self.moments)
+        return centre, _ODD_DEVIATIONS * np.sqrt(variance)
+
+    def oddities(self, batch: Batch) -> Iterator[Oddities]:
+        if self.field.view or is_sparse(block := self._block(batch)):
+            return
+        centre, reach = self._usual_range
+        used = np.flatnonzero(self.used & (reach > 0))
+        distances = np.abs(block[:, used] - centre[used])
+        yield Oddities(
+            [self.field.column(at) for at in used.tolist()],
+            "of its values lie far from its usual mean",
+            np.count_nonzero(distances > reach[used], axis=0),
+            np.count_nonzero(~np.isnan(distances), axis=0),
+            _ODD_DEVIATIONS**-2,  # Chebyshev's bound, which holds for any distribution.
+        )
+
     def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
         x, gaps = self.gaps(batch, label, against)
         shown = x != 0 if is_sparse(batch.matrix) else np.ones(len(x), bool)
@@ -160,15 +225,23 @@ class MomentsFeature(Feature):
         if not shown.all():
             reasons.contributions.append(Contribution(None, "columns at 0", float(gaps[~shown].sum())))
 
+    @cached_property
+    def _totals(self) -> tuple[Array, Array]:
+        """Each column's weight and sum over all classes. Only for a prepared feature."""
+        return self.moments[WEIGHT].sum(axis=0), (self.moments[WEIGHT] * self.moments[MEAN]).sum(axis=0)
+
     def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
         """Each column is cut between the class's mean and the others'; the counts are the model's."""
-        weight, mean = self.moments[WEIGHT], self.moments[MEAN]
-        size, others = weight[label], np.maximum(weight.sum(axis=0) - weight[label], 1e-300)
-        mean_of_others = np.delete(weight * mean, label, axis=0).sum(axis=0) / others
-        threshold, above = (mean[label] + mean_of_others) / 2, mean[label] > mean_of_others
-        beyond = self._beyond(threshold)
+        (size, mean), (all_weight, all_sum) = self.moments[[WEIGHT, MEAN], label], self._totals
+        others = np.maximum(all_weight - size, 1e-300)
+        mean_of_others = (all_sum - size * mean) / others
+        threshold, above = (mean + mean_of_others) / 2, mean > mean_of_others
+        spaced = np.arange(0, self.n_classes, -(-self.n_classes // _MOST_COMPARED))
+        compared = np.append(label, spaced[spaced != label])
+        beyond, weight = self._beyond(threshold, compared), self.moments[WEIGHT, compared]
         expected = weight * np.where(above, beyond, 1 - beyond) * self.used
-        own, rest = expected[label], np.delete(expected, label, axis=0).sum(axis=0)
+        own = expected[0]
+        rest = expected[1:].sum(axis=0) / np.maximum(weight[1:].sum(axis=0), 1e-300) * others
         for at, strength in most_telling(own, rest, size, others, classes, n):
             side = "above" if above[at] else "below"
             name = f"{self.field.title(at)} {side} {number_text(threshold[at], self.field.view)}"

@@ -10,10 +10,11 @@ import numpy as np
 from ..data.batch import Batch, is_sparse
 from ..kernels import Array, _arrays
 from .base import Feature, FieldSettings, NotCounted, floored_log
+from .cell_tables import dense_rows
 from .counts import non_negative
 from .held_out import Classes, HeldOut, Parts, remainder
 from .kind import Field, Kind
-from .moments import DOUBT, MEAN, WEIGHT, MomentsFeature, add_sparse, dense_rows, has_values, pooled
+from .moments import DOUBT, MEAN, WEIGHT, MomentsFeature, add_sparse, has_values, pooled
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -21,6 +22,14 @@ class Poisson(Kind):
     """How many times something happened.
 
     alpha: events added to each class's total before it is divided by the class's rows (default 1).
+
+    The rates here are (9 + 1) / 2 and (1 + 1) / 2:
+
+    >>> import tallybayes as tb
+    >>> model = tb.NaiveBayes(tb.Poisson(), tune=False)
+    >>> model = model.fit({"calls": [4, 5, 0, 1]}, ["left", "left", "stayed", "stayed"])
+    >>> model.predict({"calls": [2, 3]}).tolist()
+    ['stayed', 'left']
     """
 
     alpha: float | None = None
@@ -48,20 +57,18 @@ class PoissonFeature(MomentsFeature):
         overall = ((rows * mean).sum(axis=0) + alpha) / np.where(rows.any(axis=0), rows.sum(axis=0), 1)
         return np.where(weight > 0, (events.clip(0) + alpha) / np.where(weight > 0, weight, 1), overall)
 
-    def verify(self, rows: Array) -> None:
-        super().verify(rows)
-        if (self.moments[MEAN] < -np.sqrt(self.moments[DOUBT])).any():
+    def _check_remainder(self, moments: Array, rows: Array) -> None:
+        super()._check_remainder(moments, rows)
+        if (moments[MEAN] < -np.sqrt(moments[DOUBT])).any():  # Further below 0 than rounding reaches.
             raise NotCounted("so many events")
 
     def leave_out(self, held: HeldOut) -> Parts:
         x = dense_rows(self._block(held.batch))
-        present, weight, events = (
-            ~np.isnan(x),
-            self.moments[WEIGHT],
-            self.moments[WEIGHT] * self.moments[MEAN],
-        )
+        present, weight = ~np.isnan(x), self.moments[WEIGHT]
+        events = weight * self.moments[MEAN]
         x, rates = np.nan_to_num(x), self._rates(weight, events)
         scores = x[:, None] * floored_log(rates) - rates
+        # Each row's own class has its rates without the row.
         copies, size = held.copies[:, None] * present, weight[held.codes]
         rates = self._rates(remainder(size, copies), events[held.codes] - copies * x)
         scores[np.arange(len(x)), held.codes] = x * floored_log(rates) - rates
@@ -79,10 +86,10 @@ class PoissonFeature(MomentsFeature):
     def _terms(self, x: Array) -> Array:
         return self.constant + self.slope * x
 
-    def _beyond(self, threshold: Array) -> Array:
+    def _beyond(self, threshold: Array, classes: Array) -> Array:
         from scipy.special import pdtrc
 
-        return pdtrc(np.floor(threshold.clip(0)), self.rates)
+        return pdtrc(np.floor(threshold.clip(0)), self.rates[classes])
 
     def score(self, batch: Batch, out: Array, informed: Array) -> None:
         block = self._block(batch)

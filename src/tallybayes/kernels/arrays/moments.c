@@ -59,6 +59,17 @@ static void sum_with_gaps(Matrix x, const uint32_t *rows, size_t n, const double
     }
 }
 
+/* One column's squared distances from a mean that is already known. */
+static double scatter_about(Matrix x, const uint32_t *rows, size_t n, const double *weights, size_t j, double mean) {
+    const int single = x.type == FLOAT32;
+    double scatter = 0;
+    for (size_t i = 0; i < n; i++) {
+        const double gap = AT(row_of(x, rows[i]), j) - mean;
+        if (!isnan(gap)) scatter += (weights ? weights[rows[i]] : 1) * gap * gap;
+    }
+    return scatter;
+}
+
 TB_INLINE int all_finite(const double *values, size_t n) { return !(notice(values, n) & SAW_NOT_FINITE); }
 
 TB_VECTORISED int dense_moments(Matrix x, const int32_t *classes, const double *weights, size_t n_classes,
@@ -88,8 +99,11 @@ TB_VECTORISED int dense_moments(Matrix x, const int32_t *classes, const double *
         for (size_t j = 0; j < width; j++) {
             if (!s.weight[j]) continue;
             double shift = s.first[j] / s.weight[j], own = s.second[j] - s.first[j] * shift;
+            /* If the centre was an outlier, that difference has cancelled, and its lost digits would show
+             * once the outlier is forgotten. About one value in 10,000 of a bell curve is so far out. */
+            if (16 * own < s.second[j]) own = scatter_about(x, rows + starts[c], n, weights, j, s.centre[j] + shift);
             double gap = s.centre[j] - mean[j] + shift, share = s.weight[j] / (weight[j] + s.weight[j]);
-            scatter[j] += (own < 0 ? 0 : own) + gap * gap * weight[j] * share;
+            scatter[j] += own + gap * gap * weight[j] * share;
             mean[j] += gap * share;
             weight[j] += s.weight[j];
         }
