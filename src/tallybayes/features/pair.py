@@ -90,7 +90,7 @@ class PairFeature(KeyedFeature):
         return self.first.cells(batch) * self.second.size + self.second.cells(batch)
 
     def _sums(self, cells: Array) -> tuple[Array, Array, Array, Array]:
-        """The arguments of `_interaction` for these joint cells: each cells x classes, and the last one row."""
+        """The arguments of `_interaction` for these joint cells, each cells x classes but the last."""
         ids = self.table.find(np.arange(self.n_cells, dtype=np.uint64))
         sizes, classes, counts = self.table.cells(ids)
         counted_in = np.divmod(np.repeat(np.arange(self.n_cells), sizes), self.second.size)
