@@ -2,7 +2,7 @@
 
 from .api import evaluate, report, train
 from .errors import InputError, Notice
-from .features import Categorical, Counts, Gaussian, Histogram, Image, Poisson, Text
+from .features import Categorical, Counts, Gaussian, Histogram, Image, Poisson, Text, Vector
 from .model import NaiveBayes, load
 
 __version__ = "0.1.0"
@@ -17,6 +17,7 @@ __all__ = [
     "Notice",
     "Poisson",
     "Text",
+    "Vector",
     "evaluate",
     "load",
     "report",

@@ -2,12 +2,28 @@
 
 from .categorical import Categorical
 from .counts import Counts
+from .embedding import Embedding
 from .gaussian import Gaussian
 from .histogram import Histogram
 from .image import Image
+from .joint import Joint
 from .kind import Kind
 from .pair import Pair
 from .poisson import Poisson
 from .text import Text
+from .vector import Vector
 
-__all__ = ["Categorical", "Counts", "Gaussian", "Histogram", "Image", "Kind", "Pair", "Poisson", "Text"]
+__all__ = [
+    "Categorical",
+    "Counts",
+    "Embedding",
+    "Gaussian",
+    "Histogram",
+    "Image",
+    "Joint",
+    "Kind",
+    "Pair",
+    "Poisson",
+    "Text",
+    "Vector",
+]
