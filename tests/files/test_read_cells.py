@@ -5,8 +5,9 @@ import pytest
 from reading_tools import read, write
 
 from tallybayes.data.cells import dates, numbers
+from tallybayes.data.files import Files
 from tallybayes.errors import InputError, Notice
-from tallybayes.files import Files, source
+from tallybayes.files import source
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -116,7 +117,7 @@ def test_only_the_columns_asked_for_are_converted():
     path = write("a.csv", "ID,junk,junk,Size,code\n 007 ,1,x,1.0,1.0\n")
     with Files([path], columns={"size": "number", "code": "string"}, keep=["id"]) as files:
         (chunk,) = files
-    assert {key: cells.to_pylist() for key, cells in chunk.columns.items()} == {"size": [1], "code": ["1.0"]}
+    assert {key: cells.tolist() for key, cells in chunk.columns.items()} == {"size": [1], "code": ["1.0"]}
     assert chunk.kept["id"].to_pylist() == [" 007 "]
 
 

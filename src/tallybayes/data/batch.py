@@ -67,9 +67,10 @@ class Batch:
 
     `place` words where a row came from, for messages. A feature asks for a column in the form that it
     counts (`strings`, `numbers`, `vectors`, `messages`), and a cell that cannot have that form is an error.
+    `categories` are the columns that the user's table declares to be categories.
     """
 
-    __slots__ = ("_cache", "columns", "index", "matrix", "place", "rows")
+    __slots__ = ("_cache", "categories", "columns", "index", "matrix", "place", "rows")
 
     def __init__(
         self,
@@ -77,7 +78,9 @@ class Batch:
         columns: dict[str, Column],
         matrix: Any = None,
         place: Place = row_number,
+        categories: frozenset[str] = frozenset(),
     ) -> None:
+        self.categories = categories
         self.rows, self.columns, self.matrix, self.place = rows, columns, matrix, place
         self.index: Any = None  # Of the pandas object that held the rows, to check their labels' order.
         self._cache: dict[Hashable, Any] = {}
@@ -105,6 +108,7 @@ class Batch:
             {name: column[rows] for name, column in self.columns.items()},
             None if self.matrix is None else self.matrix[rows],
             lambda row: place(int(chosen[row])),
+            self.categories,
         )
 
     @staticmethod
@@ -122,7 +126,13 @@ class Batch:
             name: join([batch.columns[name] for batch in batches], name) for name in batches[0].columns
         }
         places = [batch.place(row) for batch in batches for row in range(batch.rows)]
-        return Batch(len(places), columns, matrix, places.__getitem__)
+        return Batch(len(places), columns, matrix, places.__getitem__, batches[0].categories)
+
+    @property
+    def nbytes(self) -> int:
+        """About how much memory the named columns take. A string has 24 bytes beside its characters."""
+        strings = sum(isinstance(column, Strings) for column in self.columns.values())
+        return sum(map(size_in_bytes, self.columns.values())) + 24 * strings * self.rows
 
     def cuts(self, most_rows: int | None = None) -> Iterator[slice]:
         """Even pieces: enough to share among threads and to hear Ctrl-C, and no more."""

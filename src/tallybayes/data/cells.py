@@ -19,7 +19,8 @@ import pyarrow.compute as pc
 from ..errors import InputError, notify, quote
 from ..files.source import blank_out, empty_to_null
 from ..files.source import strings as strings
-from .columns import Place
+from . import vectors
+from .columns import CellType, Place
 
 
 class Ambiguous(InputError):
@@ -33,6 +34,7 @@ class ErrorWithRemedy(InputError):
         return " ".join(self.args)
 
 
+_SHORTEST_VECTOR = 8
 _DIGIT = "[0-9０-９]"
 _MISSING_WORDS = r"na n/a n.a. nan nat null none <na> ? - -- – — . \n"
 _SHEET_ERRORS = "#n/a #na #div/0! #value! #ref! #name? #num! #null! #spill! #calc! #error! #nv #wert!"
@@ -45,7 +47,7 @@ def present(cells: pa.Array) -> pa.Array:
     return blank_out(cells, pc.is_in(pc.ascii_lower(cells), value_set=_MISSING))
 
 
-def infer(cells: pa.Array, column: str, place: str) -> Literal["number", "date", "string"]:
+def infer(cells: pa.Array, column: str, place: str) -> CellType:
     """The type of a column, from a sample of its `present` cells without nulls.
 
     A few stray words leave a column numeric, so that converting it reports them.
@@ -57,6 +59,8 @@ def infer(cells: pa.Array, column: str, place: str) -> Literal["number", "date",
         return "number"
     if _cast(distinct, *_TIMESTAMPS) is not None:
         return "date"
+    if _are_vectors(distinct):
+        return "list"
     counts = Counter(cells.filter(pc.match_substring_regex(cells, _DIGIT)).to_pylist())
     tests: dict[Literal["number", "date"], Callable[[str], object]] = {"number": _number, "date": _date}
     for kind, read in tests.items():
@@ -83,6 +87,14 @@ def infer(cells: pa.Array, column: str, place: str) -> Literal["number", "date",
     return "string"
 
 
+def _are_vectors(cells: pa.Array) -> bool:
+    """Whether these are lists of numbers as pandas writes them. Short ones may be ranges, such as [0, 5]."""
+    if pc.match_substring_regex(cells, r"^\[([-+.\deE,\s]|nan|inf)+\]$").false_count:
+        return False
+    lengths = np.array([len(text[1:-1].replace(",", " ").split()) for text in cells[:1000].to_pylist()])
+    return bool(np.median(lengths) >= _SHORTEST_VECTOR and vectors.have_one_length(lengths))
+
+
 def _has_codes(cells: pa.Array) -> bool:
     """Whether some digit strings would not survive as floats: 007, or a 19-digit identifier."""
     suspects = cells.filter(pc.match_substring_regex(cells, r"^(0\d+|-?\d{16,})$")).to_pylist()
@@ -98,6 +110,8 @@ _DRESSED = re.compile(
     r"(?P<whole>\d+|(?!0)\d{1,3}(?P<gap>[, '])\d{3}(?:(?P=gap)\d{3})*|\d\d?(?:,\d\d)+,\d{3})"
     r"(?P<rest>(?:\.\d+)?(?:[eE][+-]?\d+)?) ?(?P<unit>[$€£¥₹%]?)"
 )
+# A time of day, or a duration as pandas and Python write one. It counts as its number of seconds.
+_CLOCK = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
 _TYPOGRAPHY = str.maketrans("−–－．，’\u00a0\u202f\u2009", "---.,'   ")
 _SWAP_MARKS = str.maketrans(".,", ",.")
 
@@ -150,8 +164,11 @@ def decimal_mark(cells: pa.Array) -> str | None:
 
 def _number(text: str) -> tuple[float | None, float | None]:
     """The value with a decimal point, and with a decimal comma."""
-    if len(text) > 400:
+    if len(text) > 400:  # The largest float has 309 digits.
         return None, None
+    if clock := _CLOCK.fullmatch(text):
+        days, hours, minutes, seconds = (float(part or 0) for part in clock.groups())
+        return (total := 86400 * days + 3600 * hours + 60 * minutes + seconds), total
     text = text.translate(_TYPOGRAPHY)
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]

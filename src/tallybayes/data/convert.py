@@ -21,8 +21,8 @@ import numpy as np
 from ..errors import InputError, quote
 from ..kernels import Array
 from ..kernels._core import Strings
-from . import vectors
-from .columns import Column, Spec, as_bytes, spell, strings
+from . import images, vectors
+from .columns import Column, Spec, as_bytes, as_strings, spell, strings
 
 _EXACT_INTEGERS = 2**53  # Larger ones do not all have a float of their own.
 _STRUCTURED = ("list", "bytes", "image")  # The cell types for which a string is more than a string.
@@ -60,6 +60,12 @@ def to_column(values: Any, spec: Spec) -> Column:
     return _from_objects(list(values), spec)
 
 
+def is_category(values: Any) -> bool:
+    """Whether their owner has declared these cells to be categories, in pandas, Polars or Arrow."""
+    kind = values.dtype if hasattr(values, "dtype") else getattr(values, "type", None)
+    return type(kind).__name__ in ("CategoricalDtype", "Categorical", "Enum", "DictionaryType")
+
+
 def _has_python_objects(values: Any) -> bool:
     """Whether Arrow would garble these: Polars' objects, and pandas's intervals (from `cut`) and periods."""
     dtype = getattr(values, "dtype", None)
@@ -75,7 +81,7 @@ def _from_numpy(values: Array, spec: Spec) -> Column:
     if values.ndim == 1 and values.dtype.kind == "M":
         return values.astype("M8[us]")
     if values.ndim == 1 and values.dtype.kind == "m":
-        return values / np.timedelta64(1, "s")
+        return values / np.timedelta64(1, "us" if spec.legacy == "files" else "s")
     return _from_objects(values.tolist(), spec)
 
 
@@ -91,7 +97,7 @@ def _from_objects(values: Sequence[Any], spec: Spec) -> Column:
     if found == "list":
         return vectors.from_objects(cells, spec)
     if found == "image":
-        return _from_numpy(np.stack(cells), spec)
+        return images.from_objects(cells, spec)
     if found == "bytes":
         _require_types(cells, types, (bytes, bytearray, memoryview, str, *_message_type()), spec)
         return as_bytes(cells)
@@ -119,7 +125,7 @@ def _structure(cells: list[Any], types: set[type], spec: Spec) -> str | None:
         return None
     present = [cell for cell in cells if cell is not None]
     first = present[0]
-    if getattr(first, "ndim", 0) > 1:
+    if images.is_image(first):
         return "image"
     if isinstance(first, _message_type()) or (isinstance(first, bytes) and _is_mail(first)):
         return "bytes"
@@ -157,7 +163,9 @@ def _from_scalars(cells: list[Any], types: set[type], spec: Spec) -> Column:
     def all_are(*kinds: type) -> bool:
         return bool(types) and all(issubclass(kind, kinds) for kind in types)
 
-    if all_are(bool, np.bool_):
+    if spec.legacy == "files" and spec.wanted == "string" and all_are(date, time, timedelta):
+        pass  # The first release learned these from a workbook as they are written.
+    elif all_are(bool, np.bool_):
         if None not in cells:
             return np.array(cells)
     elif all_are(*moments):
@@ -212,16 +220,20 @@ def _from_arrow(values: Any, spec: Spec) -> Column:
         values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
         kind = values.type
     if is_a.is_dictionary(kind):
-        return _from_arrow(_decoded(values), spec)
+        return _from_dictionary(values, spec)
     if isinstance(kind, pa.FixedShapeTensorType) and len(kind.shape) == 1:
         return _from_arrow(values.storage, spec)
     if hasattr(kind, "value_field"):
         return _from_lists(values, spec)
-    if spec.wanted in _STRUCTURED:
+    if spec.wanted in _STRUCTURED or _holds_images(kind):
         return _from_objects(values.to_pylist(), spec)
     if kind in (pa.binary(), pa.large_binary(), pa.binary_view()):
         return _from_binary(values, spec)
     if kind in (pa.string(), pa.large_string(), pa.string_view()):
+        return _from_strings(values.cast(pa.large_string()))
+    if spec.legacy == "files" and is_a.is_duration(kind):
+        return _numpy(values.cast(pa.duration("us"), safe=False).cast(pa.int64()))
+    if spec.legacy == "files" and spec.wanted == "string" and is_a.is_temporal(kind):
         return _from_strings(values.cast(pa.large_string()))
     if is_a.is_date(kind) or is_a.is_timestamp(kind):
         return _from_fixed_width(values.cast(pa.timestamp("us", getattr(kind, "tz", None)), safe=False), spec)
@@ -234,20 +246,48 @@ def _from_arrow(values: Any, spec: Spec) -> Column:
         return _from_fixed_width(values, spec)
     if getattr(kind, "extension_name", "") in ("arrow.uuid", "arrow.json"):
         return _from_objects(values.to_pylist(), spec)
-    raise spec.error(
-        0,
-        f"the column has the type {quote(str(kind))}. Convert it to strings, numbers, booleans or dates, "
-        "or leave it out (--ignore, or None as its kind).",
+    raise InputError(
+        f"{spec.place(0)}: column {quote(spec.name)} has the type {quote(str(kind))}. Convert it to strings, "
+        "numbers, booleans or dates, or leave it out (--ignore, or None as its kind)."
     )
 
 
-def _decoded(values: Any) -> Any:
+def dictionary_encoded(values: Any) -> tuple[list[Any], Array] | None:
+    """If Arrow holds these strings or booleans: the distinct ones, and each row's index among them."""
+    if not hasattr(values, "__arrow_c_stream__") and not hasattr(values, "__arrow_c_array__"):
+        return None
+    if isinstance(getattr(values, "dtype", None), np.dtype) or _has_python_objects(values):
+        return None
+    import pyarrow as pa
+
+    try:
+        cells = pa.chunked_array(values if hasattr(values, "__arrow_c_stream__") else [values])
+        kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+        if kind not in (pa.string(), pa.large_string(), pa.string_view(), pa.bool_()):
+            return None
+        cells = cells.cast(kind if kind == pa.bool_() else pa.large_string()).combine_chunks()
+    except (pa.ArrowException, TypeError):
+        return None
+    coded = cells.dictionary_encode(null_encoding="encode")
+    return coded.dictionary.to_pylist(), _numpy(coded.indices)
+
+
+def _holds_images(kind: Any) -> bool:
+    import pyarrow as pa
+
+    return pa.types.is_struct(kind) and images.is_image({field.name: None for field in kind})
+
+
+def _from_dictionary(values: Any, spec: Spec) -> Column:
+    """Numbers that are declared to be categories become strings, unless a kind wants numbers."""
     import pyarrow as pa
 
     distinct = values.dictionary
     if distinct.type in (pa.string(), pa.string_view()):  # Arrow cannot take from a view.
         distinct = distinct.cast(pa.large_string())
-    return distinct.take(values.indices)
+    column = _from_arrow(distinct.take(values.indices), spec)
+    is_code = pa.types.is_integer(distinct.type) and spec.wanted in (None, "string")
+    return as_strings(column) if is_code else column
 
 
 def _from_lists(values: Any, spec: Spec) -> Column:

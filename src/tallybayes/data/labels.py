@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
@@ -13,10 +14,10 @@ import numpy as np
 from .. import limits
 from ..errors import InputError, listing, notify, quote
 from ..kernels import Array
-from ..kernels._core import Strings, factorise
+from ..kernels._core import factorise
 from .batch import Batch
 from .columns import Spec, as_strings, cell_type, spell
-from .convert import to_column
+from .convert import dictionary_encoded, to_column
 
 Label: TypeAlias = Any  # str, int, bool or float; one model's labels are all of a kind.
 
@@ -77,17 +78,7 @@ def read_labels(y: Any, name: str = "y") -> tuple[list[Label], Array]:
         y = np.asarray(y)[:, 0]
     if (isinstance(y, np.ndarray) and y.dtype.kind in "OUT") or (hasattr(y, "iloc") and y.dtype == object):
         y = y.tolist()
-    column = y if isinstance(y, list | tuple) else to_column(y, Spec(name))
-    if isinstance(column, np.ndarray) and column.ndim > 1:
-        raise InputError(f"{name} holds lists. {SEVERAL_LABELS}")
-    if isinstance(column, np.ndarray):
-        distinct, codes = np.unique(column, return_inverse=True)
-        found = distinct.tolist()
-    else:
-        try:
-            found, codes = factorise(column.tolist() if isinstance(column, Strings) else column)
-        except TypeError:
-            raise InputError(f"{name} holds lists. {SEVERAL_LABELS}") from None
+    found, codes = _distinct(y, name)
     found = [_plain(label, name) for label in found]
     labels = {label for label in found if label is not None}
     if len({isinstance(label, str) for label in labels}) > 1:
@@ -96,6 +87,20 @@ def read_labels(y: Any, name: str = "y") -> tuple[list[Label], Array]:
         )
     ordered = sorted(labels)
     return ordered, positions(found, ordered)[codes]
+
+
+def _distinct(y: Any, name: str) -> tuple[list[Any], Array]:
+    """The distinct values in any order, a missing one among them, and each row's index into those."""
+    if (coded := dictionary_encoded(y)) is not None:
+        return coded
+    column = y if isinstance(y, list | tuple) else to_column(y, Spec(name, "number"))
+    if isinstance(column, np.ndarray) and column.ndim == 1:
+        distinct, codes = np.unique(column, return_inverse=True)
+        return distinct.tolist(), codes
+    try:
+        return factorise(column if isinstance(column, list | tuple) else column.tolist())
+    except TypeError:
+        raise InputError(f"{name} holds lists. {SEVERAL_LABELS}") from None
 
 
 def _plain(label: Any, name: str) -> Label:
@@ -174,6 +179,11 @@ def _read_weights(sample_weight: Any, rows: int) -> Array:
         row = wrong.argmax()
         raise InputError(f"sample_weight is {weights[row]:g} in row {row}. Give finite weights of 0 or more.")
     return weights
+
+
+def composed(label: Label) -> Label:
+    """Folder names on macOS, and some exports, spell an accent as a separate character."""
+    return unicodedata.normalize("NFC", label).replace("\xa0", " ") if isinstance(label, str) else label
 
 
 def parse(text: str) -> Label:

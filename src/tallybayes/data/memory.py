@@ -15,7 +15,7 @@ from ..errors import InputError, listing, notify, quote
 from ..kernels._core import Strings
 from .batch import Batch, is_sparse
 from .columns import Legacy, Spec, cell_type
-from .convert import to_column
+from .convert import is_category, to_column
 from .names import Names
 from .names import match as match
 from .names import require_column as require_column
@@ -65,7 +65,7 @@ def for_training(
     if isinstance(held, Batch):
         return held, ()
     if isinstance(held, _Objects):
-        held = columns_of(held.rows)
+        held = _columns_of(held.rows)
     if len(held) > limits.COLUMNS:
         raise InputError(
             f"X has over {limits.COLUMNS:,} named columns. Give it as an array or a sparse matrix."
@@ -105,6 +105,8 @@ def for_model(
     is_texts = isinstance(X, list) and len(columns) == 1 and "string" in columns.values()
     if is_texts and (texts := Strings.of(X)) is not None:  # The commonest call, which must stay cheap.
         return Batch(len(texts), dict.fromkeys(columns, texts))
+    if is_path(X):
+        return _from_file(X, columns, width, shapes=shapes, optional=optional, legacy=legacy)
     folder = None if isinstance(X, JsonRows) else ""
 
     def spec(name: str) -> Spec:
@@ -127,12 +129,21 @@ def for_model(
             )
         held = dict.fromkeys(needed or ["0"], held.cells)
     elif isinstance(held, _Objects):
-        held = columns_of(held.rows) if width else _pick_keys(held.rows, list(columns), needed)
+        held = _columns_of(held.rows) if width else _pick_keys(held.rows, list(columns), needed)
     if width:
         if len(held) == 1 < width and (vectors := _as_matrix(*held.values(), width=width)):
             return _with_index(vectors, X)
         return _with_index(_table(_number_columns(held, width), spec), X)
     return _with_index(_table(_pick_columns(held, columns, needed, inputs or list(columns)), spec), X)
+
+
+def _from_file(path: Any, columns: Mapping[str, Any], width: int, **options: Any) -> Batch:
+    from .files import Files
+
+    columns = columns or dict.fromkeys(map(str, range(width)), "number")
+    with Files([path], columns=columns, **options) as files:
+        batches = [Batch(chunk.rows, chunk.columns, None, chunk.place) for chunk in files]
+    return Batch.join(batches or [Batch(0, dict.fromkeys(columns, np.empty(0)))])
 
 
 def _as_rows(X: Any, columns: Mapping[str, str], width: int) -> Any:
@@ -250,7 +261,7 @@ def _keys(rows: Sequence[Any]) -> dict[str, Any]:
     return _named(keys, keys)
 
 
-def columns_of(rows: Sequence[Any]) -> dict[str, Any]:
+def _columns_of(rows: Sequence[Any]) -> dict[str, Any]:
     """Rows of objects as columns."""
     return {name: [row.get(key) for row in rows] for name, key in _keys(rows).items()}
 
@@ -259,14 +270,30 @@ def _table(held: Mapping[str, Any], spec: Callable[[str], Spec]) -> Batch:
     columns = {name: to_column(cells, spec(name)) for name, cells in held.items()}
     if not columns:
         raise InputError("There is no column to learn from. Give at least one beside the labels.")
-    first, rows = next((name, len(column)) for name, column in columns.items())
+    categories = frozenset(name for name, cells in held.items() if is_category(cells))
+    return Batch(common_length(columns), columns, categories=categories)
+
+
+def common_length(columns: Mapping[str, Any]) -> int:
+    first, rows = next(((name, len(column)) for name, column in columns.items()), ("", 0))
     for name, column in columns.items():
         if len(column) != rows:
             raise InputError(
                 f"Column {quote(name)} has {len(column)} rows, but {quote(first)} has {rows}. "
                 "Make them as long."
             )
-    return Batch(rows, columns)
+    return rows
+
+
+def named_columns(table: Any) -> dict[str, Any]:
+    """The columns of a table that must name them, not yet converted."""
+    held = unpack([table] if isinstance(table, Mapping) and _is_one_row(table, {}) else table)
+    if isinstance(held, Batch | _Bare):
+        raise InputError(
+            "The data has no named columns. Give paths, or a table with the labels in one column; "
+            "or give rows and labels apart to NaiveBayes().fit(X, y)."
+        )
+    return _columns_of(held.rows) if isinstance(held, _Objects) else held
 
 
 def _named(names: Iterable[Any], values: Iterable[Any]) -> dict[str, Any]:

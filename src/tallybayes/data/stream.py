@@ -1,37 +1,37 @@
-"""Files as batches, for training or for a trained model."""
+"""Files, frames and queries as labelled batches, for training or for a trained model."""
 
 from __future__ import annotations
 
 import os
-import re
-import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
-from ..errors import listing, notify
+from ..errors import InputError, listing, notify, quote
+from . import suspect_labels
 from .batch import Batch
 from .columns import Spec, spell
-from .convert import to_column
-from .labels import Label, Labelled, matcher, only, parse, read_groups, read_labels
+from .labels import Label, Labelled, composed, matcher, only, parse, read_groups, read_labels
+from .names import match
 
 if TYPE_CHECKING:
-    from ..files import Chunk
+    from .files import Chunk
 
-Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+# A path or a table (a frame, a query, an Arrow stream, a dict of columns, a list of dicts), or several.
+Paths: TypeAlias = Any
 
-_WIDTH_FORMS = re.compile("[\uff00-\uffef]+")
-_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
-_FINAL_MARKS = " .,;:!?…。、،؟।"
-_QUOTED_LIST = re.compile(r"""\[['"].*['"]\]""")
+# Training makes two or three passes. Rows that take less memory than this are parsed only once.
+HELD_BYTES = 96 << 20
 
 
 class Stream:
-    """Labelled rows from files, as often as they are asked for. Takes the options of `Files`.
+    """Labelled rows, as often as they are asked for. It takes the options of `Files`, and these:
 
-    Labels are named as `classes` names them, if there are any yet.
+    classes: labels are named as these are, if there are any yet.
+    groups: the column that says which rows belong together. A new model does not learn from it.
+    skip_labels: rows with these labels count as unlabelled, and so are left out.
+    label: the label of every row, in place of the target's.
     """
 
     def __init__(
@@ -41,118 +41,158 @@ class Stream:
         classes: Sequence[Label] = (),
         *,
         groups: str | None = None,
-        skip_labels: Sequence[Label] = (),
+        skip_labels: Sequence[Label] | None = None,
         label: Label = None,
         **options: Any,
     ) -> None:
-        from ..files import Files
+        from .files import Files
 
         if groups is not None:
+            _check_groups(groups, target)
             options["keep"] = [*options.get("keep", ()), groups]
             if options.get("others"):
                 options["ignore"] = [*options.get("ignore", ()), groups]
-        self.files = Files(
-            [paths] if isinstance(paths, str | os.PathLike) else list(paths),
-            target=target if label is None else None,
-            **options,
-        )
-        self._groups, self._label, self.inputs = groups, label, tuple(self.files.types)
-        self._skipped = {parse(spell(name)) for name in skip_labels}
+        if label is not None and not spell(label).strip():
+            raise InputError("The label to give every row is empty. Give the name of a class.")
         self.target, self.classes = target, classes
-        self._reported = False
+        self._groups, self._label = groups, label
+        names = [] if skip_labels is None else [skip_labels] if np.isscalar(skip_labels) else skip_labels
+        self._skip = {_identity(name): name for name in names}
+        self._held: list[Labelled] | None = None
+        self._may_hold, self._reported = not options.get("once"), False
+        self._progress: Callable[[float], None] | None = options.get("progress")
+        self.files = Files(_as_list(paths), target=target if label is None else None, **options)
+        self.inputs = tuple(name for name in self.files.inputs if not (groups and match(groups, [name])))
+        if options.get("others") and not self.files.types:
+            self.files.__exit__()
+            raise InputError(
+                f"There is no column to learn from beside the labels in {quote(target)}. "
+                "Add one, or ignore fewer."
+            )
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self._held = None
         self.files.__exit__(*error)
 
     def batch(self, chunk: Chunk) -> Batch:
-        names = [name for name in chunk.columns if name != self.target]
-        columns = {name: to_column(chunk.columns[name], Spec(name)) for name in names}
-        return Batch(chunk.rows, columns, None, chunk.place)
+        columns = {name: chunk.columns[name] for name in self.files.types}
+        return Batch(chunk.rows, columns, None, chunk.place, chunk.categories)
 
     def __iter__(self) -> Iterator[Labelled]:
+        if self._held is not None:
+            for done, rows in enumerate(self._held, 1):
+                yield rows
+                if self._progress:
+                    self._progress(done / len(self._held))
+            return
+        held: list[Labelled] = []
+        size = 0
+        for rows, fraction in self._read():
+            if self._may_hold:
+                held.append(rows)
+                size += rows.batch.nbytes
+                # Judging by the part that has been read, a large file is given up at once.
+                if size > HELD_BYTES * (fraction or 1) and not (fraction == 1 and len(held) == 1):
+                    self._may_hold, held = False, []
+            yield rows
+        self._held = held if self._may_hold else None
+
+    def _read(self) -> Iterator[tuple[Labelled, float | None]]:
+        """One pass over the files, with the fraction done after each batch."""
         assert self.target is not None
-        rename = matcher(self.classes) if self.classes or not self._untyped else _plain_number
+        rename = matcher(self.classes) if self.classes or self.files.labels_are_typed else _plain_number
         known = set(self.classes)
         seen: set[Label] = set()
-        skipped, first_skipped = 0, ""
+        left_out = _LeftOut(self.target, self._skip)
         for chunk in self.files:
-            cells = chunk.columns[self.target] if self._label is None else [self._label] * chunk.rows
-            groups = None if self._groups is None else read_groups(chunk.kept[self._groups])
-            rows = Labelled(self.batch(chunk), *read_labels(cells, f"Column {self.target!r}"), None, groups)
-            skip = np.array([*(parse(spell(name)) in self._skipped for name in rows.labels), True])
-            if (unlabelled := skip[rows.codes]).any():
-                first_skipped = first_skipped or chunk.place(int(unlabelled.argmax()))
-                skipped += int(unlabelled.sum())
-                rows = only(rows, ~unlabelled)
-            rows = rows.renamed(lambda label: rename(label if label in known else _composed(label)))
+            rows = left_out.filter(self._labelled(chunk))
+            rows = rows.renamed(lambda label: rename(label if label in known else composed(label)))
             seen.update(rows.labels)
-            yield rows
+            yield rows, chunk.done
         if not self._reported:
             self._reported = True
-            if skipped:
-                notify(
-                    f"Skipped {skipped:,} row{'s' * (skipped > 1)} with no label in column {self.target!r}, "
-                    f"first at {first_skipped}."
-                )
-            _notice_lookalikes(seen - known, self.classes)
-            _notice_lists(seen - known, self.classes)
+            left_out.report(seen)
+            suspect_labels.notice(seen - known, self.classes)
 
-    @property
-    def _untyped(self) -> bool:
-        return self.files.format_of_input != "parquet"
+    def _labelled(self, chunk: Chunk) -> Labelled:
+        if self._label is None:
+            assert self.target is not None
+            labels, codes = read_labels(chunk.columns[self.target], f"Column {quote(self.target)}")
+        else:
+            labels, codes = read_labels([self._label], "label")[0], np.zeros(chunk.rows, np.int32)
+        groups = None
+        if self._groups is not None:
+            groups = read_groups(chunk.kept[self._groups], Spec(self._groups, place=chunk.place))
+        return Labelled(self.batch(chunk), labels, codes, None, groups)
 
     def typed_labels(self, labels: Sequence[Label]) -> Mapping[Label, Label]:
         """New names for labels that a text file spells, if all are numbers or all are booleans."""
-        typed = {label: parse(label) for label in labels if self._untyped and isinstance(label, str)}
+        if self.files.labels_are_typed:
+            return {}
+        typed = {label: parse(label) for label in labels if isinstance(label, str)}
         kinds = {float if type(value) is int else type(value) for value in typed.values()}
         return typed if kinds in ({float}, {bool}) and len(set(typed.values())) == len(labels) else {}
 
 
-def _composed(label: Label) -> Label:
-    """Folder names on macOS, and some exports, spell an accent as a separate character."""
-    return unicodedata.normalize("NFC", label).replace("\xa0", " ") if isinstance(label, str) else label
+class _LeftOut:
+    """Takes out the rows that have no label, or one that is to be skipped, and tells the user of them."""
+
+    def __init__(self, target: str, skip: Mapping[str, Label]) -> None:
+        self._target, self._skip = target, skip
+        self._met: set[str] = set()
+        self._count, self._first = 0, ""
+
+    def filter(self, rows: Labelled) -> Labelled:
+        names = [_identity(label) for label in rows.labels] if self._skip else rows.labels
+        self._met.update(self._skip.keys() & names)
+        # The last entry is for the code -1, which is that of no label.
+        unlabelled = np.array([*(name == "" for name in names), True])[rows.codes]
+        if unlabelled.any():
+            self._first = self._first or rows.batch.place(int(unlabelled.argmax()))
+            self._count += int(unlabelled.sum())
+        unwanted = unlabelled | np.array([*(name in self._skip for name in names), True])[rows.codes]
+        return only(rows, ~unwanted) if unwanted.any() else rows
+
+    def report(self, labels: set[Label]) -> None:
+        if self._count:
+            notify(
+                f"Skipped {self._count:,} row{'s' * (self._count > 1)} with no label in column "
+                f"{quote(self._target)}, first at {self._first}."
+            )
+        if unmet := [name for identity, name in self._skip.items() if identity not in self._met]:
+            notify(
+                f"No row has the label {listing(unmet)}, which was to be skipped. "
+                f"The labels are {listing(sorted(labels, key=str))}."
+            )
+
+
+def _as_list(data: Paths) -> list[Any]:
+    """The paths or tables in `data`, which may also be a pattern's matches, or one table of dicts."""
+    is_table = isinstance(data, Mapping) or hasattr(data, "columns") or hasattr(data, "__arrow_c_stream__")
+    if isinstance(data, str | os.PathLike) or hasattr(data, "collect_schema") or is_table:
+        return [data]
+    if not hasattr(data, "__iter__") or getattr(getattr(data, "dtype", None), "names", None):
+        return [data]
+    items = list(data)
+    return [items] if items and isinstance(items[0], Mapping) else items
+
+
+def _check_groups(groups: Any, target: str | None) -> None:
+    if not isinstance(groups, str):
+        raise InputError(f"groups is {quote(groups)}. Give the name of the column that holds the groups.")
+    if target is not None and match(groups, [target]):
+        raise InputError(f"Column {quote(groups)} is the target, so it cannot be the groups. Name another.")
+
+
+def _identity(label: Label) -> str:
+    """The same for a label as typed on the command line and as stored: "-1", -1 and -1.0."""
+    return spell(parse(composed(label.strip())) if isinstance(label, str) else label)
 
 
 def _plain_number(label: Label) -> Label:
     """So that 1 and 1.0 are one label."""
     value = parse(label) if isinstance(label, str) else label
     return label if isinstance(value, str | bool) else spell(value)
-
-
-def _notice_lookalikes(new: set[Label], known: Sequence[Label]) -> None:
-    spellings: dict[str, list[str]] = {}
-    for label in sorted(label for label in (*new, *known) if isinstance(label, str)):
-        spellings.setdefault(_bare(label), []).append(label)
-    if groups := [group for group in spellings.values() if len(group) > 1 and new.intersection(group)]:
-        case_only = all(len({label.casefold() for label in group}) == 1 for group in groups)
-        how = "letter case" if case_only else "letter case, width, spacing or final punctuation"
-        notify(
-            f"These labels differ only by {how}, and are kept apart: {listing(chain(*groups))}. "
-            "If they are one class, spell them alike."
-        )
-
-
-def _bare(label: str) -> str:
-    """Without what a slip of typing adds. Signs such as + and # tell C from C++ and C#, so they stay."""
-    # Not all of NFKC, which would also make m² into m2.
-    narrow = _WIDTH_FORMS.sub(lambda found: unicodedata.normalize("NFKC", found[0]), label)
-    words = " ".join(_INVISIBLE.sub("", narrow).casefold().split())
-    return words.rstrip(_FINAL_MARKS) or words  # "." and "," are different parts of speech.
-
-
-def _notice_lists(new: set[Label], known: Sequence[Label]) -> None:
-    """A text file cannot say that a cell is a list, so this is a suspicion and not an error."""
-    names = {label for label in (*new, *known) if isinstance(label, str)}
-
-    def several(label: str) -> bool:
-        parts = {part.strip() for part in re.split("[,;|]", label)}
-        return len(parts) > 1 and (parts <= names or bool(_QUOTED_LIST.fullmatch(label)))
-
-    if lists := sorted(filter(several, names & new)):
-        notify(
-            f"These look like several labels in a row, which is not supported: {listing(lists, 4)}. "
-            "Each is taken as one class. Keep one label in each row, or train a model for each label."
-        )

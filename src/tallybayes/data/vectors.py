@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from .. import limits
 from ..errors import quote
 from ..kernels import Array
 from .columns import LARGEST_NUMBER, Spec
 
-WIDEST = 4096
 _WRITTEN = re.compile(r"\s*[\[({](.*)[\])}]\s*", re.S)
 
 
@@ -112,10 +112,10 @@ def checked(values: Array, spec: Spec, *, gaps: bool = True) -> Array:
         if len(present):
             raise _wrong_length(present[0], width, spec.shape[0], spec)
         return np.full((rows, spec.shape[0]), np.nan, np.float32)
-    if rows and width > WIDEST:
+    if rows and width > limits.VECTOR_WIDTH:
         raise spec.error(
             0,
-            f"the vector has {width:,} numbers, and the limit is {WIDEST:,}. "
+            f"the vector has {width:,} numbers, and the limit is {limits.VECTOR_WIDTH:,}. "
             "Shorten the vectors, with PCA for instance.",
         )
     narrow = values.dtype.kind == "f" and values.dtype.itemsize <= 4

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, TypeVar
 
-from ..data import memory
+from ..data import memory, suspect_labels
 from ..data.batch import Batch
 from ..data.labels import Label, Labelled, attach
 from ..data.stream import Paths, Stream
@@ -71,13 +71,12 @@ class Batches(Source):
 
 
 class Streamed(Batches):
-    """Rows from files."""
-
-    types_are_given = False
+    """Rows from files, frames or queries."""
 
     def __init__(self, stream: Stream) -> None:
-        super().__init__(stream)
+        super().__init__(stream, stream.inputs)
         self.stream, self.target = stream, stream.target
+        self.types_are_given = stream.files.format_of_input == "memory"
 
     def typed_labels(self, labels: Sequence[Label]) -> Mapping[Label, Label]:
         return self.stream.typed_labels(labels)
@@ -89,10 +88,17 @@ def as_source(rows: Source | Iterable[Labelled]) -> Source:
     return Streamed(rows) if isinstance(rows, Stream) else Batches(rows)
 
 
-def in_memory(X: Any, y: Any, sample_weight: Any, features: Features) -> Source:
+def in_memory(X: Any, y: Any, sample_weight: Any, features: Features, groups: Any = None) -> Source:
     """Rows to train a new model on."""
-    batch, inputs = memory.for_training(X, inference.dropped(features))
-    rows = attach(batch, y, sample_weight)
+
+    def wanted(column: str) -> str | None:
+        kind = inference.given_kind(features, column)
+        return kind.cells if kind else None
+
+    image_size = (_image_shape(features) or ())[:2]
+    batch, inputs = memory.for_training(X, inference.dropped(features), wanted, image_size)
+    rows = attach(batch, y, sample_weight, groups=groups)
+    suspect_labels.notice_placeholders(rows.labels, (), can_skip=False)
     if rows.weights is not None and rows.rows and not 0.1 <= (mean := rows.weights.mean()) <= 10:
         notify(
             f"sample_weight averages {mean:.3g}. Weights count as numbers of rows, so small ones drown in "
@@ -104,28 +110,31 @@ def in_memory(X: Any, y: Any, sample_weight: Any, features: Features) -> Source:
 def open_for(
     state: State, data: Paths, target: str | None = None, *, labelled: bool = True, **options: Any
 ) -> Stream:
-    """The columns of these files that a trained model reads. `options` are those of `Files`."""
+    """The columns of these files that a trained model reads. `options` are those of `Stream`."""
     schema = state.tally.schema
     columns = schema.columns or dict.fromkeys(map(str, range(schema.width)), "number")
-    shapes = [tuple(map(int, field.shape[:3])) for field in schema.fields if field.kind.cells == "image"]
+    images = (field for field in schema.fields if field.kind.cells == "image")
+    shapes = {field.column(): tuple(map(int, field.shape[:3])) for field in images}
     target = target or state.target or "label" if labelled else None
-    shape = shapes[0] if shapes else None
-    return Stream(data, target, state.known_classes, columns=columns, image_shape=shape, **options)
+    options |= {"columns": columns, "shapes": shapes, "legacy": schema.legacy}
+    return Stream(data, target, state.known_classes, **options)
 
 
 def open_for_training(data: Paths, target: str, features: Features, **options: Any) -> Stream:
-    """All the columns of these files, but those that `features` drops."""
-    kinds: Mapping[Any, Kind | None] = features if isinstance(features, Mapping) else {}
-    if isinstance(features, Kind):
-        kinds = {"image": features} if features.cells == "image" else {}
-        if features.cells == "string":  # The columns must be known before they can be asked for as strings.
-            with Stream(data, target, others=True, **options) as stream:
-                kinds = dict.fromkeys(stream.files.types, features)
+    """All the columns of these files, but those that `features` drops. `options` are those of `Stream`."""
     inference.refuse_kind_for(target, features)
-    shape = next((kind.wanted_shape for kind in kinds.values() if kind and kind.wanted_shape), None)
-    # Numbers are left to inference, which tells them from dates.
-    columns = {
-        str(name): None if kind.cells == "number" else kind.cells for name, kind in kinds.items() if kind
-    }
-    ignore = inference.dropped(features)
-    return Stream(data, target, columns=columns, others=True, ignore=ignore, image_shape=shape, **options)
+    if isinstance(features, Kind) and features.cells != "number":
+        # A folder or a mailbox is read by what is asked of the one column that it can give.
+        own = "image" if features.cells == "image" else "text"
+        options |= {"other_type": features.cells, "columns": {own: features.cells}, "optional": [own]}
+    elif isinstance(features, Mapping):
+        # Numbers are left to inference, which tells them from dates.
+        cells = {str(name): kind.cells for name, kind in features.items() if kind}
+        options["columns"] = {name: None if kind == "number" else kind for name, kind in cells.items()}
+    options |= {"ignore": inference.dropped(features), "image_shape": _image_shape(features)}
+    return Stream(data, target, others=True, **options)
+
+
+def _image_shape(features: Features) -> tuple[int, ...] | None:
+    kinds = features.values() if isinstance(features, Mapping) else [features]
+    return next((kind.wanted_shape for kind in kinds if kind and kind.wanted_shape), None)

@@ -1,28 +1,17 @@
-"""Reading and writing users' files.
+"""Parsing users' files into Arrow arrays, and writing results. What a cell means is decided in `data`.
 
 inputs      a path or a pipe -> UTF-8 blocks
-formats     which reader a file needs: delimited, jsonl, fasttext, excel, parquet or folders
-source      what every reader gives: named columns of raw cells, in batches
-columns     raw cells -> typed columns, the same way for every format
-reading     `Files`, which joins these up
+formats     which reader a file needs; each format has a module of its own
+source      what every reader gives: named columns of raw cells, in blocks
 writing     results as CSV, JSON Lines or Parquet
+
+Nothing is imported here: reading needs PyArrow, whose import would double the time of one prediction.
 """
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from .reading import Chunk, Files
-    from .source import CellType
-
-__all__ = ["CellType", "Chunk", "Files"]
 
 
 def __getattr__(name: str) -> object:
-    # Reading needs PyArrow, whose import would double the time to write one prediction.
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from . import reading
+    if name != "Files":
+        raise AttributeError(name)
+    import importlib
 
-    return getattr(reading, name)
+    return importlib.import_module("tallybayes.data.files").Files

@@ -1,68 +1,204 @@
-"""Parquet, a few megabytes at a time however large its row groups are."""
+"""Parquet files and partitioned folders of them, a few megabytes at a time however they are stored."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..errors import InputError, quote
+from ..errors import InputError, listing, notify, quote
 from . import source
-from .inputs import Input
-from .source import Batches, RawBlock, Source
+from .arrow import ArrowSource
+from .inputs import PARQUET, Input, display, reporting
+from .source import Batches, RawBlock, Request, Source, fold
+
+_PARTITION = re.compile(r"([^=]+)=(.*)", re.S)
+_NO_VALUE = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # As Hive, Spark and Arrow write it, and as DuckDB does.
+_SHARD = re.compile(r"part[-._]\d|data_\d")  # As Spark, Arrow, Dask and DuckDB name the parts of one table.
+_WORST_BLOCKS = 8  # How many blocks' worth one read may take if all its cells are as long as the longest.
+_ROWS_OF_UNKNOWN_LENGTH = 1024
 
 
-class Parquet(Source):
+class ParquetPart(ArrowSource):
+    """One file. The `key=value` folders above it are further columns, which are read only by name."""
+
     format = "parquet"
 
-    def __init__(self, data: Input) -> None:
-        self.name, self._path = data.name, data.path
+    def __init__(
+        self, name: str, open: Callable[[], IO[bytes]], folders: Sequence[str], request: Request
+    ) -> None:
+        self.name, self._open_bytes = name, open
         with self._open() as file:
-            schema = file.schema_arrow
-        source.check_width(self.name, len(schema))
-        self.names = schema.names
-        self.keep_only = [name for name in self.names if name.startswith("__index_level_")]  # From pandas.
-        self.types = {field.name: _plain(field.type) for field in schema}
+            schema, self.rows = file.schema_arrow, file.metadata.num_rows
+        self.describe(schema, request)
+        self._stored = dict(zip(self.names, schema.names, strict=True))
+        stored = set(map(fold, self.names))
+        self.partition = {key: value for key, value in _partition(folders).items() if fold(key) not in stored}
+        self.names, self.keep_only = [*self.names, *self.partition], [*self.keep_only, *self.partition]
 
     def batches(self, names: Sequence[str]) -> Batches:
-        with self._open() as file:
-            done, total = 0, file.metadata.num_rows
-            for batch in file.iter_batches(_batch_rows(file, names), columns=names, use_threads=False):
-                cells = {name: _decoded(batch.column(name)) for name in names}
-                numbers = range(done + 1, done + len(batch) + 1)
-                done += len(batch)
-                yield RawBlock(cells, len(batch), source.numbered(self.name, "row", numbers), done / total)
+        stored = [name for name in names if name in self._stored]
+        for block in self.blocks(self._record_batches(stored), stored, self.name, self.rows):
+            for name in set(names) - set(stored):
+                block.cells[name] = pa.repeat(source.strings([self.partition.get(name)])[0], block.rows)
+            yield block
+
+    def _record_batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
+        with self._open() as file, self._open(dictionaries_of=file.metadata) as coded:
+            # By number, since a name can be repeated, and a dot in it would be taken for a struct's field.
+            positions = {name: at for at, name in enumerate(self._stored)}
+            leaves = _leaves(file.schema_arrow)
+            wanted = [leaf for name in names for leaf in leaves[positions[name]]]
+            for group in range(file.num_row_groups):
+                rows = _rows_per_read(coded, group, wanted)
+                yield from file.reader.iter_batches(rows, [group], wanted, use_threads=False)
 
     @contextmanager
-    def _open(self) -> Iterator[pq.ParquetFile]:
+    def _open(self, dictionaries_of: pq.FileMetaData | None = None) -> Iterator[pq.ParquetFile]:
+        """With `dictionaries_of` the file's metadata, strings are not decoded."""
+        coded = dictionaries_of and list(range(dictionaries_of.num_columns))
         try:
-            # Without a buffer size, Arrow loads each column of a row group whole.
-            with pa.OSFile(str(self._path)) as raw:
-                yield pq.ParquetFile(raw, buffer_size=1 << 20, pre_buffer=False)
+            with self._open_bytes() as raw:
+                yield pq.ParquetFile(
+                    raw,
+                    metadata=dictionaries_of,
+                    read_dictionary=coded,
+                    buffer_size=1 << 20,  # Without one, Arrow loads each column of a row group whole.
+                    pre_buffer=False,
+                    coerce_int96_timestamp_unit="us",  # Nanoseconds wrap round after the year 2262.
+                )
         except (pa.ArrowException, OSError, UnicodeError) as error:
             raise InputError(
                 f"Cannot read {self.name} as Parquet: {quote(str(error), 160)}. Export it again."
             ) from None
 
 
-def _batch_rows(file: pq.ParquetFile, names: Sequence[str]) -> int:
-    # Stored sizes understate repeated values, and the first rows may be short: trust the larger estimate.
-    groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
-    sizes = [group.total_byte_size / group.num_rows for group in groups if group.num_rows]
-    if first := next(file.iter_batches(64, columns=names, use_threads=False), None):
-        sizes.append(sum(_decoded(column).nbytes for column in first.columns) / len(first))
-    return max(1, int(source.BLOCK_BYTES / max([16, *sizes])))
+def open_file(data: Input, path: str, request: Request) -> ParquetPart:
+    file = ParquetPart(data.name, data.open, Path(path).parent.parts, request)
+    named = set(map(fold, request.names))
+    if request.others and (unused := [key for key in file.partition if fold(key) not in named]):
+        notify(
+            f"The columns {listing(unused)} are only in the names of folders, and are left out. "
+            "To learn from them, give the folder that holds those folders, and not its files."
+        )
+    return file
 
 
-def _plain(kind: pa.DataType) -> pa.DataType:
-    if pa.types.is_dictionary(kind):
-        return _plain(kind.value_type)
-    return pa.string() if kind in (pa.large_string(), pa.string_view()) else kind
+def Parquet(data: Input) -> ParquetPart:
+    return open_file(data, "", Request(None, {}, False, [], [], "utf-8", None, True, None))
 
 
-def _decoded(cells: pa.Array) -> pa.Array:
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_decode()
-    return cells.cast(pa.string()) if cells.type in (pa.large_string(), pa.string_view()) else cells
+def _partition(folders: Sequence[str]) -> dict[str, str | None]:
+    pairs = filter(None, map(_PARTITION.fullmatch, folders))
+    return {unquote(pair[1]): None if pair[2] in _NO_VALUE else unquote(pair[2]) for pair in pairs}
+
+
+def _leaves(schema: pa.Schema) -> list[range]:
+    """The Parquet columns that store each of the schema's."""
+
+    def count(kind: pa.DataType) -> int:
+        kind = getattr(kind, "storage_type", kind)
+        return sum(count(kind.field(at).type) for at in range(kind.num_fields)) or 1
+
+    leaves = [range(0)]
+    for field in schema:
+        leaves.append(range(leaves[-1].stop, leaves[-1].stop + count(field.type)))
+    return leaves[1:]
+
+
+def _rows_per_read(coded: pq.ParquetFile, group: int, leaves: list[int]) -> int:
+    """A block's worth of average rows, or fewer where some rows may be far longer than the average."""
+    stored = coded.metadata.row_group(group)
+    columns = [stored.column(leaf) for leaf in leaves]
+    size = sum(max(column.total_uncompressed_size, 8 * column.num_values) for column in columns)
+    rows = min(stored.num_rows, stored.num_rows * source.BLOCK_BYTES // max(size, 1))
+    most_bytes, longest_row = _WORST_BLOCKS * source.BLOCK_BYTES, 1
+    for leaf, column in zip(leaves, columns, strict=True):
+        if column.physical_type != "BYTE_ARRAY" or rows * column.total_uncompressed_size <= most_bytes:
+            continue
+        shares_prefixes = any(encoding.startswith("DELTA") for encoding in column.encodings)
+        if shares_prefixes or column.total_uncompressed_size > most_bytes:
+            rows = min(rows, _ROWS_OF_UNKNOWN_LENGTH)
+        # A repeated value is stored once, so only the dictionary shows how long the rows can be.
+        if not shares_prefixes and any("DICTIONARY" in encoding for encoding in column.encodings):
+            first = next(coded.reader.iter_batches(1, [group], [leaf], use_threads=False))
+            longest_row += _longest_entry(first.column(0))
+    return max(min(rows, most_bytes // longest_row), 1)
+
+
+def _longest_entry(cells: Any) -> int:
+    while cells.type.num_fields:  # Down to the one leaf that was read.
+        cells = cells.field(0) if pa.types.is_struct(cells.type) else cells.values
+    if not pa.types.is_dictionary(cells.type):
+        return 0
+    return int(pc.max(pc.binary_length(cells.dictionary)).as_py() or 0)
+
+
+class Dataset(Source):
+    """A folder of Parquet files that are one table. A column that a file lacks is missing in its rows."""
+
+    format = "parquet"
+
+    def __init__(self, folder: str, paths: list[Path], request: Request) -> None:
+        self.name = display(folder)
+        self._files = [
+            ParquetPart(display(path), partial(pa.OSFile, str(path)), path.parent.parts, request)
+            for path in paths
+        ]
+        self.names = list(dict.fromkeys(name for file in self._files for name in file.names))
+        # Folders above the one that was named say nothing about its rows but what they all share.
+        inside = {key for path in paths for key in _partition(path.relative_to(folder).parent.parts)}
+        self.keep_only = list({name for file in self._files for name in file.keep_only} - inside)
+        types = ((name, kind) for file in reversed(self._files) for name, kind in file.types.items())
+        self.types = {name: kind for name, kind in types if kind != pa.null()}
+
+    def batches(self, names: Sequence[str]) -> Batches:
+        done, total = 0, sum(file.rows for file in self._files)
+        for file in self._files:
+            for block in file.batches(names):
+                done += block.rows
+                for name in (self.types.keys() - file.names).intersection(names):
+                    block.cells[name] = pa.nulls(block.rows, self.types[name])
+                yield RawBlock(block.cells, block.rows, block.place, done / total)
+
+
+def open_folder(folder: str, request: Request) -> Dataset | None:
+    """The folder as one table, if it is one. train.parquet beside test.parquet is not."""
+    with reporting(display(folder)):
+        paths = []
+        for path in _visible_files(Path(folder)):
+            *folders, name = path.relative_to(folder).parts
+            is_part = folders or _SHARD.match(name) or Path(folder).suffix == ".parquet"
+            if not (is_part and all(map(_PARTITION.fullmatch, folders)) and _is_parquet(path)):
+                return None
+            paths.append(path)
+    if paths and os.path.isdir(os.path.join(folder, "_delta_log")):
+        raise InputError(
+            f"{display(folder)} is a Delta table, whose files may hold rows that have been deleted. "
+            "Export it as Parquet."
+        )
+    return Dataset(folder, paths, request) if paths else None
+
+
+def _visible_files(folder: Path) -> Iterator[Path]:
+    """In order, without bookkeeping such as _SUCCESS and .crc files."""
+    for path in sorted(folder.iterdir()):
+        if _PARTITION.fullmatch(path.name) or not path.name.startswith((".", "_")):
+            is_partition = _PARTITION.fullmatch(path.name) and path.is_dir()
+            yield from _visible_files(path) if is_partition else [path]
+
+
+def _is_parquet(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == PARQUET[:4]

@@ -1,0 +1,361 @@
+"""Files of any format, and tables in memory, as one stream of chunks whose cells have their meaning."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from itertools import chain
+from math import prod
+from types import MappingProxyType
+from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..errors import InputError, listing, quote
+from ..files import source as sources
+from ..files.formats import open_source
+from ..files.images import LARGEST_OWN_SHAPE
+from ..files.inputs import check_encoding
+from ..files.names import fold
+from ..files.source import Cells, RawBlock, Request, Source, empty_to_null
+from . import images, vectors
+from .cells import infer, present
+from .columns import CellType, Column, Legacy, Place, Spec, as_strings, cell_type, oversized_row
+from .conventions import Conventions
+from .convert import is_category, to_column
+from .frames import open_frame
+from .layout import Layout, holds_objects, lay_out
+from .memory import notice_no_keys
+
+_SAMPLE_ROWS = 10_000  # That a column's type is inferred from, where its file does not state it.
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """A few megabytes of rows from one file."""
+
+    columns: dict[str, Any]  # As a `Batch` holds them, but the target's as `read_labels` takes them.
+    kept: dict[str, pa.Array]
+    rows: int
+    place: Place
+    categories: frozenset[str]  # The columns that their file declares to be categories.
+    done: float | None  # The fraction of all the files that has been read with it.
+
+
+class Files:
+    """The rows of some files, in chunks that all have the same columns and types.
+
+    target, columns, keep: come under the names given here, whatever their letter case in the files.
+        A column whose type is None has it inferred. Those to `keep` are not converted.
+    others: read all further columns but those to `ignore`, as `other_type` or else as inferred.
+    optional: the columns that a file may lack. They are then all missing cells.
+    shapes: of the images or vectors in some columns. Other images get `image_shape`, or else one that
+        suits the first few.
+    once: one pass is enough, so a pipe or a query need not be copied to a temporary file.
+    progress: told the fraction of each pass that is done.
+    """
+
+    format_of_input: str  # The first file's `Source.format`.
+    types: dict[str, CellType | None]  # Of every column but the target. None is settled by the first cells.
+    inputs: tuple[str, ...]  # The first file's columns in order, ignored ones too, but not the target.
+    labels_are_typed: bool  # Whether the files state the target's type. If not, labels come as strings.
+
+    def __init__(
+        self,
+        paths: Sequence[Any],
+        *,
+        target: str | None = None,
+        columns: Mapping[str, CellType | None] = MappingProxyType({}),
+        others: bool = False,
+        other_type: CellType | None = None,
+        ignore: Collection[str] = (),
+        keep: Sequence[str] = (),
+        optional: Collection[str] = (),
+        shapes: Mapping[str, tuple[int, ...]] = MappingProxyType({}),
+        image_shape: tuple[int, int, int] | None = None,
+        legacy: Legacy = "",
+        encoding: str = "utf-8",
+        sheet: str | None = None,
+        header: bool = True,
+        once: bool = False,
+        progress: Callable[[float], None] | None = None,
+    ) -> None:
+        if not paths:
+            raise InputError("No files were given.")
+        check_encoding(encoding)
+        request = Request(target, columns, others, list(ignore), keep, encoding, sheet, header, image_shape)
+        self._request, self._progress, self._legacy = request, progress, legacy
+        self._shapes, self._other_type, self._told_of_keys = dict(shapes), other_type, False
+        # Readers choose how to read a file by the columns that it must have.
+        needed = {key: kind for key, kind in columns.items() if key not in optional} or columns
+        asked = replace(request, columns=needed, ignore=[*ignore, *optional])
+        with ExitStack() as cleanup:
+            opened = [_open(path, asked, cleanup, once=once and len(paths) == 1) for path in paths]
+            self._folders = [os.path.dirname(path) if _is_path(path) else "" for path in paths]
+            self._layouts = lay_out(opened, request, set(optional))
+            first = self._layouts[0]
+            self.format_of_input, self.inputs = first.source.format, _inputs(first, target)
+            self.labels_are_typed = target is not None and self._has_one_stated_type(target)
+            # The block that types are inferred from also starts the first pass, so it is read only once.
+            self._rest = cleanup.enter_context(closing(first.source.batches(first.names)))
+            self._first, self._can_resume = next(self._rest, None), True
+            self._keys = list(first.columns if others else {**columns, **first.columns})
+            self.types = self._infer_types([key for key in self._keys if key != target])
+            self._conventions = [
+                Conventions(
+                    layout.source,
+                    [name for key, name in layout.columns.items() if self.types.get(key) == "number"],
+                )
+                for layout in self._layouts
+            ]
+            self._cleanup = cleanup.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._cleanup.close()
+
+    def __iter__(self) -> Iterator[Chunk]:
+        resume, self._can_resume = self._can_resume, False
+        for index, layout in enumerate(self._layouts):
+            if resume and index == 0:
+                blocks: Iterator[RawBlock] = chain([self._first] if self._first else [], self._rest)
+                self._first = None
+            elif layout.source.live:
+                raise InputError(f"{layout.source.name} was opened for one pass and cannot be read again.")
+            else:
+                blocks = layout.source.batches(layout.names)
+            for block in blocks:
+                for piece in self._pieces(block):
+                    yield (chunk := self._chunk(index, piece))
+                if self._progress and chunk.done is not None:
+                    self._progress(chunk.done)
+
+    # Converting
+
+    def _pieces(self, block: RawBlock) -> Iterator[RawBlock]:
+        """A few megabytes of paths or compressed images can be gigabytes of pixels."""
+        shapes = [
+            self._shape(key) or LARGEST_OWN_SHAPE for key, kind in self.types.items() if kind == "image"
+        ]
+        step = max(sources.BLOCK_BYTES // sum(map(prod, shapes)), 1) if shapes else block.rows
+        if block.rows <= step:
+            yield block
+            return
+        for start in range(0, block.rows, step):
+            rows = slice(start, start + step)
+            cells = {name: getattr(cells, "iloc", cells)[rows] for name, cells in block.cells.items()}
+            yield RawBlock(cells, min(step, block.rows - start), _shifted(block.place, start), block.done)
+
+    def _shape(self, key: str) -> tuple[int, ...]:
+        return self._shapes.get(key) or (self.types[key] == "image" and self._request.image_shape) or ()
+
+    def _chunk(self, index: int, block: RawBlock) -> Chunk:
+        layout, target = self._layouts[index], self._request.target
+        columns = {
+            key: _labels(block.cells[layout.columns[key]], block.place, self.labels_are_typed)
+            if key == target
+            else self._column(index, block, key)
+            for key in self._keys
+        }
+        cells = {key: block.cells[name] for key, name in layout.columns.items() if key != target}
+        if holds_objects(layout.source) and not self._request.others:
+            self._notice_no_keys(cells, block.place)
+        kept = {key: _as_kept(block.cells[name]) for key, name in layout.kept.items()}
+        done = None if block.done is None else (index + block.done) / len(self._layouts)
+        categories = frozenset(key for key in cells if is_category(cells[key]))
+        return Chunk(columns, kept, block.rows, block.place, categories, done)
+
+    def _column(self, index: int, block: RawBlock, key: str) -> Column:
+        name, wanted = self._layouts[index].columns.get(key), self.types[key]
+        cells = [None] * block.rows if name is None else block.cells[name]
+        spec = Spec(name or key, wanted, self._shape(key), block.place, self._legacy, self._folders[index])
+        if wanted in ("number", "date") and name is not None:
+            if not isinstance(cells, pa.StringArray):
+                if cell_type(column := to_column(cells, spec)) != "string":
+                    return column
+                cells = sources.strings(column.tolist())
+            conventions = self._conventions[index]
+            cells = (conventions.numbers if wanted == "number" else conventions.dates)(cells, name, block)
+        elif wanted == "string" and self._blanks_are_missing(self._layouts[index].source, cells):
+            cells = empty_to_null(_spelt(cells, spec))
+        column = to_column(cells, spec)
+        if (row := oversized_row(column)) is not None:
+            raise sources.too_long(f"{block.place(row)}, column {quote(spec.name)},")
+        if (found := cell_type(column)) in ("list", "image", "bytes"):  # Later chunks must agree with this.
+            self.types[key] = found
+            if all(shape := column.shape[1:]):  # type: ignore[union-attr]
+                self._shapes.setdefault(key, shape)
+        elif wanted is None and found == "string" and column.nbytes:
+            self.types[key] = found
+        return column
+
+    def _blanks_are_missing(self, source: Source, cells: Cells) -> bool:
+        """A format that has nulls can hold an empty text. The first release took that as missing too."""
+        if source.format == "memory" or not isinstance(cells, list | pa.StringArray):
+            return False
+        return bool(self._legacy) or (isinstance(cells, list) and not holds_objects(source))
+
+    def _notice_no_keys(self, cells: Mapping[str, Cells], place: Place) -> None:
+        if self._told_of_keys or not all(isinstance(own, list) and None in own for own in cells.values()):
+            return
+        for row, values in enumerate(zip(*cells.values(), strict=True)):
+            if values.count(None) == len(values):
+                self._told_of_keys = True
+                return notice_no_keys(place(row), cells)
+
+    # Inferring types
+
+    def _has_one_stated_type(self, key: str) -> bool:
+        stated = [layout.source.types.get(layout.columns[key]) for layout in self._layouts]
+        if any(kind is None for kind in stated):
+            return False
+        return len(set(stated)) == 1 or all(map(pa.types.is_integer, stated))
+
+    def _infer_types(self, keys: list[str]) -> dict[str, CellType | None]:
+        types: dict[str, CellType | None] = {}
+        unknown = []
+        for key in keys:
+            sources_of_key = (layout for layout in self._layouts if key in layout.columns)
+            stated = (layout.source.types.get(layout.columns[key]) for layout in sources_of_key)
+            kind = next((kind for kind in stated if kind is not None and kind != pa.null()), None)
+            types[key] = self._request.columns.get(key) or self._other_type or self._evident_type(key, kind)
+            if types[key] is None and kind is None:
+                unknown.append(key)
+        for key, sample in self._samples(unknown).items():
+            types[key] = (
+                sample if isinstance(sample, str) else infer(sample, key, self._layouts[0].source.name)
+            )
+        return types
+
+    def _evident_type(self, key: str, stated: pa.DataType | None) -> CellType | None:
+        if stated is None:
+            return "string" if fold(key) == "text" else None
+        is_a = pa.types
+        if is_a.is_timestamp(stated) or is_a.is_date(stated):
+            return "date"
+        if any(
+            test(stated) for test in (is_a.is_integer, is_a.is_floating, is_a.is_decimal, is_a.is_temporal)
+        ):
+            return "number"
+        if is_a.is_struct(stated) and {field.name for field in stated} == {"bytes", "path"}:
+            return "image"
+        if self.format_of_input == "mail":
+            return "bytes"
+        return "string" if stated in (pa.string(), pa.bool_()) else None
+
+    def _samples(self, keys: list[str]) -> dict[str, Any]:
+        """Each column's first values as strings, from however far in they start, or their evident type."""
+        found = {key: [sources.strings([])] for key in keys}
+        evident: dict[str, Any] = {}
+        wanting, rows = keys, 0
+        for layout, block in self._lookahead() if keys else ():
+            for key in wanting:
+                cells = block.cells[layout.columns[key]]
+                if isinstance(cells, list) and (kind := _structure(cells)):
+                    evident.setdefault(key, kind)
+                    continue
+                cells = _spelt(cells, Spec(key, "string")).drop_null()
+                values = present(cells[:_SAMPLE_ROWS]).drop_null()
+                found[key].append(values if len(values) else present(cells).drop_null()[:_SAMPLE_ROWS])
+            # A block that does not end its file is a full one, which is enough even if its rows are few.
+            rows += block.rows if block.done == 1 else _SAMPLE_ROWS
+            if rows >= _SAMPLE_ROWS:
+                wanting = [key for key in wanting if key not in evident and not any(map(len, found[key]))]
+                if not wanting:
+                    break
+        return {key: pa.concat_arrays(arrays) for key, arrays in found.items()} | evident
+
+    def _lookahead(self) -> Iterator[tuple[Layout, RawBlock]]:
+        first, *later = self._layouts
+        if self._first:
+            yield first, self._first
+            # Most files are a single block, and are then not parsed again.
+            if not first.source.live and (second := next(self._rest, None)):
+                self._can_resume = False
+                yield from ((first, block) for block in chain([second], self._rest))
+        yield from ((layout, block) for layout in later for block in layout.source.batches(layout.names))
+
+
+def _is_path(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def _open(data: Any, request: Request, cleanup: ExitStack, *, once: bool) -> Source:
+    if _is_path(data):
+        return open_source(os.fspath(data), request, cleanup, once=once)
+    return open_frame(data, request, cleanup, once=once)
+
+
+def _inputs(layout: Layout, target: str | None) -> tuple[str, ...]:
+    keys = {name: key for key, name in layout.columns.items()}
+    names = (name for name in layout.source.names if name in keys or name not in layout.source.keep_only)
+    return tuple(key for name in names if (key := keys.get(name, name.strip())) not in ("", target))
+
+
+def _structure(cells: list[Any]) -> CellType | None:
+    cells = [cell for cell in cells if cell is not None]
+    return (
+        None
+        if not cells
+        else "image"
+        if images.is_image(cells[0])
+        else "list"
+        if vectors.are_vectors(cells)
+        else None
+    )
+
+
+def _shifted(place: Place, start: int) -> Place:
+    return lambda row: place(start + row)
+
+
+def _spelt(cells: Cells, spec: Spec) -> pa.Array:
+    """Cells as a CSV file would have them."""
+    if isinstance(cells, pa.StringArray):
+        return cells
+    return sources.strings(as_strings(to_column(cells, spec)).tolist())
+
+
+def _as_kept(cells: Cells) -> pa.Array:
+    """A column to pass through. Python values keep their type where they share one."""
+    if not isinstance(cells, list):
+        return cells.dictionary_decode() if isinstance(cells, pa.DictionaryArray) else cells
+    kinds = set(map(type, cells)) - {type(None)}
+    if not kinds:
+        return pa.nulls(len(cells))
+    if kinds == {int, float} or (len(kinds) == 1 and kinds != {str}):
+        try:
+            return pa.array(cells)
+        except (pa.ArrowException, OverflowError, UnicodeError):
+            pass
+    return _spelt(cells, Spec("", "string"))
+
+
+def _labels(cells: Cells, place: Place, typed: bool) -> Any:
+    """The target column: in its own type if `typed`, and otherwise as trimmed strings."""
+    if isinstance(cells, pa.Array) and hasattr(cells.type, "value_field"):
+        labels = [_one_label(value or [], place, row) for row, value in enumerate(cells.to_pylist())]
+        cells = pa.array(labels, cells.type.value_type)
+    elif isinstance(cells, list):
+        cells = [
+            _one_label(cell, place, row) if isinstance(cell, list) else cell for row, cell in enumerate(cells)
+        ]
+    if typed:
+        return cells
+    if isinstance(cells, list):  # A date or a time stays as it is written, since it names a class.
+        cells = [cell if isinstance(cell, str | int | float | dict | None) else str(cell) for cell in cells]
+    return empty_to_null(pc.utf8_trim_whitespace(_spelt(cells, Spec("", "string", place=place))))
+
+
+def _one_label(labels: list[Any], place: Place, row: int) -> object:
+    if any(label != labels[0] for label in labels):
+        raise InputError(
+            f"{place(row)} has several labels ({listing(labels, 4)}), which is not supported. "
+            "Keep one label in each row, or train a model for each label."
+        )
+    return labels[0] if labels else None

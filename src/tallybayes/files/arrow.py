@@ -1,0 +1,115 @@
+"""Arrow's record batches, from Parquet or from a stream, as blocks of a few megabytes."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from . import source
+from .source import Batches, RawBlock, Request, Source, blank_out
+
+
+class ArrowSource(Source):
+    """A source that states its columns' types in an Arrow schema."""
+
+    def describe(self, schema: pa.Schema, request: Request) -> None:
+        """Take the names and types from the schema, with what pandas and Hugging Face note in it."""
+        source.check_width(self.name, len(schema))
+        self.names = source.numbered_repeats(self.name, schema.names, request)
+        self.keep_only = [name for name in self.names if name.startswith("__index_level_")]  # From pandas.
+        self._class_labels = _class_labels(schema)
+        self._categories = _categories(schema)
+        empty = (pa.nulls(0, field.type) for field in schema)
+        self.types = {
+            name: self._plain(name, cells).type for name, cells in zip(self.names, empty, strict=True)
+        }
+
+    def blocks(
+        self, batches: Iterable[pa.RecordBatch], names: Sequence[str], place: str, total: int | None
+    ) -> Batches:
+        """Blocks of about `BLOCK_BYTES`, from batches of any size that have these columns in this order."""
+        done = 0
+        for group in _grouped(self._pieces(batches, names)):
+            rows = sum(map(len, group))
+            parts = ([batch.column(at) for batch in group] for at in range(len(names)))
+            columns = (arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays) for arrays in parts)
+            numbers = source.numbered(place, "row", range(done + 1, done + rows + 1))
+            done += rows
+            yield RawBlock(
+                dict(zip(names, columns, strict=True)), rows, numbers, done / total if total else None
+            )
+
+    def _pieces(self, batches: Iterable[pa.RecordBatch], names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            size = sum(map(_decoded_size, batch.columns))
+            step = max(len(batch) * source.BLOCK_BYTES // max(size, 1), 1)
+            for start in range(0, len(batch), step):
+                piece = batch.slice(start, step)
+                columns = [self._plain(name, cells) for name, cells in zip(names, piece.columns, strict=True)]
+                yield pa.RecordBatch.from_arrays(columns, list(names)) if names else piece
+
+    def _plain(self, name: str, cells: pa.Array) -> pa.Array:
+        """Strings in one form, so that others need not know Arrow's many. Coded numbers stay categories."""
+        if pa.types.is_dictionary(cells.type) and not pa.types.is_integer(cells.type.value_type):
+            return self._plain(name, cells.dictionary).take(cells.indices)
+        if cells.type in (pa.large_string(), pa.string_view()):
+            return cells.cast(pa.string())
+        if pa.types.is_signed_integer(cells.type) and name in self._class_labels:
+            cells = blank_out(cells, pc.not_equal(cells, pc.abs(cells)))  # -1 stands for no label.
+        return (
+            cells.dictionary_encode()
+            if name in self._categories and pa.types.is_integer(cells.type)
+            else cells
+        )
+
+
+def _decoded_size(cells: pa.Array) -> int:
+    if pa.types.is_dictionary(cells.type) and len(cells.dictionary):
+        if cells.type.value_type in (pa.string(), pa.large_string()):
+            return int(pc.sum(pc.binary_length(cells.dictionary).take(cells.indices)).as_py() or 0)
+        return int(len(cells) * cells.dictionary.nbytes // len(cells.dictionary))
+    # A short cell, such as a boolean, takes this much once it has been converted.
+    return int(max(cells.nbytes, 8 * len(cells)))
+
+
+def _grouped(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
+    group: list[pa.RecordBatch] = []
+    size = 0
+    for batch in batches:
+        own = max(sum(map(_decoded_size, batch.columns)), 8 * len(batch))
+        if group and size + own > source.BLOCK_BYTES:
+            yield group
+            group, size = [], 0
+        group.append(batch)
+        size += own
+    if group:
+        yield group
+
+
+def _noted(schema: pa.Schema, writer: bytes) -> Any:
+    return json.loads((schema.metadata or {})[writer])
+
+
+# Other programs write these notes, so one that is not as expected is passed over.
+_ODD_NOTE = (KeyError, TypeError, ValueError, AttributeError, RecursionError)
+
+
+def _class_labels(schema: pa.Schema) -> set[str]:
+    try:
+        features = _noted(schema, b"huggingface")["info"]["features"]
+        return {name for name, kind in features.items() if "_type" in kind and kind["_type"] == "ClassLabel"}
+    except _ODD_NOTE:
+        return set()
+
+
+def _categories(schema: pa.Schema) -> set[str]:
+    """Parquet gives back pandas's categories of integers as plain integers."""
+    try:
+        columns = _noted(schema, b"pandas")["columns"]
+        return {column["field_name"] for column in columns if column["pandas_type"] == "categorical"}
+    except _ODD_NOTE:
+        return set()
