@@ -3,7 +3,7 @@
 import io
 import sys
 
-from tallybayes.files import Files
+from tallybayes.data.files import Files
 
 
 def read(*paths, **options):
@@ -15,8 +15,7 @@ def read(*paths, **options):
         for chunk in files:
             for name, column in chunk.columns.items():
                 assert len(column) == chunk.rows
-                values = column.to_pylist() if hasattr(column, "to_pylist") else column.tolist()
-                found.setdefault(name, []).extend(values)
+                found.setdefault(name, []).extend(None if cell != cell else cell for cell in column.tolist())
     return found
 
 

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from reading_tools import pipe, places, read, write
 
 from tallybayes import limits
+from tallybayes.data.files import Files
 from tallybayes.errors import InputError, Notice
-from tallybayes.files import Files, source
+from tallybayes.files import source
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -33,7 +33,9 @@ _FOREIGN = {
 
 def open_source(path: str, request: Request, cleanup: ExitStack, *, once: bool) -> Source:
     if path != "-" and os.path.isdir(path):
-        return Folder(path, request)
+        from .parquet import open_folder
+
+        return open_folder(path, request) or Folder(path, request)
     data = Input(path, request.encoding, cleanup)
     # Types are inferred by looking ahead, which a pipe allows only once it is in a file. JSON Lines
     # make do with their first lines, because the sender may be waiting for an answer.
@@ -42,9 +44,9 @@ def open_source(path: str, request: Request, cleanup: ExitStack, *, once: bool) 
     if data.live and (packed or not once or (infers and not data.start.lstrip().startswith(b"{"))):
         data.spool()
     if data.start.startswith(PARQUET):
-        from .parquet import Parquet  # Its imports are slow.
+        from .parquet import open_file  # Its imports are slow.
 
-        return Parquet(data)
+        return open_file(data, path, request)
     if data.start.startswith(WORKBOOK):
         return Workbook(data, request)
     if data.suffix in images.SUFFIXES:
