@@ -32,6 +32,8 @@ class Stream:
     groups: the column that says which rows belong together. A new model does not learn from it.
     skip_labels: rows with these labels count as unlabelled, and so are left out.
     label: the label of every row, in place of the target's.
+
+    After a whole pass, `skipped_rows` has the positions of the rows that were left out, from 0.
     """
 
     def __init__(
@@ -58,6 +60,7 @@ class Stream:
         self._groups, self._label = groups, label
         names = [] if skip_labels is None else [skip_labels] if np.isscalar(skip_labels) else skip_labels
         self._skip = {_identity(name): name for name in names}
+        self.skipped_rows = np.empty(0, np.int64)
         self._held: list[Labelled] | None = None
         self._may_hold, self._reported = not options.get("once"), False
         self._progress: Callable[[float], None] | None = options.get("progress")
@@ -112,6 +115,7 @@ class Stream:
             rows = rows.renamed(lambda label: rename(label if label in known else composed(label)))
             seen.update(rows.labels)
             yield rows, chunk.done
+        self.skipped_rows = np.concatenate(left_out.positions)
         if not self._reported:
             self._reported = True
             left_out.report(seen)
@@ -143,7 +147,8 @@ class _LeftOut:
     def __init__(self, target: str, skip: Mapping[str, Label]) -> None:
         self._target, self._skip = target, skip
         self._met: set[str] = set()
-        self._count, self._first = 0, ""
+        self._count, self._first, self._rows = 0, "", 0
+        self.positions = [np.empty(0, np.int64)]
 
     def filter(self, rows: Labelled) -> Labelled:
         names = [_identity(label) for label in rows.labels] if self._skip else rows.labels
@@ -154,6 +159,8 @@ class _LeftOut:
             self._first = self._first or rows.batch.place(int(unlabelled.argmax()))
             self._count += int(unlabelled.sum())
         unwanted = unlabelled | np.array([*(name in self._skip for name in names), True])[rows.codes]
+        self.positions.append(self._rows + np.flatnonzero(unwanted))
+        self._rows += rows.rows
         return only(rows, ~unwanted) if unwanted.any() else rows
 
     def report(self, labels: set[Label]) -> None:
