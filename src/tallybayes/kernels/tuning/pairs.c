@@ -1,0 +1,69 @@
+/* How much a pair of columns would add to a tuned model, without building the pair's feature. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "tuning.h"
+
+/* A pair's score in one class, as in features/pair.py, once `taken` rows have left all four counts. */
+TB_INLINE float interaction(double joint, double first, double second, double rows, double taken, double pseudocount) {
+    joint -= taken, first -= taken, second -= taken, rows -= taken;
+    if (first <= 0 || second <= 0 || rows <= 0) return 0;
+    return logf((float)(((joint > 0 ? joint : 0) + pseudocount) / (first * second / rows + pseudocount)));
+}
+
+TB_INLINE void add_rows(CutRows held, const size_t n_classes, const uint8_t *a, const uint8_t *b, size_t width,
+                        const float *scores, const float *own_scores, const float *probabilities, double out[2]) {
+    double slope = 0, curvature = 0;
+    for (size_t r = 0; r < held.n_rows; r++) {
+        const float *row = scores + (a[r] * width + b[r]) * n_classes, *chances = probabilities + r * n_classes;
+        float mean = 0, square = 0;
+        for (size_t c = 0; c < n_classes; c++) mean += chances[c] * row[c], square += chances[c] * row[c] * row[c];
+        float own = own_scores[r], counted = row[held.codes[r]], chance = chances[held.codes[r]];
+        mean += chance * (own - counted), square += chance * (own * own - counted * counted);
+        slope += held.weights[r] * (own - mean), curvature += held.weights[r] * (square - mean * mean);
+    }
+    out[0] += slope, out[1] += curvature;
+}
+
+TB_VECTORISED int pair_gain(CutRows counted, CutRows held, const double *copies, const float *probabilities,
+                            size_t n_classes, size_t first, size_t second, const int64_t *sizes, double pseudocount,
+                            double out[2]) {
+    size_t height = sizes[first], width = sizes[second], n_counts = height * width * n_classes;
+    double *joint = calloc(n_counts + (height + width + 1) * n_classes, sizeof(double));
+    float *scores = malloc((2 * n_counts + held.n_rows) * sizeof(float));
+    if (!joint || !scores) return free(joint), free(scores), TB_NO_MEMORY;
+    double *of_first = joint + n_counts, *of_second = of_first + height * n_classes;
+    double *of_class = of_second + width * n_classes;
+    float *less_one = scores + n_counts, *own_scores = less_one + n_counts;
+
+    const uint8_t *a = counted.cells + first * counted.n_rows, *b = counted.cells + second * counted.n_rows;
+    for (size_t r = 0; r < counted.n_rows; r++)
+        joint[(a[r] * width + b[r]) * n_classes + counted.codes[r]] += counted.weights[r];
+#define EACH_COUNT                                  \
+    for (size_t i = 0, at = 0; i < height; i++)     \
+        for (size_t j = 0; j < width; j++)          \
+            for (size_t c = 0; c < n_classes; c++, at++)
+#define SCORE(at, i, j, c, taken) \
+    interaction(joint[at], of_first[(i) * n_classes + (c)], of_second[(j) * n_classes + (c)], of_class[c], taken, pseudocount)
+    EACH_COUNT {
+        of_first[i * n_classes + c] += joint[at], of_second[j * n_classes + c] += joint[at];
+        of_class[c] += joint[at];
+    }
+    EACH_COUNT {
+        scores[at] = SCORE(at, i, j, c, 0);
+        less_one[at] = joint[at] > 0 ? SCORE(at, i, j, c, 1) : 0;
+    }
+
+    a = held.cells + first * held.n_rows, b = held.cells + second * held.n_rows;
+    for (size_t r = 0; r < held.n_rows; r++) {
+        size_t c = held.codes[r], at = (a[r] * width + b[r]) * n_classes + c;
+        /* Nearly every row leaves one copy or none, and then its logarithm is in a table. */
+        own_scores[r] = copies[r] == 1 ? less_one[at] : copies[r] == 0 ? scores[at] : SCORE(at, a[r], b[r], c, copies[r]);
+    }
+    if (n_classes == 2)
+        add_rows(held, 2, a, b, width, scores, own_scores, probabilities, out);
+    else
+        add_rows(held, n_classes, a, b, width, scores, own_scores, probabilities, out);
+    free(joint), free(scores);
+    return 0;
+}
