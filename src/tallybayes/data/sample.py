@@ -15,21 +15,25 @@ from ..kernels import Array, _arrays
 from ..kernels._core import Strings
 from ..threads import each
 from .batch import Batch, floats, is_sparse, stored
-from .columns import as_strings, spell, strings
+from .columns import as_strings, cell_type, digests, spell, strings
 from .labels import Label, Labelled, positions, union
 
-SIZE = 10_000
-_PER_CLASS = 200
-_MOST_NUMBERS = 1 << 25
+SIZE = 10_000  # More rows than this left the fitted weights as they were.
+_PER_CLASS = 200  # Enough to place a rare class's bias.
+_MOST_NUMBERS = 1 << 25  # Wide rows are fewer, so that the sample takes at most 256 MB,
+_FEWEST_ROWS = 300  # but never too few to tune on.
 
 
 @dataclass(frozen=True)
 class Sample:
     rows: Labelled  # In order of hash. A row's weight is that of all its copies.
     hashes: Array
-    copies: Array
+    copies: Array  # How many times each row came.
+    class_weights: Array  # For each of `rows.labels`, the weight of all the rows drawn from.
+    # The first `size` rows are a fair draw. Any after them are there to give each class enough.
     size: int = SIZE
-    identifiers: frozenset[str] = frozenset()  # Columns that do not tell its rows apart.
+    # Columns that name rows or groups, and must get no weight.
+    identifiers: frozenset[str] = frozenset()
 
     @classmethod
     def draw(
@@ -39,20 +43,19 @@ class Sample:
         threads: int = 1,
         identifiers: frozenset[str] = frozenset(),
     ) -> Sample | None:
-        """None if there are no rows.
-
-        `exact` tells the columns in which letter case matters. Rows that differ only in
-        `identifiers` are copies.
-        """
+        """None if there are no rows. The arguments are those of `row_hashes`."""
         sample = None
         for rows in batches:
             if not rows.rows:
                 continue
-            by_label = strings([spell(label) for label in rows.labels]).hashes(True)
-            content = each(lambda piece: _hashes(piece.batch, exact, identifiers), rows.pieces(), threads)
-            hashes = _arrays.mixed(np.concatenate(content) + by_label[rows.codes])
-            weighted = rows if rows.weights is not None else replace(rows, weights=np.ones(rows.rows))
-            whole = cls(weighted, hashes, np.ones(rows.rows), _size(rows.batch), identifiers)
+            whole = cls(
+                rows if rows.weights is not None else replace(rows, weights=np.ones(rows.rows)),
+                row_hashes(rows, exact, identifiers, threads),
+                np.ones(rows.rows),
+                np.bincount(rows.codes, rows.weights, len(rows.labels)).astype(float),
+                _size(rows.batch),
+                identifiers,
+            )
             sample = _smallest([whole] if sample is None else [sample, whole], whole.size)
         return sample
 
@@ -60,10 +63,19 @@ class Sample:
         return _smallest([self, other], self.size)
 
     def thinned(self, size: int) -> Sample:
-        return self if size >= self.size else _smallest([self], size)
+        """What would have been drawn with this smaller size."""
+        if size >= min(self.size, self.rows.rows):
+            return self
+        kept = np.flatnonzero(_wanted(self.rows.codes, len(self.rows.labels), size))
+        chosen = slice(size) if len(kept) == size else kept
+        return replace(
+            self, rows=self.rows[chosen], hashes=self.hashes[chosen], copies=self.copies[chosen], size=size
+        )
 
     def renamed(self, rename: Callable[[Label], Label]) -> Sample:
-        return replace(self, rows=self.rows.renamed(rename))
+        rows = self.rows.renamed(rename)
+        moved = positions(map(rename, self.rows.labels), rows.labels)
+        return replace(self, rows=rows, class_weights=np.bincount(moved, self.class_weights))
 
     @property
     def weights(self) -> Array:
@@ -71,70 +83,119 @@ class Sample:
         return self.rows.weights
 
     @property
+    def is_complete(self) -> bool:
+        """Whether it holds every row that it was drawn from."""
+        return len(self.hashes) < self.size
+
+    @property
     def sparseness(self) -> float:
         """About how many distinct rows there are for each one sampled."""
-        return 2.0**64 / float(self.hashes[self.size - 1]) if len(self.hashes) >= self.size else 1.0
+        return 1.0 if self.is_complete else 2.0**64 / float(self.hashes[self.size - 1])
 
     @property
     def repeated(self) -> float:
-        """The share of rows that repeat an earlier one. Exact unless there are over `size` distinct rows."""
-        even = self.copies[: self.size]
-        return float(1 - len(even) / even.sum())
+        """The share of rows that repeat an earlier one. Exact if the sample is complete."""
+        fair = self.copies[: self.size]
+        return float(1 - len(fair) / fair.sum())
+
+
+def row_hashes(
+    rows: Labelled, exact: Callable[[str], bool], identifiers: Collection[str] = (), threads: int = 1
+) -> Array:
+    """A hash of each row's cells, label and group. Rows with the same one are copies.
+
+    `exact` tells the columns in which letter case matters. `identifiers` are left out.
+    """
+    pieces = each(lambda piece: content_hashes(piece.batch, exact, identifiers), rows.pieces(), threads)
+    total = np.concatenate(pieces) + strings([spell(label) for label in rows.labels]).hashes(True)[rows.codes]
+    return _arrays.mixed(total if rows.groups is None else total + rows.groups)
+
+
+def content_hashes(batch: Batch, exact: Callable[[str], bool], identifiers: Collection[str] = ()) -> Array:
+    """A sum over each row's cells, so that the order of the columns cannot matter."""
+    if is_sparse(batch.matrix):
+        return _arrays.hash_stored(*stored(batch.matrix), 0)
+    if batch.matrix is not None:
+        return _arrays.hash_numbers(floats(batch.matrix), 0)
+    total = np.zeros(batch.rows, np.uint64)
+    for name in batch.columns:
+        if name not in identifiers:
+            total += cell_hashes(batch, name, exact(name))
+    return total
+
+
+def cell_hashes(batch: Batch, name: str, exact: bool) -> Array:
+    """Salted by the column's name, so that two columns that swap values make another row."""
+    column, salt = batch.column(name), strings([name]).hashes(False)[0]
+    if isinstance(column, Strings) or (column.dtype.kind == "b" and column.ndim == 1):
+        return _arrays.mixed(as_strings(column).hashes(exact) + salt)
+    if cell_type(column) == "bytes":
+        return _arrays.mixed(digests(column) + salt)
+    values = batch.numbers(name, "time") if cell_type(column) == "date" else column
+    return _arrays.hash_numbers(floats(values.reshape(batch.rows, -1)), int(salt))
 
 
 def _size(batch: Batch) -> int:
     width = sum(column[:1].size for column in batch.columns.values() if not isinstance(column, Strings))
     if batch.matrix is not None and not is_sparse(batch.matrix):
         width = batch.matrix.shape[1]
-    return int(np.clip(_MOST_NUMBERS // max(width, 1), 300, SIZE))
+    return min(max(_MOST_NUMBERS // max(width, 1), _FEWEST_ROWS), SIZE)
+
+
+def _wanted(codes: Array, n_classes: int, size: int) -> Array:
+    """Of distinct rows in order of hash: the first `size`, and the first few of each class.
+
+    A class's quota only shrinks as classes appear, so a row once dropped is never wanted again.
+    """
+    wanted = np.arange(len(codes)) < size
+    quota = min(_PER_CLASS, size // (2 * n_classes))
+    room = quota - np.bincount(codes[:size], minlength=n_classes)
+    later = size + np.flatnonzero(room[codes[size:]] > 0)
+    later = later[np.argsort(codes[later], kind="stable")]
+    classes = codes[later]
+    rank_in_class = np.arange(len(later)) - np.searchsorted(classes, classes)
+    wanted[later[rank_in_class < room[classes]]] = True
+    return wanted
 
 
 def _smallest(parts: list[Sample], size: int) -> Sample:
+    """The sample of the rows of one part or two, which need be neither sorted nor distinct."""
     labels: list[Label] = []
     for part in parts:
         labels = union(labels, part.rows.labels)
-    codes = np.concatenate([positions(part.rows.labels, labels)[part.rows.codes] for part in parts])
-    hashes, first, copy_of = np.unique(
-        np.concatenate([p.hashes for p in parts]), return_index=True, return_inverse=True
+    moves = [positions(part.rows.labels, labels) for part in parts]
+    codes = np.concatenate([move[part.rows.codes] for move, part in zip(moves, parts, strict=True)])
+    class_weights = np.bincount(
+        np.concatenate(moves), np.concatenate([part.class_weights for part in parts]), len(labels)
     )
-    codes = codes[first]
-    # Each class keeps its own smallest too, so that a rare one is seen. The quota only shrinks as
-    # classes appear, so a row once dropped is never wanted again.
-    by_class = np.argsort(codes, kind="stable")
-    rank = np.arange(len(codes)) - np.searchsorted(codes[by_class], codes[by_class])
-    keep = np.arange(len(codes)) < size
-    keep[by_class[rank < min(_PER_CLASS, size // (2 * len(labels)))]] = True
-    weights = np.bincount(copy_of, np.concatenate([part.weights for part in parts]))[keep]
-    copies = np.bincount(copy_of, np.concatenate([part.copies for part in parts]))[keep]
-    chosen = first[keep]
+
+    hashes = np.concatenate([part.hashes for part in parts])
+    distinct, copy_of = np.unique(hashes, return_inverse=True)
+    first_copy = np.empty(len(distinct), np.intp)
+    first_copy[copy_of[::-1]] = np.arange(len(hashes))[::-1]
+    wanted = _wanted(codes[first_copy], len(labels), size)
+    chosen = first_copy[wanted]
+
+    weights = np.bincount(copy_of, np.concatenate([part.weights for part in parts]))[wanted]
+    copies = np.bincount(copy_of, np.concatenate([part.copies for part in parts]))[wanted]
+    rows = Labelled(_batch_of(parts, chosen), labels, codes[chosen], weights, _groups_of(parts, chosen))
+    return Sample(rows, distinct[wanted], copies, class_weights, size, parts[0].identifiers)
+
+
+def _batch_of(parts: list[Sample], chosen: Array) -> Batch:
+    """The rows with these numbers, which count on from the first part into the second."""
     if len(parts) == 1:
-        batch = parts[0].rows.batch[chosen]
-    else:
-        in_order, border = np.sort(chosen), parts[0].rows.rows
-        halves = (
-            parts[0].rows.batch[in_order[in_order < border]],
-            parts[1].rows.batch[in_order[in_order >= border] - border],
-        )
-        batch = Batch.join(halves)[np.searchsorted(in_order, chosen)]
-    return Sample(
-        Labelled(batch, labels, codes[keep], weights), hashes[keep], copies, size, parts[0].identifiers
+        return parts[0].rows.batch[chosen]
+    in_order, border = np.sort(chosen), parts[0].rows.rows
+    halves = (
+        parts[0].rows.batch[in_order[in_order < border]],
+        parts[1].rows.batch[in_order[in_order >= border] - border],
     )
+    return Batch.join(halves)[np.searchsorted(in_order, chosen)]
 
 
-def _hashes(batch: Batch, exact: Callable[[str], bool], identifiers: Collection[str]) -> Array:
-    """A sum over cells, each salted by its column's name, so that column order cannot matter."""
-    if is_sparse(batch.matrix):
-        return _arrays.hash_stored(*stored(batch.matrix), 0)
-    if batch.matrix is not None:
-        return _arrays.hash_numbers(floats(batch.matrix), 0)
-    total = np.zeros(batch.rows, np.uint64)
-    for name, column in batch.columns.items():
-        if name in identifiers:
-            continue
-        salt = strings([name]).hashes(False)[0]
-        if isinstance(column, Strings) or (column.dtype.kind == "b" and column.ndim == 1):
-            total += _arrays.mixed(as_strings(column).hashes(exact(name)) + salt)
-        else:
-            values = batch.numbers(name, "time") if column.dtype.kind == "M" else column
-            total += _arrays.hash_numbers(floats(values.reshape(batch.rows, -1)), int(salt))
-    return total
+def _groups_of(parts: list[Sample], chosen: Array) -> Array | None:
+    if all(part.rows.groups is None for part in parts):
+        return None
+    groups = [np.zeros(p.rows.rows, np.uint64) if p.rows.groups is None else p.rows.groups for p in parts]
+    return np.concatenate(groups)[chosen]

@@ -18,17 +18,30 @@ from ..kernels import Array
 from .tally import Tally
 
 Priors: TypeAlias = Mapping[Any, float] | Literal["uniform"] | None
+Curve: TypeAlias = tuple[tuple[float, float, float], ...]  # Points in order of a falling threshold.
+
+# Of two classes, one with under this share of the rows is rare: accuracy then says little.
+RARE = 0.1
 
 
 @dataclass(frozen=True)
 class Settings:
+    """Everything but `fields` and `rows` is empty until tuning has run."""
+
     fields: tuple[FieldSettings, ...]  # One for each field of the schema.
     rows: float = 0  # How many there were at tuning.
     biases: dict[Label, float] = field(default_factory=dict)
     shares: dict[Label, float] = field(default_factory=dict)  # Of the rows, at tuning.
     # Confidence, the share of rows that had at least as much, and how often those were right.
-    curve: tuple[tuple[float, float, float], ...] = ()
+    curve: Curve = ()
     estimate: dict[str, Any] = field(default_factory=dict)  # For the summary.
+    # Each column's share of how far the answers move, if tuning measured it. See `engine.importance`.
+    importance: dict[str, float] = field(default_factory=dict)
+    # For the largest classes: a probability, and the recall and precision of flagging from it up.
+    flag_curves: dict[Label, Curve] = field(default_factory=dict)
+    group_column: str | None = None  # A column that tuning took to name groups of rows.
+    # For the fields that are not derived, as tuned without those that are. None if there are no such.
+    plain: Settings | None = None
 
     @classmethod
     def untuned(cls, tally: Tally) -> Settings:
@@ -49,11 +62,24 @@ class Settings:
         shares = np.array([self.shares.get(label, even) for label in tally.classes])
         return Classes(tally.class_weights, shares / shares.sum())
 
+    def used_columns(self, tally: Tally) -> set[str]:
+        """The columns that have any weight."""
+        both = zip(tally.schema.fields, self.fields, strict=True)
+        return {column for field, own in both if own.weights.any() for column in field.columns}
+
     def without(self, gone: set[Label]) -> Settings:
-        biases, shares = (
-            {k: v for k, v in by_class.items() if k not in gone} for by_class in (self.biases, self.shares)
+        """With no trace of these classes' names."""
+
+        def kept(by_class: dict[Label, Any]) -> dict[Label, Any]:
+            return {label: value for label, value in by_class.items() if label not in gone}
+
+        return replace(
+            self,
+            biases=kept(self.biases),
+            shares=kept(self.shares),
+            flag_curves=kept(self.flag_curves),
+            plain=self.plain and self.plain.without(gone),
         )
-        return replace(self, biases=biases, shares=shares)
 
 
 def check_priors(priors: Any) -> None:

@@ -1,27 +1,32 @@
 """The one training driver: sample the rows, plan the schema, count, and tune.
 
 Every pass over the rows is a sum that a `Source` makes, so memory, files and Spark all come this way.
+Tuning is imported only where it is used, so that a program that only predicts starts quickly.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..data.labels import Label, Labelled, matcher, refuse_continuous
+from ..data.batch import Batch
+from ..data.labels import Label, Labelled, matcher, positions, refuse_continuous
 from ..data.sample import Sample
-from ..errors import listing, notify, quote
-from ..features.kind import Field, Kind
+from ..errors import InputError, NotLearned, listing, notify, quote
 from . import inference
 from .inference import Features
 from .schema import Schema
-from .settings import Priors, Settings, prior_probabilities
-from .sources import Source, no_rows
+from .settings import RARE, Priors, Settings, prior_probabilities
+from .sources import Batches, Source, Total, no_rows
 from .state import State
 from .tally import Tally
 
+if TYPE_CHECKING:
+    from .tuning.plan import Plan
+
 FEWEST_TO_TUNE = 200  # For a first partial_fit, which more rows will follow.
+_TINY_CLASS = 5  # With no more rows than this, a class's evidence seldom outweighs its prior.
 
 
 @dataclass(frozen=True)
@@ -34,38 +39,69 @@ class Trainer:
     priors: Priors = None  # Only checked, so that a misspelled label is refused before tuning.
 
     def train(self, source: Source, declared: Sequence[Label] | None = None) -> State:
-        """`declared` is None for a whole fit, and lists the classes to come for a first `partial_fit`."""
-        tally, sample = self.count(source)
+        """Reads the source to sample it, to count, and again if there are identifiers, groups or a time.
+
+        `declared` is None for a whole fit, and lists the classes to come for a first `partial_fit`.
+        """
+        schema, sample = self._infer(source)
+        plan = None
+        if self.tuned and sample and (declared is None or sample.copies.sum() >= FEWEST_TO_TUNE):
+            plan = self._plan(schema, sample, source)
+            if self.interactions:
+                schema = replace(schema, fields=(*schema.fields, *plan.derived_fields()))
+        elif self.tuned:
+            notify(
+                f"Under {FEWEST_TO_TUNE} rows are too few to tune on, so the model has default "
+                "settings. Call retune once it has learned more."
+            )
+        del sample
+
+        tally = source.count(Tally(schema), self.threads)
         if typed := source.typed_labels(tally.classes):
-            tally, sample = tally.renamed(typed.__getitem__), sample and sample.renamed(typed.__getitem__)
+            tally = tally.renamed(typed.__getitem__)
         if declared is not None:
             tally = tally.widened([*map(matcher(tally.classes), declared)])
-            if self.tuned and source.first().rows < FEWEST_TO_TUNE:
-                notify(
-                    f"Under {FEWEST_TO_TUNE} rows are too few to tune on, so the model has default "
-                    "settings. Call retune once it has learned more."
-                )
-                sample = None
         prior_probabilities(self.priors, tally, () if declared is None else None)
-        return State(tally, self.settings(tally, sample), source.target)
+        _notice_target(tally, whole=declared is None)
+        if plan is None:
+            return State(tally, Settings.untuned(tally), source.target)
+        settings = self._tune(tally, plan, _Renamed(source, typed) if typed else source)
+        _notice_small_classes(tally)
+        return State(*_without_idle_fields(tally, settings), source.target)
 
-    def count(self, source: Source) -> tuple[Tally, Sample | None]:
-        """Reads the source once to count, and before that for each sample that is needed."""
-        batch, sample = source.first(), None
-        if self.tuned or inference.needs_sample(batch, self.features):
-            sample = self.sample(source)
-            batch = sample.rows.batch
-        if source.types_are_given:
-            inference.notice_numbers_in_strings(batch, self.features)
-        schema = inference.infer(batch, self.features, self.tuned, self.shared_options)
-        del batch
-        if self.tuned and sample:
-            sample = self.regrouped(sample, schema, source)
-            if self.interactions:
-                schema = replace(schema, fields=(*schema.fields, *self._derived_fields(schema, sample)))
-        return source.count(Tally(replace(schema, inputs=source.inputs)), self.threads), sample
+    def retune(self, state: State, source: Source, learned: bool, kept: bool = False) -> Settings:
+        """Settings fitted on rows that are, or are not, in the counts.
+
+        `kept` rows are the model's own sample, which is known to be learned, and fair within each class.
+        """
+        from .tuning import notices
+        from .tuning.plan import Plan
+
+        tally, sample, group_column = state.tally, self.sample(source), state.settings.group_column
+        _require_known(tally, sample, learned and not kept, self.threads)
+        # In a few of the rows, a column can look like an identifier although its values repeat in all.
+        few = sample.class_weights.sum() < tally.class_weights.sum() / 2
+        used = state.settings.used_columns(tally) if few and state.settings.estimate else set()
+        sample = self._without_identifiers(sample, tally.schema, source, used)
+        if learned:
+            sizes = tally.class_weights[positions(sample.rows.labels, tally.classes)]
+            plan = Plan.of(
+                tally.schema, replace(sample, class_weights=sizes), self.features, self.threads, group_column
+            )
+        else:
+            muted = sample.identifiers | {*filter(None, [group_column])}
+            plan = Plan(tally.schema, replace(sample, identifiers=muted), self.threads, learned=False)
+        tuning, settings = plan.tune(tally, source)
+        settings = replace(settings, group_column=settings.group_column or group_column)
+        if not kept:
+            notices.about_columns(tuning, plan, settings)
+            notices.about_leaving_out(plan, self.features)
+            notices.about_retuning(tuning, plan, state.settings)
+        return settings
 
     def sample(self, source: Source, identifiers: frozenset[str] = frozenset()) -> Sample:
+        """Rows that differ only in `identifiers` are taken for copies."""
+
         def case_matters(column: str) -> bool:
             kind = inference.given_kind(self.features, column)
             return kind is not None and kind.case_matters
@@ -82,53 +118,127 @@ class Trainer:
             raise no_rows()
         return sample
 
-    def regrouped(self, sample: Sample, schema: Schema, source: Source) -> Sample:
+    def _infer(self, source: Source) -> tuple[Schema, Sample | None]:
+        """The schema without derived fields, and the sample if it or tuning needs one."""
+        batch, sample = source.first(), None
+        if self.tuned or inference.needs_sample(batch, self.features):
+            sample = self.sample(source)
+            batch = sample.rows.batch
+        if source.types_are_given:
+            inference.notice_numbers_in_strings(batch, self.features)
+        schema = inference.infer(batch, self.features, self.tuned, self.shared_options)
+        return replace(schema, inputs=source.inputs), sample
+
+    def _without_identifiers(
+        self, sample: Sample, schema: Schema, source: Source, but: Set[str] = frozenset()
+    ) -> Sample:
         """The sample, drawn again if there are identifiers: they would hide that rows are repeated."""
         from .tuning.identifiers import identifiers
 
-        found = identifiers(sample, schema, self.features)
+        found = identifiers(sample, schema, self.features) - but
         return self.sample(source, found) if found else sample
 
-    def _derived_fields(self, schema: Schema, sample: Sample) -> list[Field]:
-        from .tuning import pairs
+    def _plan(self, schema: Schema, sample: Sample, source: Source) -> Plan:
+        from .tuning.plan import Plan
 
-        fields = list(pairs.search(schema, sample, self.threads))
-        for _, kind in sorted(Kind.registry.items()):
-            fields += kind.derive(schema.fields, sample, self.threads)
-        return fields
+        sample = self._without_identifiers(sample, schema, source)
+        if typed := source.typed_labels(sample.rows.labels):
+            sample = sample.renamed(typed.__getitem__)
+        return Plan.of(schema, sample, self.features, self.threads)
 
-    def settings(self, tally: Tally, sample: Sample | None, *, learned: bool = True) -> Settings:
-        """Tune, if this trainer does, and tell the user what that found."""
-        rows = tally.class_weights.sum()
-        if rows >= 20 and len(tally.classes) > 0.5 * rows and (tally.class_weights == 1).mean() > 0.5:
-            notify(
-                f"The target looks like an identifier: {len(tally.classes):,} classes in {rows:,.0f} rows. "
-                "Check that it is the column that holds the classes."
-            )
-        if not (self.tuned and sample):
-            return Settings.untuned(tally)
-        from .tuning.tune import tune
+    def _tune(self, tally: Tally, plan: Plan, source: Source) -> Settings:
+        from .tuning import notices
 
-        tuning = tune(tally, sample, learned=learned, threads=self.threads)
-        if muted := sample.identifiers:
-            notify(
-                f"These columns look like identifiers, and get no weight: {listing(sorted(muted))}. "
-                "To use one, give it a kind."
-            )
-        if tuning.constant:
-            notify(f"These columns are constant, and get no weight: {listing(tuning.constant)}.")
-        for column in tuning.revealing:
-            notify(
-                f"Column {quote(column)} gives the label away: alone, it predicts nearly every row. "
-                "If it is not known before the label is, leave it out."
-            )
-        if rare := [
-            label
-            for label, size in zip(tally.classes, tally.class_weights, strict=True)
-            if size <= 5 and size < rows / 10
-        ]:
-            notify(
-                f"These classes have five rows or fewer, and may never be predicted: {listing(rare)}. "
-                "Add rows for them."
-            )
-        return tuning.settings
+        tuning, settings = plan.tune(tally, source)
+        notices.about_columns(tuning, plan, settings)
+        notices.about_leaving_out(plan, self.features)
+        return settings
+
+    # Until `updating.retune` calls `retune`.
+
+    def regrouped(self, sample: Sample, schema: Schema, source: Source) -> Sample:
+        return self._without_identifiers(sample, schema, source)
+
+    def settings(self, tally: Tally, sample: Sample, *, learned: bool = True) -> Settings:
+        from .tuning.plan import Plan
+
+        return self._tune(tally, Plan(tally.schema, sample, self.threads, learned), Batches([sample.rows]))
+
+
+class _Renamed(Source):
+    """Another source's rows, under the labels that the model has."""
+
+    def __init__(self, source: Source, names: Mapping[Label, Label]) -> None:
+        self.source, self.names = source, names
+
+    def first(self) -> Batch:
+        return self.source.first()
+
+    def total(
+        self, work: Callable[[Iterable[Labelled], int], Total], add: Callable[[Any, Any], Any], threads: int
+    ) -> Total:
+        rename = self.names.__getitem__
+        return self.source.total(
+            lambda batches, n: work((b.renamed(rename) for b in batches), n), add, threads
+        )
+
+
+def _without_idle_fields(tally: Tally, settings: Settings) -> tuple[Tally, Settings]:
+    """A derived field that got no weight would only make the model larger and slower."""
+    if settings.plain is None:
+        return tally, settings
+    both = zip(tally.schema.fields, settings.fields, strict=True)
+    fields, own = zip(*((f, own) for f, own in both if not f.kind.derived or own.weights.any()), strict=True)
+    tally = tally.restricted(replace(tally.schema, fields=fields))
+    return tally, settings.plain if len(own) == len(settings.plain.fields) else replace(settings, fields=own)
+
+
+def _require_known(tally: Tally, sample: Sample, learned: bool, threads: int) -> None:
+    known = {label for label, rows in zip(tally.classes, tally.class_weights, strict=True) if rows}
+    if unknown := sorted(set(sample.rows.labels) - known, key=str):
+        raise InputError(
+            f"The model has not learned the labels {listing(unknown)}. "
+            "Learn their rows first, or leave them out."
+        )
+    if learned:
+        try:
+            tally - tally.counted([sample.rows], threads)
+        except NotLearned:
+            raise NotLearned(
+                "Some of these rows are not in the model's counts. "
+                "Retune with learned=False (--new), or give rows that it has learned."
+            ) from None
+
+
+def _notice_target(tally: Tally, whole: bool) -> None:
+    """`whole` is False where more rows, perhaps of more classes, are expected."""
+    rows = tally.class_weights.sum()
+    if whole and len(tally.classes) == 1:
+        notify(
+            f"The target has only one value, {quote(tally.classes[0])}, so that is every answer. "
+            "Add rows of another class, or check that this is the column that holds the classes."
+        )
+    elif rows >= 20 and len(tally.classes) > 0.5 * rows and (tally.class_weights == 1).mean() > 0.5:
+        notify(
+            f"The target looks like an identifier: {len(tally.classes):,} classes in {rows:,.0f} rows. "
+            "Check that it is the column that holds the classes."
+        )
+
+
+def _notice_small_classes(tally: Tally) -> None:
+    sizes, rows = tally.class_weights, tally.class_weights.sum()
+    small = [
+        (label, size) for label, size in zip(tally.classes, sizes.tolist(), strict=True) if size < RARE * rows
+    ]
+    if tiny := [label for label, size in small if size <= _TINY_CLASS]:
+        notify(
+            f"These classes have five rows or fewer, and may never be predicted: {listing(tiny)}. "
+            "Add rows for them."
+        )
+    elif small and len(sizes) == 2:
+        ((label, size),) = small
+        notify(
+            f"Only {100 * size / rows:.2g}% of the rows are {quote(label)}, so accuracy says little, and few "
+            "rows may get that answer. To find them, flag by recall or precision: "
+            f"decide(X, flag={quote(label)}, recall=0.8), or predict --flag {quote(label)} --recall 0.8."
+        )

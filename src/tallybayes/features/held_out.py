@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -28,7 +29,11 @@ class Classes(NamedTuple):
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Rows to score as if the tally lacked `copies` of each; `weights` say how much each matters."""
+    """Rows to score as if the tally lacked `copies` of each; `weights` say how much each matters.
+
+    Copies are 0 for rows that the tally does not hold. Their values may be new to it, and a class may be
+    empty.
+    """
 
     batch: Batch
     codes: Array
@@ -38,6 +43,15 @@ class HeldOut:
     unit: float = 1  # The weight of one observation, which is more than 1 if most rows are repeated.
     threads: int = 1
     chance: float = 0  # How much log loss the luckiest of the model's columns would save if all were noise.
+    chosen: dict[str, float] = field(default_factory=dict)  # What the feature must use, and not choose anew.
+    compare: bool = True  # Whether `Parts.alone` is wanted.
+
+    def setting(self, name: str, default: float) -> float:
+        return self.chosen.get(name, default)
+
+    def candidates(self, name: str, usual: Sequence[float]) -> Sequence[float]:
+        """The values of a setting to try."""
+        return (self.chosen[name],) if name in self.chosen else usual
 
     @cached_property
     def frequencies(self) -> Array:
@@ -64,11 +78,13 @@ class HeldOut:
 class Parts:
     """A feature's leave-one-out scores, which the weight fit blends."""
 
-    scores: Array  # parts x rows x classes
+    scores: Array  # parts x rows x classes, at any strides. What a row has in all classes alike is ignored.
     informed: Array  # Per row, whether any of it was known.
     chosen: dict[str, float] = field(default_factory=dict)
-    alone: dict[str, Array] = field(default_factory=dict)  # Each event model's scores, for the summary.
+    # Each event model's scores, for the summary. Those of the first rows are enough.
+    alone: dict[str, Array] = field(default_factory=dict)
     constant: Array | None = None  # Per part, whether its column has just one value.
+    credit: Array | None = None  # For a field of several columns, each one's share of its importance.
 
 
 def remainder(counts: Any, taken: Any) -> Array:

@@ -1,98 +1,270 @@
-"""The one fit in the product: a weight for each part's scores, and a bias for each class."""
+"""The one fit in the product: a weight for each part's scores, and a bias for each class.
+
+It minimises the log loss of the left-out rows, plus a pull of each number toward an anchor, with no
+weight below 0. That is convex, and has few variables, so Newton's method ends in a handful of steps.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from ...kernels import Array
+from ...kernels import Array, _tuning
 
-# How hard weights are pulled toward their starting values. It matters only on a few dozen rows.
-_STIFFNESS = 3.0
-_MANY_PARTS = 200
-# Times parts per row, the pull on weak parts. It keeps what they can gain by luck near 0.02 nats a row.
+# A variable that is d from its anchor costs stiffness * d² / 2 nats. These matter only on a few dozen rows.
+_WEIGHT_STIFFNESS = 3.0
+_BIAS_STIFFNESS = 1.0
+_IMMOVABLE = 1e12
+# P free weights on pure noise gain about P / (2 * rows) nats a row by luck. A stiffness of this many
+# times P / rows keeps that gain near 0.02, however wide the table.
 _DOUBT = 200
+# Past this many useful parts (an image's ferns), each may stray by only about twice their shared weight.
+_MANY_PARTS = 200
+# A matrix of curvatures costs the square of the variables for each score. Past this many, steps that use
+# only its diagonal end sooner.
+_MOST_FOR_NEWTON = 256
+# The fit ends when a step promises less than this many nats in all. Chance alone moves the best loss by
+# half a nat for each variable.
+_TOLERANCE = 0.01
+_MOST_STEPS = 100
 
 
-def softmax(logits: Array) -> tuple[Array, Array]:
-    """Probabilities over the first axis, in place, and the logarithm of each normaliser."""
-    best = logits.max(axis=0)
-    logits -= best
-    np.exp(logits, out=logits)
-    total = logits.sum(axis=0)
-    logits /= total
-    return logits, best + np.log(total)
+@dataclass(frozen=True)
+class Blend:
+    weights: Array  # For each part.
+    biases: Array  # For each class.
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Arrays have rows last, which keeps sums over few classes in vector instructions."""
-
-    scores: Array  # parts x classes x rows, centred over the classes
+    scores: Array  # float32, parts x classes x rows
     base: Array  # Each class's log frequency.
     codes: Array
-    weights: Array
+    weights: Array  # How many independent rows each row is worth.
+    with_biases: bool = True
+    offset: int | None = None  # A part that is not the model's, and always has the weight 1.
 
-    def logits(self, weights: Array, biases: Array) -> Array:
-        return np.tensordot(weights, self.scores, 1) + (self.base + biases)[:, None]
+    @cached_property
+    def _loss(self) -> _tuning.Loss:
+        return _tuning.Loss(self.scores, self.codes, self.weights)
 
-    def solve(self, start: Array, muted: Array) -> tuple[Array, Array]:
-        """Weights of 0 or more, and biases. Parts with a NaN start begin from weights that they share."""
-        shared, start = np.isnan(start) & ~muted, np.where(muted, 0, start)
-        stiffness = np.full(len(start), _STIFFNESS)
-        if shared.any():
-            telling = shared & self._beat_chance(int(shared.sum()))
-            groups, others = np.array([telling, shared & ~telling]), np.flatnonzero(start > 0)
-            summed = np.concatenate([np.tensordot(groups.astype(float), self.scores, 1), self.scores[others]])
-            pilot = replace(self, scores=summed)._minimise(
-                np.r_[1, 1, start[others]], np.r_[1, 1, stiffness[others]], [False] * len(summed)
-            )[0]
-            start[shared] = (pilot[:2] @ groups)[shared]
-            # Many free weights would learn the sample by heart, above all those of parts that may be noise.
-            stiffness[groups[1]] = max(_STIFFNESS, _DOUBT * groups[1].sum() / max(self.weights.sum(), 1))
-            if telling.sum() > _MANY_PARTS:
-                stiffness[telling] = max(_STIFFNESS, 1 / (4 * max(pilot[0], 1e-4) ** 2))
-        return self._minimise(start, stiffness, muted.tolist())
+    def loss(self, blend: Blend) -> float:
+        parts = np.flatnonzero(blend.weights)
+        return self._loss.derivatives(parts, blend.weights[parts], self.base + blend.biases, False, 0)[0]
 
-    def _beat_chance(self, among: int) -> Array:
-        """Per part, whether it alone favours the right classes more than the luckiest of so much noise."""
-        priors, rows = softmax(self.base.copy())[0], np.arange(len(self.codes))
-        expected = priors @ self.scores
-        slope = (self.scores[:, self.codes, rows] - expected) @ self.weights
-        curvature = (
-            np.einsum("c,pcr,pcr->pr", priors, self.scores, self.scores) - expected**2
-        ) @ self.weights
-        # Rows vouch for each other in pairs, which doubles the slope's variance.
-        return slope > np.sqrt(2 * curvature.clip(0) * 2 * np.log(among))
+    def probabilities(self, blend: Blend, base: Array) -> Array:
+        """Classes x rows, with these log frequencies."""
+        parts = np.flatnonzero(blend.weights)
+        return self._loss.probabilities(parts, blend.weights[parts], base + blend.biases)
 
-    def _minimise(self, start: Array, stiffness: Array, muted: list[bool]) -> tuple[Array, Array]:
-        from scipy.optimize import minimize
+    def fit(self, anchors: Array, used: Array) -> Fit:
+        """Fit the `used` parts. Those whose anchor is NaN are drawn toward a weight that they share."""
+        anchors, stiffness = np.where(used, anchors, 0), np.full(len(anchors), _WEIGHT_STIFFNESS)
+        if self.offset is not None:
+            anchors[self.offset], stiffness[self.offset] = 1, _IMMOVABLE
+        start = Blend(anchors, np.zeros(len(self.base)))
+        if np.isnan(anchors).any():
+            start = self._share(anchors, stiffness)
+        return Fit.of(self, np.flatnonzero(used | (anchors > 0)), anchors, stiffness, start)
 
-        (n_parts, n_classes, n_rows), total = self.scores.shape, self.weights.sum()
-        if not total:
-            return start, np.zeros(n_classes)
-        flat, own = self.scores.reshape(n_parts, -1), self.codes * n_rows + np.arange(n_rows)
-        anchor, pull = np.r_[start, np.zeros(n_classes)], np.r_[stiffness, np.ones(n_classes)]
-        # Steps are taken in units of each variable's curvature, so that one step size suits all.
-        spread = np.einsum("ij,ij->i", flat, flat) / flat.shape[1] * total
-        unit = (np.r_[spread, np.bincount(self.codes, self.weights, n_classes)] / 4 + pull) ** -0.5
+    def _share(self, anchors: Array, stiffness: Array) -> Blend:
+        """Fill in the NaN anchors and their stiffness, and return the blend that gave them.
 
-        def loss(steps: Array) -> tuple[float, Array]:
-            values = steps * unit
-            logits = self.logits(values[:n_parts], values[n_parts:])
-            right = logits.take(own)
-            errors, normalisers = softmax(logits)
-            errors.ravel()[own] -= 1
-            errors *= self.weights
-            gap = values - anchor
-            gradient = np.r_[flat @ errors.ravel(), errors.sum(axis=1)] + pull * gap
-            return self.weights @ (normalisers - right) + pull @ gap**2 / 2, gradient * unit
+        Many free weights would learn the sample by heart. So the parts that beat chance are first added
+        up and given one weight, and so are those that do not.
+        """
+        shared, others = np.flatnonzero(np.isnan(anchors)), np.flatnonzero(anchors > 0)
+        beats_chance = self._beat_chance(shared)
+        telling, doubtful = shared[beats_chance], shared[~beats_chance]
+        members = np.zeros((2, len(anchors)), np.float32)
+        members[0, telling], members[1, doubtful] = 1, 1
+        summed = np.empty((2 + len(others), *self.scores.shape[1:]), np.float32)
+        np.matmul(members, self.scores.reshape(len(anchors), -1), out=summed[:2].reshape(2, -1))
+        summed[2:] = self.scores[others]
 
-        bounds = [(0, 0 if mute else None) for mute in muted] + [(None, None)] * n_classes
-        options = {"maxiter": 100, "maxcor": 20, "ftol": 1e-7, "gtol": 1e-2}
-        values = (
-            minimize(loss, anchor / unit, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
-            * unit
+        # The anchors are the textbook's 1. Columns repeat each other, so the best weight is usually less.
+        guess = np.maximum([len(telling), len(doubtful)], 1) ** -0.5
+        start = Blend(np.concatenate([guess, anchors[others]]), np.zeros(len(self.base)))
+        pooled = Fit.of(
+            replace(self, scores=summed),
+            np.arange(len(summed)),
+            np.concatenate([[1, 1], anchors[others]]),
+            np.concatenate([[1, 1], stiffness[others]]),
+            start,
+        ).blend
+        anchors[telling], anchors[doubtful] = pooled.weights[:2]
+        stiffness[doubtful] = max(_WEIGHT_STIFFNESS, _DOUBT * len(doubtful) / max(self.weights.sum(), 1))
+        if len(telling) > _MANY_PARTS:
+            stiffness[telling] = max(_WEIGHT_STIFFNESS, (2 * max(pooled.weights[0], 1e-4)) ** -2)
+        weights = anchors.copy()
+        weights[others] = pooled.weights[2:]
+        return Blend(weights, pooled.biases)
+
+    def _beat_chance(self, parts: Array) -> Array:
+        """Whether each part alone favours the right classes more than the luckiest of as many noise parts."""
+        _, gradient, curvature = self._loss.derivatives(parts, np.zeros(len(parts)), self.base, False, 1)
+        # With unrelated scores, the gradient's variance would be the curvature. But whenever row A's label
+        # lifts row B's left-out score, B's lifts A's. Each coincidence counts twice, and that doubles it.
+        deviation = np.sqrt(2 * curvature)
+        # The largest of n standard normal numbers is about the root of 2 ln n.
+        return -gradient > deviation * np.sqrt(2 * np.log(len(parts)))
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The best blend of some of a problem's parts."""
+
+    objective: _Objective
+    values: Array  # The weights of those parts, then the biases if there are any.
+    cost: float
+    curvature: Array | None  # Of the cost, if Newton's method was used.
+
+    @classmethod
+    def of(cls, problem: Problem, parts: Array, anchors: Array, stiffness: Array, start: Blend) -> Fit:
+        n_biases = len(problem.base) * problem.with_biases
+        objective = _Objective(
+            problem,
+            parts,
+            np.concatenate([anchors[parts], np.zeros(n_biases)]),
+            np.concatenate([stiffness[parts], np.full(n_biases, _BIAS_STIFFNESS)]),
         )
-        return values[:n_parts], values[n_parts:]
+        return objective.minimise(np.concatenate([start.weights[parts], start.biases[:n_biases]]))
+
+    @property
+    def blend(self) -> Blend:
+        problem, parts = self.objective.problem, self.objective.parts
+        weights = np.zeros(len(problem.scores))
+        weights[parts] = self.values[: len(parts)]
+        return Blend(
+            weights, self.values[len(parts) :] if problem.with_biases else np.zeros_like(problem.base)
+        )
+
+    def without_idle(self, optional: Array, worth: float) -> Fit:
+        """The fit without those `optional` parts that save less than `worth` nats, given all the others."""
+        if self.curvature is None:
+            return self
+        parts = self.objective.parts
+        free = np.flatnonzero((self.values > 0) | (np.arange(len(self.values)) >= len(parts)))
+        values, inverse = self.values[free], np.linalg.inv(self.curvature[np.ix_(free, free)])
+        candidates = np.flatnonzero(np.isin(free, np.flatnonzero(optional[parts]))).tolist()
+        dropped, expected = [], 0.0
+        while candidates:
+            # What the cost, as a quadratic, would rise by if one weight were 0 and the others made up for it.
+            rises = values[candidates] ** 2 / (2 * inverse[candidates, candidates])
+            if not rises.min() < worth:
+                break
+            at = candidates.pop(int(rises.argmin()))
+            step = inverse[at] / inverse[at, at]
+            values, inverse = values - values[at] * step, inverse - np.outer(inverse[at], step)
+            dropped.append(free[at])
+            expected += rises.min()
+        if not dropped:
+            return self
+        start = np.zeros_like(self.values)
+        start[free] = values
+        idle = np.flatnonzero(optional[parts] & (self.values[: len(parts)] == 0)).tolist()
+        kept = np.delete(np.arange(len(start)), dropped + idle)
+        fewer = self.objective.only(kept).minimise(start[kept])
+        # A part with the weight 0 still pays for leaving its anchor.
+        pull = self.objective.stiffness * self.objective.anchors**2 / 2
+        rise = fewer.cost + pull[dropped + idle].sum() - self.cost
+        # Where nearly every row is right, the cost is far from a quadratic.
+        return fewer if rise < 2 * expected + worth else self
+
+
+@dataclass(frozen=True)
+class _Objective:
+    """The cost of a vector of weights and biases: the loss, and the pull toward the anchors."""
+
+    problem: Problem
+    parts: Array
+    anchors: Array
+    stiffness: Array
+
+    def only(self, variables: Array) -> _Objective:
+        parts = self.parts[variables[variables < len(self.parts)]]
+        return _Objective(self.problem, parts, self.anchors[variables], self.stiffness[variables])
+
+    def at(self, values: Array, dimensions: int) -> tuple[float, Array, Array]:
+        """The cost, its gradient, and none (0), the diagonal (1) or all (2) of its curvature."""
+        problem, n_parts, gap = self.problem, len(self.parts), values - self.anchors
+        base = problem.base + values[n_parts:] if problem.with_biases else problem.base
+        loss, gradient, curvature = problem._loss.derivatives(
+            self.parts, values[:n_parts], base, problem.with_biases, dimensions
+        )
+        if dimensions:
+            curvature.ravel()[:: (len(values) + 1) ** (dimensions - 1)] += self.stiffness
+        pull = self.stiffness * gap
+        return loss + float(pull @ gap) / 2, gradient + pull, curvature
+
+    def minimise(self, start: Array) -> Fit:
+        if not (len(start) and self.problem.weights.any()):
+            return Fit(self, self.anchors, 0, None)
+        lowest = np.where(np.arange(len(start)) < len(self.parts), 0, -np.inf)
+        method = self._newton if len(start) <= _MOST_FOR_NEWTON else self._limited_memory
+        return method(np.maximum(start, lowest), lowest)
+
+    def _newton(self, values: Array, lowest: Array) -> Fit:
+        # Single precision blurs each row's loss by about 1e-7.
+        tolerance = _TOLERANCE + 1e-6 * self.problem.weights.sum()
+        cost, gradient, curvature = self.at(values, 2)
+        for _ in range(_MOST_STEPS):
+            step = _bounded_step(gradient, curvature, lowest - values)
+            promised = -float(gradient @ step + step @ curvature @ step / 2)
+            if promised < tolerance:
+                return Fit(self, values + step, cost - promised, curvature)
+            new_cost, new_gradient, _ = self.at(values + step, 0)
+            kept_promise = abs((cost - new_cost) / promised - 1) < 0.15
+            while not new_cost < cost and -gradient @ step > tolerance:
+                step /= 3
+                new_cost, new_gradient, _ = self.at(values + step, 0)
+            if not new_cost < cost:
+                break
+            values, change, cost, gradient = values + step, new_gradient - gradient, new_cost, new_gradient
+            if kept_promise and change @ step > 0:
+                # The curvature costs several gradients, and it has hardly moved: correct it as BFGS does.
+                bent = curvature @ step
+                curvature += np.outer(change, change / (change @ step)) - np.outer(bent, bent / (bent @ step))
+            else:
+                curvature = self.at(values, 2)[2]
+        return Fit(self, values, cost, curvature)
+
+    def _limited_memory(self, start: Array, lowest: Array) -> Fit:
+        from scipy.optimize import Bounds, minimize
+
+        # Steps are taken in units of each variable's curvature, so that one step size suits all.
+        unit = self.at(start, 1)[2] ** -0.5
+
+        def scaled(steps: Array) -> tuple[float, Array]:
+            cost, gradient, _ = self.at(steps * unit, 0)
+            return cost, gradient * unit
+
+        options = {"maxiter": _MOST_STEPS, "maxcor": 20, "ftol": 1e-6, "gtol": 1e-2}
+        best = minimize(
+            scaled, start / unit, jac=True, method="L-BFGS-B", bounds=Bounds(lowest), options=options
+        )
+        return Fit(self, best.x * unit, float(best.fun), None)
+
+
+def _bounded_step(gradient: Array, curvature: Array, least: Array) -> Array:
+    """The step to the bottom of a quadratic, in which no variable moves by less than `least` (0 or below).
+
+    It guesses which variables end on their bounds, solves for the rest, and corrects the guess.
+    """
+    bound = (least == 0) & (gradient > 0)
+    for _ in range(20):
+        system = np.where(bound[:, None], np.eye(len(bound)), curvature) if bound.any() else curvature
+        try:
+            step = np.linalg.solve(system, np.where(bound, least, -gradient))
+        except np.linalg.LinAlgError:
+            break
+        guess = np.where(bound, gradient + curvature @ step > 0, step < least)
+        if (guess == bound).all():
+            if gradient @ step < 0:
+                return np.where(bound, least, step)
+            break
+        bound = guess
+    # The guesses can cycle, and rounding can spoil a huge curvature. A short step downhill is always safe.
+    return np.maximum(-gradient / (np.abs(np.diag(curvature)) * len(gradient)), least)

@@ -3,99 +3,134 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
 
 from ...data.batch import Batch
+from ...data.labels import Labelled
 from ...data.sample import Sample
 from ...features import Pair, pair
 from ...features.kind import Field
 from ...features.pair import MOST_CELLS, Cut
-from ...kernels import Array
+from ...kernels import Array, _tuning
 from ...threads import each
 from ..schema import Schema
-from ..tally import Tally
-from .tune import tune
+from .identifiers import values_of
+from .tune import Tuning
 
+# With fewer rows in all, or for each class, no pair can be told from luck.
 _FEWEST_ROWS = 200
-_MOST_COLUMNS = 24
+_ROWS_PER_CLASS = 10
+_MOST_CLASSES = 1000  # Each candidate costs its cells times the classes.
+_MOST_COLUMNS = 24  # That is 276 candidates.
 _MOST_PAIRS = 30
+_CELL_ROWS = 5  # A category with fewer rows shares the last cell.
+_MOST_NUMBER_CELLS = 16
 
 
-def search(schema: Schema, sample: Sample, threads: int) -> tuple[Field, ...]:
-    """Tune a model of the sample alone, then rank pairs by how much of its loss each would remove."""
-    usable = [
+def _usable(schema: Schema, sample: Sample) -> list[int]:
+    return [
         at
         for at, field in enumerate(schema.fields)
         if field.kind.tabular and field.column() not in sample.identifiers
     ]
+
+
+def worth_searching(schema: Schema, sample: Sample) -> bool:
     n_classes = len(sample.rows.labels)
-    if len(usable) < 2 or sample.copies.sum() < max(_FEWEST_ROWS, 10 * n_classes) or n_classes < 2:
-        return ()
-    tuning = tune(Tally(schema).counted([sample.rows], threads), sample, threads=threads)
-    held, probabilities = tuning.held, np.ascontiguousarray(tuning.probabilities.T)
-    usable.sort(key=lambda at: -tuning.strengths[at])
-    n_cells = int(np.clip(round((sample.copies.sum() / (5 * n_classes)) ** 0.4), 2, 16))
-    found = (
-        _cut(schema.fields[at], sample.rows.batch, sample.copies, n_cells)
-        for at in sorted(usable[:_MOST_COLUMNS])
-    )
-    candidates = list(combinations([cut for cut in found if cut], 2))
-    errors, ones = -probabilities, np.ones(n_classes)
-    errors[np.arange(len(errors)), held.codes] += 1
-    errors *= held.weights[:, None]
-
-    def gain(cuts: tuple[Cut, Cut]) -> float:
-        first, second = cuts
-        cells = (first.cells(sample.rows.batch) * second.size + second.cells(sample.rows.batch)) * n_classes
-        counts = np.bincount(cells + sample.rows.codes, sample.weights, first.size * second.size * n_classes)
-        scores = pair.left_out(
-            counts.reshape(first.size, second.size, -1),
-            first.cells(held.batch),
-            second.cells(held.batch),
-            held,
-        )
-        slope, expected = float(np.vdot(errors, scores)), probabilities * scores
-        curvature = held.weights @ ((expected * scores) @ ones - (expected @ ones) ** 2)
-        return max(slope, 0) ** 2 / float(curvature + 1)
-
-    gains = np.array(each(gain, candidates, threads))
-    # Among so many candidates, the best of pure noise gains about this much.
-    best = [
-        at
-        for at in np.argsort(-gains, kind="stable")[:_MOST_PAIRS]
-        if gains[at] > 2 * math.log(len(candidates) + 1)
-    ]
-    return tuple(
-        Field(Pair(cuts=candidates[at]), tuple(cut.column for cut in candidates[at])) for at in sorted(best)
-    )
+    enough_rows = sample.copies.sum() >= max(_FEWEST_ROWS, _ROWS_PER_CLASS * n_classes)
+    return bool(enough_rows and 1 < n_classes <= _MOST_CLASSES and len(_usable(schema, sample)) > 1)
 
 
-def _cut(field: Field, batch: Batch, copies: Array, n_cells: int) -> Cut | None:
+def search(pilot: Tuning) -> list[Field]:
+    """The pairs that would remove most of the loss of a tuned model of the sample."""
+    cuts = _strongest_cuts(pilot)
+    candidates = list(combinations(range(len(cuts)), 2))
+    if not candidates:
+        return []
+    gains = _gains(pilot, cuts, np.array(candidates))
+    # A gain is a squared standard normal number if the pair is noise, and the best of n is about 2 ln n.
+    by_luck = 2 * math.log(len(candidates) + 1)
+    best = [at for at in np.argsort(-gains, kind="stable")[:_MOST_PAIRS].tolist() if gains[at] > by_luck]
+    chosen = [(cuts[candidates[at][0]], cuts[candidates[at][1]]) for at in sorted(best)]
+    return [Field(Pair(cuts=both), tuple(cut.column for cut in both)) for both in chosen]
+
+
+def _strongest_cuts(pilot: Tuning) -> list[Cut]:
+    schema, sample = pilot.tally.schema, pilot.trial.sample
+    usable = _usable(schema, sample)
+    if pilot.trial.split.periods:  # Later rows all fall in the time's last cell.
+        usable.remove(schema.fields.index(pilot.trial.split.periods.column))
+    if len(usable) > _MOST_COLUMNS:
+        strengths = pilot.strengths()
+        usable = sorted(sorted(usable, key=lambda at: -strengths[at])[:_MOST_COLUMNS])
+    # The root would leave five rows of each class in a pair's average cell. A smaller power leaves more as
+    # the rows grow.
+    n_cells = round((sample.copies.sum() / (_CELL_ROWS * len(sample.rows.labels))) ** 0.4)
+    n_cells = min(max(n_cells, 2), _MOST_NUMBER_CELLS)
+    cuts = (_cut(schema.fields[at], sample.rows.batch, sample.copies, n_cells) for at in usable)
+    return [cut for cut in cuts if cut.marks]
+
+
+def _cut(field: Field, batch: Batch, copies: Array, n_cells: int) -> Cut:
+    """It has no marks if the column has too little in it to cut."""
+    values = values_of(field, batch)
     if field.kind.tabular == "category":
-        hashes, value_of = np.unique(
-            batch.strings(field.column(), field.view).hashes(field.kind.case_matters), return_inverse=True
-        )
-        rows = np.bincount(value_of, copies)
-        commonest = np.argsort(-rows, kind="stable")[:MOST_CELLS]
-        marks, kind = (
-            np.sort(hashes[commonest[rows[commonest] >= 5]]),
-            "exact" if field.kind.case_matters else "category",
-        )
-        marks = marks[: len(marks) * (len(hashes) > 1)]
+        kind = "exact" if field.kind.case_matters else "category"
+        marks = _commonest(*_tallied(values, copies))
     else:
-        numbers = batch.numbers(field.column(), field.view)
-        values, value_of = np.unique(numbers[~np.isnan(numbers)], return_inverse=True)
-        through = np.cumsum(np.bincount(value_of, copies[~np.isnan(numbers)]))
-        # A cell ends before and after each quantile's value, if that is a spike such as zero.
-        at = (
-            np.searchsorted(through, through[-1:] * np.arange(1, n_cells) / n_cells)
-            if len(values)
-            else through
-        )
-        spikes = at[np.diff(through, prepend=0)[at] > through[-1:] / n_cells] if len(values) else at
-        last = np.unique(np.r_[at, spikes - 1]).astype(int)
-        last = last[(last >= 0) & (last < len(values) - 1)]
-        marks, kind = values[last] / 2 + values[last + 1] / 2, "number"
-    return Cut(field.column(), field.view, kind, tuple(marks.tolist())) if len(marks) else None
+        present = ~np.isnan(values)
+        kind, marks = "number", _edges(*_tallied(values[present], copies[present]), n_cells)
+    return Cut(field.column(), field.view, kind, tuple(marks.tolist()))
+
+
+def _tallied(values: Array, copies: Array) -> tuple[Array, Array]:
+    """The distinct values in order, and the rows that have each."""
+    distinct, rows = np.unique(values, return_counts=True)
+    more = copies > 1
+    return distinct, rows + np.bincount(np.searchsorted(distinct, values[more]), copies[more] - 1, len(rows))
+
+
+def _commonest(hashes: Array, rows: Array) -> Array:
+    commonest = np.argsort(-rows, kind="stable")[: MOST_CELLS * (len(hashes) > 1)]
+    return np.sort(hashes[commonest[rows[commonest] >= _CELL_ROWS]])
+
+
+def _edges(values: Array, rows: Array, n_cells: int) -> Array:
+    """Between cells of about equal size. A spike, such as zero, that could fill a cell gets its own."""
+    per_cell = rows.sum() / n_cells
+    ends = np.searchsorted(np.cumsum(rows), per_cell * np.arange(1, n_cells if len(values) else 1))
+    before_spikes = ends[rows[ends] > per_cell] - 1
+    ends = np.unique(np.concatenate([ends, before_spikes]))
+    ends = ends[(ends >= 0) & (ends < len(values) - 1)]
+    return values[ends] / 2 + values[ends + 1] / 2
+
+
+def _gains(pilot: Tuning, cuts: list[Cut], candidates: Array) -> Array:
+    """Twice the nats that one step of Newton's method in each candidate's weight would save."""
+    trial, held = pilot.trial, pilot.trial.held
+    probabilities = np.ascontiguousarray(pilot.probabilities(pilot.plain).T)
+    sizes = np.array([cut.size for cut in cuts])
+
+    def cells(rows: Labelled) -> Array:
+        return np.array([cut.cells(rows.batch) for cut in cuts], np.uint8)
+
+    all_cells, held_cells = cells(trial.sample.rows), cells(trial.rows)
+    totals = np.zeros((len(candidates), 2))
+    for rows, weights in zip(trial.rounds, _weights_in_rounds(pilot), strict=True):
+        counted = all_cells, trial.sample.rows.codes, weights
+        scored = np.ascontiguousarray(held_cells[:, rows]), held.codes[rows], held.weights[rows]
+        shared = counted, scored, held.copies[rows], probabilities[rows], sizes
+        jobs = [(*shared, some, pair.PSEUDOCOUNT) for some in np.array_split(candidates, held.threads)]
+        totals += np.concatenate(each(lambda job: _tuning.pair_gains(*job), jobs, held.threads))
+    slope, curvature = totals.T
+    return slope.clip(0) ** 2 / (curvature + 1)
+
+
+def _weights_in_rounds(pilot: Tuning) -> Iterator[Array]:
+    """The sample's weights, with 0 for the rows that the round hides."""
+    sample, split = pilot.trial.sample, pilot.trial.split
+    hidden = split.roles(sample.rows)[0]
+    return (sample.weights * (~hidden >> round_ & 1) for round_ in range(split.n_rounds))

@@ -1,172 +1,162 @@
-"""Settings from a sample's leave-one-out scores."""
+"""From a sample's left-out scores to settings."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Collection
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from ...data.labels import positions
-from ...data.sample import Sample
 from ...features.base import Feature, FieldSettings
-from ...features.held_out import Classes, HeldOut, Parts, remainder
 from ...kernels import Array
-from ...threads import each
 from ..settings import Settings
+from ..sources import Source
 from ..tally import Tally
-from .blend import Problem, softmax
+from . import estimate, ranking
+from .blend import Blend, Problem
+from .splits import Rest
+from .trial import MOST_DERIVED_PARTS, Scores, Trial
 
-_MOST_SCORES = 1 << 25  # parts x rows x classes
-_CURVE_POINTS = 200
+_NEVER = -1e30  # The log frequency of a class that takes no part in the fit.
+# Where classes are so many that the trial has fewer rows than this for each, their biases would be noise.
+_ROWS_FOR_A_BIAS = 3
+# A derived part costs time and space in every prediction. It stays if, given all the others, it saves this
+# many nats, and this many for each row besides.
+_TRIFLE = 0.1
+_WORTHWHILE = 1e-4
+# The time is worth tuning for if it saves this many nats a row, beyond luck.
+_TIME_MATTERS = 2e-3
 
 
-@dataclass(frozen=True)
 class Tuning:
-    settings: Settings
-    held: HeldOut
-    probabilities: Array  # classes x rows, each row left out
-    strengths: list[float]  # For each field, how far it moves the scores.
-    constant: list[str]
-    revealing: list[str]  # Columns that give the label away.
+    """The fit of a tally's plain fields, to which that of its derived ones can be added."""
 
-
-def tune(tally: Tally, sample: Sample, *, learned: bool = True, threads: int = 1) -> Tuning:
-    """`learned` says whether the sample's rows are in the tally."""
-    starts = [feature.initial_weights() for feature in tally.features]
-    held = _hold_out(tally, sample, sum(map(len, starts)), learned, threads)
-    bounds = np.cumsum([0, *map(len, starts)])
-    scores = np.empty((bounds[-1], len(tally.classes), held.batch.rows))
-
-    def leave_out(at: int) -> Parts:
-        parts, block = tally.features[at].leave_out(held), scores[bounds[at] : bounds[at + 1]]
-        block[:] = parts.scores.transpose(0, 2, 1)
-        block -= block.mean(axis=1, keepdims=True)
-        return replace(parts, scores=block)
-
-    parts = each(leave_out, range(len(starts)), threads)
-    silent = [
-        _silent(feature, part, sample.identifiers)
-        for feature, part in zip(tally.features, parts, strict=True)
-    ]
-    informed = np.any([part.informed & ~off.all() for part, off in zip(parts, silent, strict=True)], axis=0)
-    # A class that is absent once its row is left out, or from the sample, cannot be learned about.
-    usable = remainder(tally.class_weights[held.codes], held.copies) > 0
-    fitted = np.bincount(held.codes, usable & informed, len(tally.classes)) > 0
-    log_frequencies = np.log(held.classes.frequencies)
-    problem = Problem(
-        scores, np.where(fitted, log_frequencies, -1e6), held.codes, held.weights * (usable & informed)
-    )
-    weights, biases = problem.solve(np.concatenate(starts), np.concatenate(silent))
-    biases *= fitted
-
-    logits = replace(problem, base=log_frequencies).logits(weights, biases)
-    logits[:, ~informed] = log_frequencies[:, None]
-    probabilities, _ = softmax(logits)
-    right, confidence = probabilities.argmax(axis=0) == held.codes, probabilities.max(axis=0)
-    # Even tiny weights can tip many answers their own sample's way, if there are enough of them.
-    if len(weights) > max(len(right) / 10, 20) and held.weights @ confidence < held.weights @ right:
-        right = confidence
-    estimate = _estimate(sample, held, probabilities, right, parts)
-    settings = Settings(
-        tuple(
-            FieldSettings(weights[bounds[at] : bounds[at + 1]], part.chosen) for at, part in enumerate(parts)
-        ),
-        float(tally.class_weights.sum()),
-        dict(zip(tally.classes, biases.tolist(), strict=True)),
-        dict(zip(tally.classes, held.classes.shares.tolist(), strict=True)),
-        _curve(confidence[informed], right[informed], held.weights[informed]),
-        estimate,
-    )
-    spread = weights * np.sqrt(np.einsum("pcr,pcr->p", scores, scores))
-    strengths = np.add.reduceat(spread, bounds[:-1]).tolist()
-    return Tuning(
-        settings, held, probabilities, strengths, *_remarks(tally, held, parts, silent, estimate["baseline"])
-    )
-
-
-def _hold_out(tally: Tally, sample: Sample, n_parts: int, learned: bool, threads: int) -> HeldOut:
-    kinds = [field.kind for field in tally.schema.fields]
-    size = max(kind.tuning_rows or sample.size for kind in kinds)
-    sample = sample.thinned(min(size, max(_MOST_SCORES // (n_parts * len(tally.classes)), 100)))
-    codes, totals = positions(sample.rows.labels, tally.classes)[sample.rows.codes], sample.weights
-    # Leaving out one copy of a repeated row is overconfident. Leaving out all fails where equal
-    # rows are separate observations, as in a table of a few flags. Equal texts and images are not.
-    free_form = len(codes) >= 20 and any(kind.free_form for kind in kinds)
-    unit = float(np.clip(np.median(totals), 1, np.inf if free_form else 3))
-    copies = np.minimum(totals, np.maximum(3 * unit if free_form else 3, 0.02 * tally.class_weights[codes]))
-    # Rare classes are sampled more densely; weighting restores the tally's frequencies.
-    weights = totals * tally.class_weights[codes] / np.bincount(codes, totals)[codes]
-    weights *= totals.sum() / max(weights.sum(), 1e-300) / copies.mean()
-    classes = Classes(tally.class_weights, np.maximum(tally.class_weights / tally.class_weights.sum(), 1e-12))
-    return HeldOut(
-        sample.rows.batch, codes, copies * learned, weights, classes, unit, threads, 1 + math.log(n_parts)
-    )
-
-
-def _silent(feature: Feature, parts: Parts, muted: Collection[str]) -> Array:
-    off = np.full(len(parts.scores), any(column in muted for column in feature.field.columns))
-    return off if parts.constant is None else off | parts.constant
-
-
-def _accuracy(scores: Array, held: HeldOut) -> float:
-    """Of one part (rows x classes) with the training frequencies."""
-    return float(
-        np.average(
-            (scores + np.log(held.classes.frequencies)).argmax(axis=1) == held.codes, weights=held.weights
+    def __init__(self, tally: Tally, trial: Trial, source: Source) -> None:
+        """`source` has the rows of which the trial's are a sample. It is read only for a trial in rounds."""
+        self.tally, self.trial = tally, trial
+        features = [feature for feature in tally.features if not feature.field.kind.derived]
+        self.scores = Scores(
+            trial, MOST_DERIVED_PARTS * (sum(bool(f.field.kind.tabular) for f in features) > 1)
         )
-    )
-
-
-def _estimate(
-    sample: Sample, held: HeldOut, probabilities: Array, right: Array, parts: list[Parts]
-) -> dict[str, Any]:
-    truth = probabilities[held.codes, np.arange(len(right))]
-    compared = [part.alone for part in parts if part.alone]
-    events = [event for event in compared[0] if all(event in alone for alone in compared)] if compared else []
-    return {
-        "accuracy": float(np.average(right, weights=held.weights)),
-        "log_loss": float(np.average(-np.log(truth.clip(1e-15)), weights=held.weights)),
-        "baseline": float(held.classes.frequencies.max()),
-        "alone": {
-            event: _accuracy(np.add.reduce([alone[event] for alone in compared]), held) for event in events
-        },
-        "sampled": len(right),
-        "duplicates": round(sample.repeated * sample.copies[: sample.size].sum() * sample.sparseness),
-        "duplicates_exact": sample.sparseness == 1,
-    }
-
-
-def _curve(confidence: Array, right: Array, weights: Array) -> tuple[tuple[float, float, float], ...]:
-    levels, level_of = np.unique(-confidence, return_inverse=True)
-    answered, correct = (np.cumsum(np.bincount(level_of, w)) for w in (weights, weights * right))
-    if not len(levels) or not answered[-1]:
-        return ()
-    marks = np.unique(
-        np.searchsorted(answered, np.linspace(0, answered[-1], _CURVE_POINTS + 1)[1:]).clip(
-            max=len(levels) - 1
+        self._rests = self._count_rounds(tally, source)
+        self.scores.add(
+            features, [rest._replace(features=rest.features[: len(features)]) for rest in self._rests]
         )
-    )
-    # Half a mistake is added, so that a lucky few cannot promise 100%.
-    points = -levels, answered / answered[-1], (correct + 0.5) / (answered + 1)
-    return tuple(zip(*(values[marks].tolist() for values in points), strict=True))
+        self.n_plain = len(features)
+        self.plain = self._problem().fit(*self._anchors(features)).blend
 
+    def _count_rounds(self, tally: Tally, source: Source) -> list[Rest]:
+        split = self.trial.split
+        return split.rests(source, tally, self.trial.held.threads) if split else []
 
-def _remarks(
-    tally: Tally, held: HeldOut, parts: list[Parts], silent: list[Array], baseline: float
-) -> tuple[list[str], list[str]]:
-    constant, revealing = [], []
-    columns = tally.schema.width or len(tally.schema.columns)
-    for feature, part, off in zip(tally.features, parts, silent, strict=True):
-        field = feature.field
-        if not field.kind.part_per_column or field.view not in ("", "time"):
-            continue
-        for at, scores in enumerate(part.scores):
-            if part.constant is not None and part.constant[at]:
-                constant.append(field.column(at))
-            elif not off[at] and columns > 1 and held.weights.sum() * (1 - baseline) >= 15:  # noqa: SIM102
-                if 1 - _accuracy(scores.T, held) <= 0.01 * (1 - baseline):
-                    revealing.append(field.column(at))
-    return constant, revealing
+    def is_of(self, tally: Tally) -> bool:
+        """Whether a tally that has all of these rows has no others."""
+        same_classes = tally.classes == self.tally.classes
+        return same_classes and np.allclose(tally.class_weights, self.tally.class_weights, rtol=1e-9, atol=0)
+
+    def blend_of(self, settings: Settings) -> Blend:
+        weights = np.ones(self.scores.n_parts)
+        for own, saved in zip(self.scores.fields, settings.fields, strict=True):
+            weights[own.parts] = saved.weights
+        return Blend(weights, np.array([settings.biases.get(label, 0.0) for label in self.tally.classes]))
+
+    @cached_property
+    def informed(self) -> Array:
+        """Whether each row has any evidence. One that has none gets the priors, and no say in the fit."""
+        informed = np.zeros(self.trial.rows.rows, bool)
+        for feature, own in zip(self.tally.features, self.scores.fields[: self.n_plain], strict=False):
+            if self._speaking(feature, own.constant, own.parts).any():
+                informed |= own.informed
+        return informed
+
+    def _speaking(self, feature: Feature, constant: Array | None, parts: slice) -> Array:
+        """Which of a field's parts may have a weight: not an identifier's, and not a constant column's."""
+        named = not self.trial.sample.identifiers.isdisjoint(feature.field.columns)
+        speaking = np.full(parts.stop - parts.start, not named)
+        return speaking if constant is None else speaking & ~constant
+
+    def _anchors(self, features: Sequence[Feature]) -> tuple[Array, Array]:
+        """Each part's weight before tuning, and whether it is to be fitted."""
+        anchors, used = np.zeros(self.scores.n_parts), np.zeros(self.scores.n_parts, bool)
+        for feature, own in zip(features, self.scores.fields, strict=True):
+            anchors[own.parts] = feature.initial_weights()
+            used[own.parts] = self._speaking(feature, own.constant, own.parts)
+        return anchors, used
+
+    def _problem(self) -> Problem:
+        held, scores = self.trial.held, self.scores
+        weights, base = held.weights * (scores.learnable & self.informed), np.log(held.classes.frequencies)
+        with_biases = self.trial.sample.is_complete or len(weights) >= _ROWS_FOR_A_BIAS * len(base)
+        if with_biases:
+            # Nothing can be learned about a class that has no such row, and it keeps a bias of 0.
+            base = np.where(np.bincount(held.codes, weights, len(base)) > 0, base, _NEVER)
+        return Problem(scores.array, base, held.codes, weights, with_biases, scores.offset)
+
+    def probabilities(self, blend: Blend) -> Array:
+        """Of each class (first) for each left-out row."""
+        frequencies = self.trial.held.classes.frequencies
+        probabilities = self._problem().probabilities(blend, np.log(frequencies))
+        probabilities[:, ~self.informed] = np.maximum(frequencies, 1e-30)[:, None]
+        return probabilities
+
+    def strengths(self) -> list[float]:
+        """For each plain field, how far it moves the scores."""
+        flat = self.scores.array.reshape(self.scores.n_parts, -1)
+        spread = self.plain.weights * np.sqrt(np.einsum("ps,ps->p", flat, flat))
+        return [float(spread[own.parts].sum()) for own in self.scores.fields]
+
+    def leaning(self, fields: Collection[int]) -> int | None:
+        """The one of these fields whose loss would cost most, if that is more than a trifle."""
+        problem, costs = self._problem(), {}
+        for at in fields:
+            weights = self.plain.weights.copy()
+            weights[self.scores.fields[at].parts] = 0
+            costs[at] = problem.loss(replace(self.plain, weights=weights))
+        if not costs:
+            return None
+        worst = max(costs, key=costs.__getitem__)
+        trifle = self.trial.held.chance + _TIME_MATTERS * problem.weights.sum()
+        return worst if costs[worst] - problem.loss(self.plain) > trifle else None
+
+    def settings(self, tally: Tally, source: Source) -> Settings:
+        """Finish, for a tally of the same rows that may have gained derived fields."""
+        if tally is not self.tally:
+            self.tally, self._rests = tally, []
+        plain = self._settings(self.plain)
+        if not (derived := tally.features[self.n_plain :]):
+            return plain
+        only_derived = tally.restricted(replace(tally.schema, fields=tally.schema.fields[self.n_plain :]))
+        rests = self._rests or self._count_rounds(only_derived, source)
+        first_derived = self.scores.n_parts
+        self.scores.add(derived, [rest._replace(features=rest.features[-len(derived) :]) for rest in rests])
+        problem = self._problem()
+        fit = problem.fit(*self._anchors(tally.features))
+        optional = np.arange(self.scores.n_parts) >= first_derived
+        blend = fit.without_idle(optional, _TRIFLE + _WORTHWHILE * problem.weights.sum()).blend
+        return replace(self._settings(blend), plain=plain)
+
+    def _settings(self, blend: Blend) -> Settings:
+        tally, held, fields = self.tally, self.trial.held, self.scores.fields
+        probabilities = self.probabilities(blend)
+        confidence, right = estimate.is_right(probabilities, held.codes)
+        # Many weights, however small, can tip the answers on their own rows the right way. The confidence is
+        # hardly moved by that, so where weights are many it stands in for the count of right answers, if
+        # lower.
+        many_weights = len(blend.weights) > max(len(right) / 10, 20)
+        by_confidence = bool(many_weights and held.weights @ confidence < held.weights @ right)
+        if by_confidence:
+            right = confidence
+        informed = self.informed
+        curves = ranking.flag_curves(probabilities, held.codes, held.weights)
+        return Settings(
+            tuple(FieldSettings(blend.weights[own.parts], own.chosen) for own in fields),
+            float(tally.class_weights.sum()),
+            dict(zip(tally.classes, blend.biases.tolist(), strict=True)),
+            dict(zip(tally.classes, held.classes.shares.tolist(), strict=True)),
+            ranking.confidence_curve(confidence[informed], right[informed], held.weights[informed]),
+            estimate.estimate(self.trial, fields, probabilities, right, by_confidence),
+            estimate.importance(tally.schema.fields[: len(fields)], self.scores, blend.weights),
+            {tally.classes[code]: curve for code, curve in curves.items()},
+            group_column=self.trial.split.group_column,
+        )

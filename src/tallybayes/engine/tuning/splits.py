@@ -1,0 +1,253 @@
+"""Which rows must be hidden from a row that is being scored: its group's, or those of its own time and after.
+
+Tuning then goes in a few rounds. Each hides some of the rows and scores part of those against the counts of
+the rest. Whether a round hides a row depends only on that row, so the counts are still sums over rows.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from ...data.labels import Labelled, positions
+from ...data.sample import Sample, content_hashes
+from ...features.base import Feature
+from ...features.kind import Field
+from ...kernels import Array, _arrays
+from ..inference import Features, given_kind
+from ..schema import Schema
+from ..sources import Source
+from ..tally import Tally
+from .identifiers import values_of
+
+# Each round of groups then keeps four fifths of the rows, which is close enough to the whole model.
+ROUNDS = 5
+# Rounds in time score the later half of the rows, a tenth at a time. One round would not do: all its rows
+# get the same score from the time, which a class's bias could give as well, so the time's weight would be
+# left to chance.
+_CUTOFFS = np.linspace(0.5, 1, ROUNDS, endpoint=False)
+_FEWEST_FOR_TIME = 100
+
+# Numbers are times if their column's name says so and they are seconds, milliseconds, microseconds or
+# nanoseconds since 1970, digits such as 20240131, or years.
+_TIME_NAME = r"(?i:time|date|epoch|stamp|created|updated|(^|[\W_])(ts|at|when|day|year)$)|[a-z]At$"
+_TIME_RANGES = (
+    *((3e8 * 1000**at, 4e9 * 1000**at) for at in range(4)),
+    (19_700_101, 21_000_101),
+    (1970, 2100),
+)
+_BIRTH_NAME = r"(?i)birth|born|built|(^|[\W_])dob$"  # Such a date describes the row; new rows' are no later.
+
+# A class with no rows in a round's counts can still get high scores from smoothing. This rules it out.
+_ABSENT = -30.0
+
+Tallies: TypeAlias = dict[int, Tally]
+
+
+class Rest(NamedTuple):
+    """The counts of the rows that a round does not hide."""
+
+    features: list[Feature]
+    class_weights: Array
+    prior_shift: Array  # What to add to each class's log frequency in this round.
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Groups of rows, dealt into folds."""
+
+    column: Field | None  # None where the rows bring their groups with them.
+    hashes: Array  # Of the groups in the sample, sorted.
+    folds: Array  # The fold of each of those. Any other's follows from its hash.
+    n_folds: int
+    rows_per_observation: float  # How many rows of the sample say as much as one independent row.
+
+    @classmethod
+    def deal(cls, sample: Sample, column: Field | None, n_folds: int = ROUNDS) -> Groups:
+        """In turn, and class by class, so that even a few groups spread evenly."""
+        codes = sample.rows.codes
+        hashes, first, group_of = np.unique(
+            _group_hashes(sample.rows, column), return_index=True, return_inverse=True
+        )
+        n_folds, folds = min(n_folds, len(hashes)), np.empty(len(hashes), np.intp)
+        folds[np.argsort(codes[first], kind="stable")] = np.arange(len(hashes)) % n_folds
+        return cls(column, hashes, folds, n_folds, _design_effect(group_of, codes))
+
+    def fold_of(self, rows: Labelled) -> Array:
+        hashes = _group_hashes(rows, self.column)
+        found = np.searchsorted(self.hashes, hashes).clip(max=len(self.hashes) - 1)
+        by_hash = (hashes % np.uint64(self.n_folds)).astype(np.intp)
+        return np.where(self.hashes[found] == hashes, self.folds[found], by_hash)
+
+
+def _group_hashes(rows: Labelled, column: Field | None) -> Array:
+    if column is None:
+        hashes = np.zeros(rows.rows, np.uint64) if rows.groups is None else rows.groups
+    elif (values := values_of(column, rows.batch)).dtype.kind == "f":
+        hashes = np.where(np.isnan(values), np.uint64(0), _arrays.hash_numbers(values[:, None], 0))
+    else:
+        hashes = values
+    # A row without a group makes one with its copies.
+    return hashes if hashes.all() else np.where(hashes, hashes, content_hashes(rows.batch, lambda _: False))
+
+
+def _design_effect(group_of: Array, codes: Array) -> float:
+    """Kish's 1 + (size - 1) * correlation, for the correlation between two labels of one group."""
+    sizes = np.bincount(group_of).astype(float)
+    pairs = float(sizes @ (sizes - 1))
+    by_chance = float(((np.bincount(codes) / len(codes)) ** 2).sum())
+    if not pairs or by_chance == 1:
+        return 1.0
+    alike = np.unique(group_of * (codes.max() + 1) + codes, return_counts=True)[1].astype(float)
+    correlation = (float(alike @ (alike - 1)) / pairs - by_chance) / (1 - by_chance)
+    return 1 + pairs / len(codes) * max(correlation, 0)
+
+
+@dataclass(frozen=True)
+class Periods:
+    """A time column, cut into stretches."""
+
+    column: Field
+    cutoffs: Array  # Rising. Each starts a period.
+
+    @classmethod
+    def cut(cls, sample: Sample, column: Field, shares: Array = _CUTOFFS) -> Periods:
+        """With these shares of the rows before the cutoffs. Equal times stay together, so there may be
+        fewer."""
+        times = values_of(column, sample.rows.batch)[: sample.size]
+        order = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]
+        if not len(order):
+            return cls(column, times[:0])
+        through = np.cumsum(sample.weights[order])
+        cutoffs = np.unique(times[order[np.searchsorted(through, shares * through[-1])]])
+        return cls(column, cutoffs[cutoffs > times[order[0]]])
+
+    def period_of(self, rows: Labelled) -> Array:
+        """From 0 at the first cutoff. It is -1 before that, and where the time is missing."""
+        times = values_of(self.column, rows.batch)
+        return np.where(np.isnan(times), -1, np.searchsorted(self.cutoffs, times, "right") - 1)
+
+
+def time_fields(schema: Schema, sample: Sample, features: Features) -> list[int]:
+    """The fields that may say when a row happened. A column that was given a kind is taken as just that."""
+
+    def is_time(field: Field) -> bool:
+        name = field.column()
+        if field.kind.tabular != "number" or not field.columns or name in sample.identifiers:
+            return False
+        if not (field.view == "time" or re.search(_TIME_NAME, name)) or re.search(_BIRTH_NAME, name):
+            return False
+        times = values_of(field, sample.rows.batch)
+        times = times[~np.isnan(times)]
+        if given_kind(features, name) or len(times) < max(_FEWEST_FOR_TIME, sample.rows.rows / 2):
+            return False
+        return bool(field.view) or any(
+            low <= times.min() and times.max() <= high for low, high in _TIME_RANGES
+        )
+
+    return [at for at, field in enumerate(schema.fields) if is_time(field)]
+
+
+@dataclass(frozen=True)
+class Split:
+    """With groups, round r hides and scores fold r. With periods, it hides period r and all later ones, and
+    scores period r. With both, it hides all of those, and scores the rows of fold r from period r on."""
+
+    groups: Groups | None = None
+    periods: Periods | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.groups or self.periods)
+
+    @property
+    def n_rounds(self) -> int:
+        return self.groups.n_folds if self.groups else len(self.periods.cutoffs) if self.periods else 1
+
+    @property
+    def group_column(self) -> str | None:
+        """The model's own column that names the groups, if one does."""
+        return self.groups.column.column() if self.groups and self.groups.column else None
+
+    @property
+    def description(self) -> dict[str, str | None]:
+        """For the estimate."""
+        return {
+            "held_out": "time" if self.periods else "groups" if self.groups else "rows",
+            "held_out_by": self.periods.column.column() if self.periods else self.group_column,
+        }
+
+    def roles(self, rows: Labelled) -> tuple[Array, Array]:
+        """For each row, a bit for each round that hides it; and the round that scores it, or -1."""
+        hidden, scored = np.zeros(rows.rows, np.intp), np.zeros(rows.rows, np.intp)
+        if self.groups:
+            scored = self.groups.fold_of(rows)
+            hidden |= 1 << scored
+        if self.periods:
+            period = self.periods.period_of(rows)
+            # Rounds past the last cutoff share it.
+            last = np.where(period == len(self.periods.cutoffs) - 1, self.n_rounds - 1, period)
+            hidden |= (1 << (last + 1)) - 1
+            scored = np.where(scored <= last, scored, -1) if self.groups else period
+        return hidden, scored
+
+    def rests(self, source: Source, like: Tally, threads: int) -> list[Rest]:
+        """What each round leaves. One pass over the source serves them all."""
+        by_hiding = sorted(count_by(lambda rows: self.roles(rows)[0], source, like, threads).items())
+        everything = np.zeros(len(like.classes))
+        for _, tally in by_hiding:
+            everything[positions(tally.classes, like.classes)] += tally.class_weights
+        rests = []
+        for round_ in range(self.n_rounds):
+            rest = like.blank(like.classes)
+            for hidden, tally in by_hiding:
+                if not hidden >> round_ & 1:
+                    rest = rest.absorb(tally)
+            rests.append(Rest(rest.features, rest.class_weights, self._shift(rest.class_weights, everything)))
+        return rests
+
+    def _shift(self, left: Array, everything: Array) -> Array:
+        """Later rows are asked with the class frequencies of the earlier ones, as they will be in use.
+
+        Groups are not: a fold that is rich in one class leaves the rest poor in it, which is a sign of
+        nothing.
+        """
+        shift, present = np.full(len(left), _ABSENT), left > 0
+        shift[present] = np.log(left[present] / everything[present]) if self.periods else 0
+        return shift
+
+    def with_time(self, sample: Sample, column: Field) -> Split:
+        periods = Periods.cut(sample, column)
+        return replace(self, periods=periods) if len(periods.cutoffs) else self
+
+
+def count_by(key: Callable[[Labelled], Array], source: Source, like: Tally, threads: int) -> Tallies:
+    """A tally for each number that `key` gives to some rows."""
+    return source.total(partial(_count_by, key, like.blank()), _added, threads)
+
+
+def _count_by(
+    key: Callable[[Labelled], Array], like: Tally, batches: Iterable[Labelled], threads: int
+) -> Tallies:
+    total: Tallies = {}
+    for rows in batches:
+        if rows.rows:
+            total = _added(total, {at: like.counted([rows[some]], threads) for at, some in by_key(key(rows))})
+    return total
+
+
+def _added(total: Tallies, more: Tallies) -> Tallies:
+    for key, tally in more.items():
+        total[key] = total[key].absorb(tally) if key in total else tally
+    return total
+
+
+def by_key(keys: Array) -> Iterator[tuple[int, Array]]:
+    """Each distinct key, and the places that have it."""
+    order = np.argsort(keys, kind="stable")
+    distinct, starts = np.unique(keys[order], return_index=True)
+    return zip(distinct.tolist(), np.split(order, starts[1:]), strict=True)
