@@ -186,3 +186,18 @@ def test_a_column_of_rare_values_gets_no_distribution(path):
     X, y = {"ticket": [f"t{n // 2}" for n in range(200)], "side": list("llrr") * 50}, list("aabb") * 50
     tb.report(tb.NaiveBayes(tune=False).fit(X, y), X, y, path)
     assert "side a b" in sections(path)["columns"] and "others" not in sections(path)["columns"]
+
+
+def test_the_evidence_maps_of_ten_digits_differ():
+    from sklearn.datasets import load_digits
+
+    from tallybayes.analysis.report.images import class_maps
+
+    digits = load_digits()
+    engine = engine_of(tb.NaiveBayes().fit(digits.images[:400], digits.target[:400]))
+    with engine.answering() as predictor:
+        maps = class_maps(predictor, engine.labelled(digits.images[400:600], digits.target[400:600]), range(10))
+    evidence, images = (np.array([getattr(m, part).ravel() for m in maps.values()]) for part in ("evidence", "image"))
+    assert np.corrcoef(evidence)[np.triu_indices(10, 1)].mean() < 0.55
+    likeness = np.corrcoef(evidence, images)[:10, 10:]
+    assert (likeness.argmax(axis=1) == np.arange(10)).sum() >= 8

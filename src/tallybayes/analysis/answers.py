@@ -158,7 +158,9 @@ def _by_piece(
     """`reduce` of each piece's scores and of whether its rows gave evidence, in order."""
     if batch.rows <= 1:
         return [reduce(*predictor.scores(batch))]
-    cuts = batch.cuts(max(MOST_SCORES // len(predictor.labels), 1))
+    cuts = batch.cuts(
+        min(max(MOST_SCORES // len(predictor.labels), 1), predictor.tally.schema.rows_per_piece)
+    )
     return each(lambda cut: reduce(*predictor.scores(batch[cut])), cuts, thread_count(n_jobs))
 
 

@@ -12,14 +12,12 @@ import numpy as np
 
 from ..data.labels import Label, matcher
 from ..engine.predictor import Predictor
+from ..engine.settings import Curve
 from ..errors import InputError, listing, notify, quote
 from ..kernels import Array
 
 Costs: TypeAlias = Mapping[tuple[Label, Label], float]
 ExtraCosts: TypeAlias = list[tuple[int, int, float]]  # The truth's index, the answer's, and the extra.
-Curve: TypeAlias = tuple[tuple[float, float, float], ...]
-
-_NEEDS_TUNING = "train with tuning on (retune, if the model began with few rows or with the first release)"
 
 
 def class_index(predictor: Predictor, label: Label) -> int:
@@ -106,10 +104,11 @@ def flag_for(
     _check_probabilities(recall=recall, precision=precision)
     index = class_index(predictor, label)
     label = predictor.tally.classes[index]
-    if not (curve := getattr(predictor.settings, "flag_curves", {}).get(label)):
+    if not (curve := predictor.settings.flag_curves.get(label)):
         raise InputError(
-            f"Flagging needs the precision and recall that tuning measures, and this model has none for "
-            f"{quote(label)}. Give costs instead, or {_NEEDS_TUNING}."
+            "Flagging needs the precision and recall that tuning measures for the largest classes, and this "
+            f"model has none for {quote(label)}. Give costs instead, or train with tuning on (retune, if it "
+            "began with few rows or is from the first release)."
         )
     thresholds, recalls, precisions = np.array(curve).T
     # Other class frequencies than tuning's multiply the odds of this class, and so those of a right flag.

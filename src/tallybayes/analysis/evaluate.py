@@ -14,7 +14,7 @@ from ..data.labels import Label, Labelled, positions
 from ..engine.predictor import Predictor
 from ..errors import InputError, listing, notify
 from ..kernels import Array, _arrays
-from .ranking import Cut, Ranking, Tallied
+from .ranking import Cut, Ranking, Tallied, rejoined
 from .scoring import scored
 from .summary import is_lopsided, whole
 from .views import markup, plain
@@ -193,7 +193,7 @@ class Evaluator:
         table = self._by_risk.table()
         if not (table[1].any() and table[2].any()):
             return {}
-        ranking = Ranking(table)
+        ranking = Ranking(rejoined(table) if self._learned else table)
         return {
             "auc": ranking.auc(),
             "average_precision": ranking.average_precision(),
@@ -215,4 +215,5 @@ def _wilson_interval(share: float, n: float) -> tuple[float, float]:
     """Wilson's score interval for a share of n trials, which stays sound near 0 and 1."""
     middle = share * n + _Z**2 / 2
     half = _Z * math.sqrt(max(share * (1 - share), 0) * n + _Z**2 / 4)
-    return max((middle - half) / (n + _Z**2), 0), min((middle + half) / (n + _Z**2), 1)
+    low, high = (middle - half) / (n + _Z**2), (middle + half) / (n + _Z**2)
+    return low if share > 0 else 0.0, high if share < 1 else 1.0

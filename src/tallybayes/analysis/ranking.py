@@ -55,6 +55,18 @@ def _merged(table: Array) -> Array:
     return np.vstack([table[0, (firsts + lasts) // 2], np.add.reduceat(table[1:], firsts, axis=1)])
 
 
+def rejoined(table: Array) -> Array:
+    """A table of left-out scores, with the ties that leaving out has split made whole again.
+
+    Leaving a row out lowers its own class's score. So of rows that the model cannot tell apart, the hits all
+    come just below the misses, which would count as the worst possible order.
+    """
+    _, hits, misses = table = table.copy()
+    split = np.flatnonzero((hits[:-1] > 1) & (misses[:-1] == 0) & (hits[1:] == 0) & (misses[1:] > 1))
+    misses[split] = misses[split + 1]
+    return np.delete(table, split + 1, axis=1)
+
+
 class Ranking:
     """Rows from the highest log-odds of a class down. It needs rows both of the class and not."""
 

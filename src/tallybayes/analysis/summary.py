@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from ..data.labels import Label
+from ..engine.importance import importances
 from ..engine.predictor import Predictor
-from ..engine.settings import Priors
+from ..engine.settings import RARE, Curve, Priors
 from ..engine.state import State
 from ..errors import quote
 from ..kernels import Array
-from .decide import Curve, confidence_for
+from .decide import confidence_for
 from .explain import top_features_by_class
 from .results import Record
 from .views import markup, plain
@@ -24,7 +25,6 @@ from .views.plain import Table, count, percent
 
 # The figures that a model of the first release lacks, or that need two classes.
 _NOT_MEASURED = dict.fromkeys(("auc", "average_precision", "balanced_accuracy"))
-RARE = 0.1
 _MOST_CLASSES = 12
 _ACCURACIES, _RECALLS = (0.9, 0.95, 0.99), (0.5, 0.8, 0.9)  # The targets whose thresholds are listed.
 
@@ -63,7 +63,7 @@ class Summary:
         state = model if isinstance(model, State) else model.state
         details = summarise(state)
         rarer = _rarer(details["classes"], details["class_rows"])
-        curve = getattr(state.settings, "flag_curves", {}).get(rarer, ())
+        curve = state.settings.flag_curves.get(rarer, ())
         estimate = None
         if details["estimate"]:
             lift = _lift(curve, 1 - details["estimate"]["baseline"]) if curve else None
@@ -266,12 +266,6 @@ def _rarer(classes: list[Label], sizes: list[float]) -> Label:
 def _columns(model: Predictor | State, kinds: dict[str, str]) -> list[ColumnSummary]:
     if isinstance(model, State):
         return [ColumnSummary(name, kind, None) for name, kind in kinds.items()]
-    try:
-        from ..engine.importance import importances
-    except ImportError:
-        names = model.tally.schema.columns or list(map(str, range(model.tally.schema.width)))
-        importances = lambda _: dict.fromkeys(names, 1 / len(names))  # noqa: E731
-
     # A whole matrix has one entry in `kinds`, which stands for each of its columns.
     of_matrix = next(iter(kinds.values()))
     ranked = sorted(importances(model).items(), key=lambda entry: -entry[1])

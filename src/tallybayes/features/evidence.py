@@ -45,14 +45,6 @@ class Reasons:
         """Replaced by `show`."""
         return self.exhibits
 
-    @property
-    def pixels(self) -> None:
-        """Replaced by `show`."""
-
-    @pixels.setter
-    def pixels(self, evidence: Any) -> None:
-        self.show("image", Picture(evidence[..., None], evidence))
-
     def show(self, column: str, exhibit: str | Picture) -> None:
         """Give what a column's terms lie in: the text that their spans index, or a picture."""
         self.exhibits[column] = exhibit

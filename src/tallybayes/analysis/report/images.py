@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 from ...data.labels import Label, Labelled
 from ...engine.predictor import Predictor
@@ -17,7 +18,9 @@ _PER_CLASS = 30
 
 def drawn(picture: Picture) -> tuple[str, str]:
     """The addresses of an image and of its evidence."""
-    return charts.picture(picture.image), charts.evidence_map(picture.evidence)
+    # Ferns test some pixels more often than their neighbours, which speckles a large image's evidence.
+    evidence = gaussian_filter(picture.evidence, min(picture.evidence.shape) / 40)
+    return charts.picture(picture.image), charts.evidence_map(evidence)
 
 
 def class_maps(predictor: Predictor, rows: Labelled, codes: Iterable[int]) -> dict[Label, Picture]:
