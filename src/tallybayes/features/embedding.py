@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -86,6 +86,11 @@ class Embedding(Kind):
 
     def feature(self, field: Field, tuned: bool, n_classes: int) -> Feature:
         return (EmbeddingFeature if tuned else TextbookEmbeddingFeature)(field, tuned, n_classes)
+
+
+def encoder_files(fields: Iterable[Field]) -> list[locate.EncoderFiles]:
+    """The encoders that these fields use, for `locate.adopt` in another process."""
+    return [field.kind.running.files for field in fields if isinstance(field.kind, Embedding)]
 
 
 def _encoder(field: Field) -> Encoder:

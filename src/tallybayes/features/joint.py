@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data.batch import Batch
 from ..kernels import Array
-from .base import Feature
+from .base import Feature, FieldSettings
 from .evidence import Reasons
 from .held_out import HeldOut, Parts
 from .joint_gaussian import JointGaussianFeature, Ridges
@@ -157,8 +157,11 @@ class JointFeature(JointGaussianFeature):
 
     def leave_out(self, held: HeldOut) -> Parts:
         parts = super().leave_out(held)
+        # All columns have the same spread, so each moves the scores as far as its slopes differ by class.
+        slopes = self.prepared(FieldSettings(np.ones(1), parts.chosen), held.classes).slopes
+        reach = np.sqrt(held.classes.frequencies @ slopes**2) + 1e-100
         informed = self._informed(held.batch, parts.informed)
-        return replace(parts, informed=informed)
+        return replace(parts, informed=informed, credit=reach / reach.sum())
 
     def _informed(self, batch: Batch, present: Array) -> Array:
         informed = np.zeros(batch.rows, bool)

@@ -11,11 +11,13 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..kernels import Array
+
+Entry: TypeAlias = tuple[bytes, str, bytes]  # A text's digest, an encoder's fingerprint, and the vector.
 
 
 class _Memo:
@@ -84,11 +86,11 @@ def digest(text: str) -> bytes:
     return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
 
 
-def kept(digests: Iterable[bytes]) -> list[tuple[bytes, str, bytes]]:
+def kept(digests: Iterable[bytes]) -> list[Entry]:
     """What is kept of these texts, for `keep` in another process."""
     return [entry for key in digests for entry in _memo.run("SELECT * FROM memo WHERE text = ?", key)]
 
 
-def keep(entries: Iterable[tuple[bytes, str, bytes]]) -> None:
+def keep(entries: Iterable[Entry]) -> None:
     for entry in entries:
         _memo.run("INSERT OR IGNORE INTO memo VALUES (?, ?, ?)", *entry)

@@ -9,7 +9,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -60,6 +60,9 @@ class EncoderFiles:
         return digest.hexdigest()
 
 
+_adopted: dict[str | None, EncoderFiles] = {}
+
+
 class RecordedName(str):
     """An encoder's name that came from a model file. Not even a new `fit` downloads it."""
 
@@ -86,8 +89,16 @@ def fetch(name: str) -> tuple[str, list[EncoderFiles]]:
     return name, found
 
 
+def adopt(encoders: Iterable[EncoderFiles]) -> None:
+    """Let `find` give these, which another process has sent, in place of any that it sent before."""
+    global _adopted
+    _adopted = {files.fingerprint: _adopted.get(files.fingerprint, files) for files in encoders}
+
+
 def find(name: str, fingerprint: str | None = None) -> EncoderFiles:
     """The encoder that a model was trained with, from this machine's disk alone."""
+    if fingerprint in _adopted:
+        return _adopted[fingerprint]
     different = False
     for folder in _local_folders(name):
         for files in _encoders_in(folder):
