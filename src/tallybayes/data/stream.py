@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
-from ..errors import InputError, listing, notify, quote
+from ..errors import InputError, quote
 from . import suspect_labels
 from .batch import Batch
 from .columns import Spec, spell
-from .labels import Label, Labelled, composed, matcher, only, parse, read_groups, read_labels
+from .labels import Label, Labelled, composed, matcher, parse, read_groups, read_labels
 from .names import match
+from .skipping import Skipper
 
 if TYPE_CHECKING:
     from .files import Chunk
@@ -50,7 +51,7 @@ class Stream:
         from .files import Files
 
         if groups is not None:
-            _check_groups(groups, target)
+            check_groups(groups, target)
             options["keep"] = [*options.get("keep", ()), groups]
             if options.get("others"):
                 options["ignore"] = [*options.get("ignore", ()), groups]
@@ -58,8 +59,7 @@ class Stream:
             raise InputError("The label to give every row is empty. Give the name of a class.")
         self.target, self.classes = target, classes
         self._groups, self._label = groups, label
-        names = [] if skip_labels is None else [skip_labels] if np.isscalar(skip_labels) else skip_labels
-        self._skip = {_identity(name): name for name in names}
+        self._skip_labels = skip_labels
         self.skipped_rows = np.empty(0, np.int64)
         self._held: list[Labelled] | None = None
         self._may_hold, self._reported = not options.get("once"), False
@@ -109,16 +109,19 @@ class Stream:
         rename = matcher(self.classes) if self.classes or self.files.labels_are_typed else _plain_number
         known = set(self.classes)
         seen: set[Label] = set()
-        left_out = _LeftOut(self.target, self._skip)
+        skipper = Skipper(self.target, self._skip_labels)
+        skipped, before = [self.skipped_rows[:0]], 0
         for chunk in self.files:
-            rows = left_out.filter(self._labelled(chunk))
+            rows, others = skipper.filter(self._labelled(chunk))
+            skipped.append(before + others)
+            before += chunk.rows
             rows = rows.renamed(lambda label: rename(label if label in known else composed(label)))
             seen.update(rows.labels)
             yield rows, chunk.done
-        self.skipped_rows = np.concatenate(left_out.positions)
+        self.skipped_rows = np.concatenate(skipped)
         if not self._reported:
             self._reported = True
-            left_out.report(seen)
+            skipper.report(seen)
             suspect_labels.notice(seen - known, self.classes)
 
     def _labelled(self, chunk: Chunk) -> Labelled:
@@ -141,41 +144,6 @@ class Stream:
         return typed if kinds in ({float}, {bool}) and len(set(typed.values())) == len(labels) else {}
 
 
-class _LeftOut:
-    """Takes out the rows that have no label, or one that is to be skipped, and tells the user of them."""
-
-    def __init__(self, target: str, skip: Mapping[str, Label]) -> None:
-        self._target, self._skip = target, skip
-        self._met: set[str] = set()
-        self._count, self._first, self._rows = 0, "", 0
-        self.positions = [np.empty(0, np.int64)]
-
-    def filter(self, rows: Labelled) -> Labelled:
-        names = [_identity(label) for label in rows.labels] if self._skip else rows.labels
-        self._met.update(self._skip.keys() & names)
-        # The last entry is for the code -1, which is that of no label.
-        unlabelled = np.array([*(name == "" for name in names), True])[rows.codes]
-        if unlabelled.any():
-            self._first = self._first or rows.batch.place(int(unlabelled.argmax()))
-            self._count += int(unlabelled.sum())
-        unwanted = unlabelled | np.array([*(name in self._skip for name in names), True])[rows.codes]
-        self.positions.append(self._rows + np.flatnonzero(unwanted))
-        self._rows += rows.rows
-        return only(rows, ~unwanted) if unwanted.any() else rows
-
-    def report(self, labels: set[Label]) -> None:
-        if self._count:
-            notify(
-                f"Skipped {self._count:,} row{'s' * (self._count > 1)} with no label in column "
-                f"{quote(self._target)}, first at {self._first}."
-            )
-        if unmet := [name for identity, name in self._skip.items() if identity not in self._met]:
-            notify(
-                f"No row has the label {listing(unmet)}, which was to be skipped. "
-                f"The labels are {listing(sorted(labels, key=str))}."
-            )
-
-
 def _as_list(data: Paths) -> list[Any]:
     """The paths or tables in `data`, which may also be a pattern's matches, or one table of dicts."""
     is_table = isinstance(data, Mapping) or hasattr(data, "columns") or hasattr(data, "__arrow_c_stream__")
@@ -187,16 +155,12 @@ def _as_list(data: Paths) -> list[Any]:
     return [items] if items and isinstance(items[0], Mapping) else items
 
 
-def _check_groups(groups: Any, target: str | None) -> None:
+def check_groups(groups: Any, target: str | None) -> None:
+    """Refuse what cannot be the name of a column of groups."""
     if not isinstance(groups, str):
         raise InputError(f"groups is {quote(groups)}. Give the name of the column that holds the groups.")
     if target is not None and match(groups, [target]):
         raise InputError(f"Column {quote(groups)} is the target, so it cannot be the groups. Name another.")
-
-
-def _identity(label: Label) -> str:
-    """The same for a label as typed on the command line and as stored: "-1", -1 and -1.0."""
-    return spell(parse(composed(label.strip())) if isinstance(label, str) else label)
 
 
 def _plain_number(label: Label) -> Label:

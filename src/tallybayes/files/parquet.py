@@ -28,7 +28,7 @@ _WORST_BLOCKS = 8  # How many blocks' worth one read may take if all its cells a
 _ROWS_OF_UNKNOWN_LENGTH = 1024
 
 
-class ParquetPart(ArrowSource):
+class Parquet(ArrowSource):
     """One file. The `key=value` folders above it are further columns, which are read only by name."""
 
     format = "parquet"
@@ -82,8 +82,8 @@ class ParquetPart(ArrowSource):
             ) from None
 
 
-def open_file(data: Input, path: str, request: Request) -> ParquetPart:
-    file = ParquetPart(data.name, data.open, Path(path).parent.parts, request)
+def open_file(data: Input, path: str, request: Request) -> Parquet:
+    file = Parquet(data.name, data.open, Path(path).parent.parts, request)
     named = set(map(fold, request.names))
     if request.others and (unused := [key for key in file.partition if fold(key) not in named]):
         notify(
@@ -91,10 +91,6 @@ def open_file(data: Input, path: str, request: Request) -> ParquetPart:
             "To learn from them, give the folder that holds those folders, and not its files."
         )
     return file
-
-
-def Parquet(data: Input) -> ParquetPart:
-    return open_file(data, "", Request(None, {}, False, [], [], "utf-8", None, True, None))
 
 
 def _partition(folders: Sequence[str]) -> dict[str, str | None]:
@@ -151,7 +147,7 @@ class Dataset(Source):
     def __init__(self, folder: str, paths: list[Path], request: Request) -> None:
         self.name = display(folder)
         self._files = [
-            ParquetPart(display(path), partial(pa.OSFile, str(path)), path.parent.parts, request)
+            Parquet(display(path), partial(pa.OSFile, str(path)), path.parent.parts, request)
             for path in paths
         ]
         self.names = list(dict.fromkeys(name for file in self._files for name in file.names))
