@@ -165,7 +165,9 @@ def _is_one_row(X: Mapping[Any, Any], columns: Mapping[str, str]) -> bool:
         if isinstance(value, str | bytes | Mapping) or not hasattr(value, "__iter__"):
             return True
         if columns.get(name) == "list":
-            return isinstance(value, list | tuple | np.ndarray) and len(value) > 0 and np.isscalar(value[0])
+            return (
+                isinstance(value, list | tuple | np.ndarray) and len(value) > 0 and isinstance(value[0], Real)
+            )
         return hasattr(value, "as_bytes") or (columns.get(name) == "image" and getattr(value, "ndim", 0) == 2)
 
     read = [name for name in X if name in columns] or list(X)

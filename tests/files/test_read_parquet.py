@@ -1,0 +1,82 @@
+"""Parquet as Spark, Hive, DuckDB and pandas write it."""
+
+from datetime import datetime
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from reading_tools import read
+
+import tallybayes as tb
+from tallybayes.data.files import Files
+from tallybayes.files import source
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+TABLE = pa.table(
+    {"x": [1, 2, 3], "plan": ["a/b c", "basic", None], "year": [2023, 2024, 2024], "label": [0, 1, 0]}
+)
+
+
+def rows(columns):
+    return sorted(pa.table(columns).select(TABLE.column_names).to_pylist(), key=lambda row: row["x"])
+
+
+@pytest.mark.parametrize("writer", ["arrow", "duckdb"])
+def test_a_partitioned_folder_is_one_table_with_its_partition_columns(tmp_path, writer):
+    folder = tmp_path / "run=5" / "data"
+    folder.parent.mkdir()
+    if writer == "arrow":
+        pq.write_to_dataset(TABLE, folder, ["plan", "year"])
+    else:
+        duckdb.from_arrow(TABLE).write_parquet(str(folder), partition_by=["plan", "year"])
+    (folder / "_SUCCESS").touch()
+    found = read(folder)
+    assert rows(found) == TABLE.to_pylist() and "run" not in found
+    files = sorted(folder.glob("*/*/*.parquet"))
+    with pytest.warns(tb.Notice, match="'plan', 'year' are only in the names of folders.*give the folder"):
+        assert list(read(*files)) == ["x", "label"]
+    assert sorted(read(*files, columns={"year": "number"})["year"]) == [2023, 2024, 2024]
+
+
+def test_the_target_may_be_a_partition(tmp_path):
+    pq.write_to_dataset(TABLE, tmp_path, ["label"])
+    assert tb.train(tmp_path, tune=False).classes_.tolist() == [0, 1]
+
+
+def test_the_parts_of_one_table_are_read_together_but_other_files_are_not(tmp_path):
+    pq.write_table(TABLE[:1].drop_columns("year"), tmp_path / "part-0.snappy.parquet")
+    pq.write_table(TABLE[1:], tmp_path / "part-1.snappy.parquet")
+    assert read(tmp_path)["year"] == [None, 2024, 2024]
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(tb.InputError, match="Delta table"):
+        read(tmp_path)
+    pq.write_table(TABLE, tmp_path / "test.parquet")
+    with pytest.raises(tb.InputError, match="folder of tables"):
+        read(tmp_path)
+
+
+def test_int96_timestamps_do_not_wrap_round(tmp_path):
+    days = [datetime(9999, 12, 31), datetime(1, 1, 1), datetime(2024, 1, 31, 12, 0, 0, 5)]
+    table = pa.table({"day": days, "label": [0, 1, 0]})
+    pq.write_table(table, tmp_path / "a", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert read(tmp_path / "a")["day"] == days
+
+
+def test_names_may_be_repeated_or_hold_dots(tmp_path):
+    columns = [[{"b": 0, "c": [0]}], [1], [2], [3], ["x"]]
+    pq.write_table(pa.table(columns, ["a", "a.b", "n", "n", "label"]), tmp_path / "a")
+    with pytest.warns(tb.Notice, match="repeats the names"):
+        assert read(tmp_path / "a", ignore=["a"]) == {"a.b": [1], "n": [2], "n.1": [3], "label": ["x"]}
+
+
+@pytest.mark.parametrize("options", [{}, {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}])
+def test_long_values_that_are_stored_once_are_read_a_few_at_a_time(tmp_path, monkeypatch, options):
+    monkeypatch.setattr(source, "BLOCK_BYTES", 100_000)
+    pq.write_table(pa.table({"text": ["short"] * 64 + ["x" * 2000] * 20_000}), tmp_path / "a", **options)
+    before, most, count = pa.total_allocated_bytes(), 0, 0
+    with Files([tmp_path / "a"], others=True) as files:
+        for chunk in files:
+            most, count = max(most, pa.total_allocated_bytes() - before), count + chunk.rows
+    assert count == 20_064 and most < 8_000_000  # The column takes 40 MB.
