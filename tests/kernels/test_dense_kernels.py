@@ -353,6 +353,15 @@ def test_intervals_and_marks_are_found_as_by_a_sorted_search(random, n_marks):
     assert_array_equal(found, np.where(values == 7, -1, below))
 
 
+@pytest.mark.parametrize("rows", [0, 1, 7, 8, 9])
+def test_fern_keys(random, rows):
+    pixels, tests = random.random((rows, 5), np.float32), random.integers(-1, 5, (3, 16, 2), np.int32)
+    pixels[::2, 3], thresholds = np.nan, random.random((3, 16), np.float32) - 0.5
+    tested = np.c_[pixels, np.zeros(rows, np.float32)][:, tests]
+    answers = (tested[..., 0] - tested[..., 1] > thresholds) @ 2 ** np.arange(15, -1, -1)
+    assert_array_equal(_arrays.fern_keys(pixels, tests, thresholds), np.arange(3) * 2**16 + answers)
+
+
 # What the loops trust.
 
 
@@ -393,7 +402,7 @@ def test_any_array_that_is_one_short_is_refused(name):
 
 
 @pytest.mark.parametrize("name", sound_arguments())
-@pytest.mark.parametrize("wrong", [-1, 99])
+@pytest.mark.parametrize("wrong", [-2, 99])
 def test_any_index_out_of_range_is_refused(name, wrong):
     arguments = sound_arguments()[name]
     for at, array in enumerate(arguments):

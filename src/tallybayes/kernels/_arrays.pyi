@@ -92,7 +92,10 @@ def normalise(scores: _Array, logarithms: bool) -> None:
     """Softmax, or its logarithm, of each row in place."""
 
 def fern_keys(pixels: _Array, tests: _Array, thresholds: _Array) -> _Array:
-    """Per image and fern: the fern's number, then sixteen bits pixel[p] - pixel[q] > threshold."""
+    """Per image and fern: the fern's number, then sixteen bits pixel[p] - pixel[q] > threshold.
+
+    `pixels` and `thresholds` are float32. `tests` (int32) is ferns x 16 x (p, q), and pixel -1 is always 0.
+    """
 
 def mixed(values: _Array) -> _Array: ...
 def hash_numbers(x: _Array, salt: int) -> _Array:

@@ -16,7 +16,7 @@ include "base.pxi"
 
 cdef extern from "arrays.h" nogil:
     ctypedef enum NumberType: FLOAT64, FLOAT32, INT64, INT32, UINT8
-    enum: SAW_NOT_FINITE, SAW_NEGATIVE, TB_OUT_OF_RANGE, TB_STRETCH
+    enum: SAW_NOT_FINITE, SAW_NEGATIVE, TB_OUT_OF_RANGE, TB_STRETCH, FERN_TESTS
     ctypedef struct Matrix:
         const char *data
         size_t rows, width
@@ -39,6 +39,7 @@ cdef extern from "arrays.h" nogil:
     int sparse_sums(Sparse, const int32_t *, const double *, double *)
     int count_categories(Matrix, const int64_t *, const int32_t *, const double *, size_t, double *)
     int score_categories(Matrix, const int64_t *, const double *, size_t, double *)
+    int answer_ferns(const float *, size_t, size_t, const int32_t *, const float *, size_t, uint64_t *)
     void dense_normalise(double *, size_t, size_t, int)
 
 ctypedef fused sortable:
@@ -66,13 +67,13 @@ cdef int shaped(str what, const double[:, ::1] table, Py_ssize_t rows, Py_ssize_
     return 0
 
 
-cdef int within(const index *values, Py_ssize_t n, Py_ssize_t limit) except -1 nogil:
-    """IndexError unless every value is 0 or more, and under `limit`."""
+cdef int within(const index *values, Py_ssize_t n, Py_ssize_t limit, Py_ssize_t least) except -1 nogil:
+    """IndexError unless every value is `least` or more, and under `limit`."""
     cdef index lowest = 0, highest = -1
     cdef Py_ssize_t at
     for at in range(n):
         lowest, highest = min(lowest, values[at]), max(highest, values[at])
-    if lowest < 0 or highest >= limit:
+    if lowest < least or highest >= limit:
         with gil:
             raise IndexError("an index is out of range")
     return 0
@@ -83,7 +84,7 @@ cdef int labelled(Py_ssize_t rows, const int32_t[::1] classes, const double[::1]
     same("classes", classes.shape[0], rows)
     if weights is not None:
         same("weights", weights.shape[0], rows)
-    return within(&classes[0], rows, n_classes)
+    return within(&classes[0], rows, n_classes, 0)
 
 
 cdef int rising(const index[::1] starts, Py_ssize_t end) except -1:
@@ -94,7 +95,7 @@ cdef int rising(const index[::1] starts, Py_ssize_t end) except -1:
     for at in range(1, starts.shape[0]):
         if starts[at] < starts[at - 1]:
             raise IndexError("the starts are out of order")
-    return within(&starts[0], starts.shape[0], end + 1)
+    return within(&starts[0], starts.shape[0], end + 1, 0)
 
 
 cdef Matrix matrix_of(x, double threshold=NAN, int ndim=2) except *:
@@ -163,7 +164,7 @@ def add_stored_moments(const index[::1] starts, const index[::1] columns, const 
     rising(starts, values.shape[0])
     labelled(starts.shape[0] - 1, classes, weights, moments.shape[1])
     with nogil:
-        within(&columns[0], columns.shape[0], moments.shape[2])
+        within(&columns[0], columns.shape[0], moments.shape[2], 0)
         for i in range(starts.shape[0] - 1):
             c, weight = classes[i], 1 if weights is None else weights[i]
             for at in range(starts[i], starts[i + 1] if weight else 0):
@@ -250,7 +251,7 @@ def add_chosen(const double[:, ::1] table, const int64_t[::1] choices, double[:,
     cdef Py_ssize_t i, c
     shaped("out", out, choices.shape[0], table.shape[1])
     with nogil:
-        within(&choices[0], choices.shape[0], table.shape[0])
+        within(&choices[0], choices.shape[0], table.shape[0], 0)
         for i in range(out.shape[0]):
             for c in range(out.shape[1]):
                 out[i, c] += table[choices[i], c]
@@ -381,22 +382,14 @@ def normalise(double[:, ::1] scores, bint logarithms):
 def fern_keys(const float[:, ::1] pixels, const int32_t[:, :, ::1] tests, const float[:, ::1] thresholds):
     result = np.empty((pixels.shape[0], tests.shape[0]), np.uint64)
     cdef uint64_t[:, ::1] keys = result
-    cdef Py_ssize_t i, fern, bit
-    cdef uint64_t key
-    cdef const float *row
     same("thresholds", thresholds.shape[0], tests.shape[0])
-    same("a fern's tests", tests.shape[1], 16)
-    same("a fern's thresholds", thresholds.shape[1], 16)
+    same("a fern's tests", tests.shape[1], FERN_TESTS)
+    same("a fern's thresholds", thresholds.shape[1], FERN_TESTS)
     same("a test", tests.shape[2], 2)
     with nogil:
-        within(&tests[0, 0, 0], tests.shape[0] * 16 * 2, pixels.shape[1])
-        for i in range(pixels.shape[0]):
-            row = &pixels[i, 0]
-            for fern in range(tests.shape[0]):
-                key = fern
-                for bit in range(16):
-                    key = 2 * key + (row[tests[fern, bit, 0]] - row[tests[fern, bit, 1]] > thresholds[fern, bit])
-                keys[i, fern] = key
+        within(&tests[0, 0, 0], tests.shape[0] * FERN_TESTS * 2, pixels.shape[1], -1)
+        check(answer_ferns(&pixels[0, 0], pixels.shape[0], pixels.shape[1], &tests[0, 0, 0], &thresholds[0, 0],
+                           tests.shape[0], &keys[0, 0]))
     return result
 
 

@@ -57,6 +57,13 @@ int count_categories(Matrix x, const int64_t *firsts, const int32_t *classes, co
                      size_t n_classes, double *table);
 int score_categories(Matrix x, const int64_t *firsts, const double *table, size_t n_classes, double *out);
 
+enum { FERN_TESTS = 16 };
+
+/* keys[row, fern] = the fern's number, then a bit for each of its tests: pixel p - pixel q > threshold.
+ * `tests` has p and q for each, where pixel -1 is always 0. */
+int answer_ferns(const float *pixels, size_t rows, size_t width, const int32_t *tests, const float *thresholds,
+                 size_t n_ferns, uint64_t *keys);
+
 /* Turn each row of scores into probabilities, or their logarithms. */
 void dense_normalise(double *scores, size_t rows, size_t n_classes, int logarithms);
 
