@@ -18,6 +18,7 @@ from .events import EventModel
 from .evidence import Reasons, TopFeature, most_telling
 from .held_out import Classes, HeldOut, Parts, remainder
 from .kind import ColumnFacts, Field, Kind
+from .oddities import Oddities
 
 _MISSING = strings([None])
 _FLAGS = strings(["true", "1", "false", "0"])
@@ -25,10 +26,13 @@ FLAG_HASHES = _FLAGS.hashes(True)
 
 
 def with_flags_alike(found: Array, hashes: Array, of_flags: Array, unknown: int) -> Array:
-    """Where only one of true and 1 is known, the other is found in its place; so too false and 0."""
-    for at, flag in enumerate(FLAG_HASHES):
-        if of_flags[at] == unknown != of_flags[at ^ 1]:
-            found[hashes == flag] = of_flags[at ^ 1]
+    """Where only one of true and 1 is known, the other is found in its place; so too false and 0.
+
+    `found` and `of_flags` are what a look-up gave for the cells with these `hashes`, and for FLAG_HASHES.
+    """
+    for flag, twin in (0, 1), (1, 0), (2, 3), (3, 2):
+        if of_flags[flag] == unknown != of_flags[twin]:
+            found[hashes == FLAG_HASHES[flag]] = of_flags[twin]
     return found
 
 
@@ -38,6 +42,14 @@ class Categorical(Kind):
 
     alpha: the pseudocount.
     exact: letter case and outer spaces matter.
+
+    Strings and booleans get this kind by themselves. Name it for numbers that are codes:
+
+    >>> import tallybayes as tb
+    >>> model = tb.NaiveBayes({"shop": tb.Categorical()}, tune=False)
+    >>> model = model.fit({"shop": [17, 17, 18, 18, 19]}, ["food", "food", "fuel", "fuel", "food"])
+    >>> model.predict({"shop": [18, 19]}).tolist()
+    ['fuel', 'food']
     """
 
     alpha: float | None = None
@@ -74,6 +86,12 @@ def calendar_fields(column: str) -> list[Field]:
     return [Field(Categorical(exact=False), (column,), view=part) for part in DATE_PARTS]
 
 
+def missing_cells(field: Field, missing: Array, learned_missing: float, learned: float) -> Oddities:
+    """For the rows marked in `missing`, given how many of the rows learned had a gap."""
+    usual = (learned_missing + 1) / (learned + 1)
+    return Oddities(field.columns, "of its cells are missing", missing.sum(), len(missing), usual)
+
+
 class CategoricalFeature(Feature):
     """Missing cells are counted as the empty string. Only a tuned model reads that count."""
 
@@ -85,7 +103,7 @@ class CategoricalFeature(Feature):
     def _ids(self, batch: Batch, grow: bool = False) -> Array:
         values = batch.strings(self.field.column(), self.field.view)
         ids = self.table.find_categories(values, exact := bool(self.kind.exact), grow)
-        if self.size > 3 or ids.all():
+        if self.size > 3 or ids.all():  # A column of flags has at most two values and a gap.
             return ids
         return with_flags_alike(
             ids, values.hashes(exact), self.table.find_categories(_FLAGS, True), unknown=0
@@ -94,11 +112,14 @@ class CategoricalFeature(Feature):
     def _name(self, value: str | None) -> str:
         return f"{self.field.title()} = {value.strip()}" if value else f"{self.field.title()} is missing"
 
+    def _missing_counts(self) -> Array:
+        return self.table.dense(self.table.find_categories(_MISSING, True))[0]
+
     def _read(self) -> tuple[Array, int]:
         """The class totals and the number of values that the model reads."""
         if self.tuned:
             return self.table.class_totals(), self.size
-        (missing,) = self.table.dense(self.table.find_categories(_MISSING, True))
+        missing = self._missing_counts()
         return remainder(self.table.class_totals(), missing), self.size - int(missing.any())
 
     def _textbook(self) -> EventModel:
@@ -132,14 +153,16 @@ class CategoricalFeature(Feature):
 
     def leave_out(self, held: HeldOut) -> Parts:
         counts = self.table.dense(self._ids(held.batch))
-        own, total = counts[np.arange(len(counts)), held.codes], counts @ np.ones(self.n_classes)
-        tried = {alpha: shares.loss(own, total, alpha, held) for alpha in shares.alphas(self.kind.alpha)}
-        alpha = shares.choose(tried, held)
+        alpha, *others = alphas = held.candidates("alpha", shares.alphas(self.kind.alpha))
+        if others:
+            own, total = counts[np.arange(len(counts)), held.codes], counts @ np.ones(self.n_classes)
+            alpha = shares.choose({alpha: shares.loss(own, total, alpha, held) for alpha in alphas}, held)
         scores, known = shares.left_out(counts, alpha, held)
         return Parts(scores[None], known, {"alpha": alpha}, constant=np.array([self.size < 2]))
 
     def prepare(self, settings: FieldSettings, classes: Classes) -> None:
         self.weight = float(settings.weights[0])
+        # The id that scores as unknown: the textbook skips a missing cell.
         self.skipped = 0 if self.tuned else int(self.table.find_categories(_MISSING, True)[0])
         if self.tuned:
             alpha = settings.chosen.get("alpha", self._textbook().alpha)
@@ -164,6 +187,17 @@ class CategoricalFeature(Feature):
     def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
         name = self._name(batch.strings(self.field.column(), self.field.view)[0])
         self._explain_whole(self.field.column(), name, batch, label, against, reasons)
+
+    def oddities(self, batch: Batch) -> Iterator[Oddities]:
+        if not self.weight or self.field.view:
+            return
+        missing = batch.strings(self.field.column()).hashes(bool(self.kind.exact)) == 0
+        rows, missing_rows = self.table.class_totals().sum(), self._missing_counts().sum()
+        yield missing_cells(self.field, missing, missing_rows, rows)
+        unseen = self._ids(batch)[~missing] == 0
+        # Each value was unseen once, and new ones only grow rarer.
+        usual = min(self.size / max(rows - missing_rows, 1), 1)
+        yield Oddities(self.field.columns, "of its values were never seen", unseen.sum(), len(unseen), usual)
 
     def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
         ids, own, rest = tables.split(self.table, label)

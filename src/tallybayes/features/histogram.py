@@ -4,38 +4,52 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
 
 from ..data.batch import Batch
-from ..kernels import Array, Rows, _arrays, _core
+from ..kernels import Array, Rows, _core
 from ..kernels._core import Table
 from . import shares, tables
 from .base import Arrays, Feature, FieldSettings, Step, floored_log
+from .categorical import missing_cells
+from .cell_tables import ScoreTable, dense_rows, distinct
 from .evidence import Reasons, TopFeature, most_telling
 from .held_out import Classes, HeldOut, Parts
 from .kind import ColumnFacts, Field, Kind, number_text
+from .oddities import Oddities
+from .smoothing import Cells, ValueCounts, student_log_density
 
 # A histogram for each of more columns than this would cost more than it gains.
 _MOST_COLUMNS = 2000
+# Enough to keep apart the spikes of a column such as capital gains, in a table that stays small.
 _MOST_VALUES = 1024
-_MISSING = np.uint64(2**64 - 1)
+_MISSING = np.uint64(2**64 - 1)  # As a float64 it is a NaN.
 # A cell of one row would not exist without that row, so noise would look harmless when it is left
 # out and be loud on new data.
 _CELL_ROWS = 5
 _FEW_ROWS = 30  # Below this there are too few cells, and a heavy-tailed bell curve does better.
 _BANDWIDTHS = (0.16, 0.0, 0.02, 0.04, 0.08, 0.32)  # The first is for a column that says little.
-_RANKS = 256  # Smoothing rounds ranks to this many steps, which makes its cost that of one product.
+_UNTUNED = {"alpha": 1.0, "bandwidth": 0.04, "cell_rows": _CELL_ROWS}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Histogram(Kind):
-    """Numbers with any distribution: skewed, spiked, or with several peaks.
+    """Numbers with any distribution: skewed, spiked, or with several peaks. The tuned default for numbers.
 
     alpha: the pseudocount.
     bandwidth: how far counts are smoothed, as a share of all rows in order of value; 0 for not at all.
+
+    Tuning chooses both unless they are given. Here one class lies on both sides of the other:
+
+    >>> import tallybayes as tb
+    >>> degrees = list(range(40))
+    >>> feels = ["fine" if 15 <= value < 25 else "bad" for value in degrees]
+    >>> model = tb.NaiveBayes(tb.Histogram(), tune=False).fit({"degrees": degrees}, feels)
+    >>> model.predict({"degrees": [3, 20.5, 37]}).tolist()
+    ['bad', 'fine', 'bad']
     """
 
     alpha: float | None = None
@@ -59,69 +73,23 @@ class Histogram(Kind):
 
 
 def _truncated(keys: Array, dropped: int) -> Array:
-    """A key is a float64's bits, less the lowest few."""
-    return np.where(keys == _MISSING, keys, keys >> np.uint64(dropped) << np.uint64(dropped))
-
-
-@cache
-def _kernel(bandwidth: float) -> Array:
-    steps = np.arange(_RANKS) / _RANKS
-    return np.exp(-0.5 * np.minimum(np.abs(steps[:, None] - steps) / bandwidth, 20) ** 2)
-
-
-class Cells:
-    """Runs of neighbouring values. After them comes one more cell, for missing values."""
-
-    def __init__(self, values: Array, counts: Array, missing: Array, least_rows: float) -> None:
-        through = np.cumsum(counts.sum(axis=1))
-        following = np.searchsorted(through, np.r_[0, through] + least_rows * (1 - 1e-9)) + 1
-        last = np.searchsorted(through, through[-1:] - least_rows * (1 - 1e-9), "right").max(initial=0)
-        # After a huge count, adding least_rows is lost to rounding, and a hop must still move on.
-        starts, hops = [0], np.maximum(following, np.arange(len(following)) + 1).tolist()
-        while (start := hops[starts[-1]]) <= min(last, len(values) - 1):
-            starts.append(start)
-        first = np.array(starts if len(values) else [], int)
-        self.lows, self.highs = values[first], values[np.r_[first[1:], len(values)][: len(first)] - 1]
-        self.edges = self.highs[:-1] / 2 + self.lows[1:] / 2
-        self.counts, self.missing = np.add.reduceat(counts, first, axis=0), missing
-        sizes = self.counts.sum(axis=1)
-        self.ranks = (np.cumsum(sizes) - sizes / 2) / max(sizes.sum(), 1e-300)
-
-    def of(self, values: Array) -> Array:
-        """Each value's cell. With no cells at all, a number gets the index after the missing cell."""
-        cells = np.searchsorted(self.edges, values) + (not len(self.counts))
-        cells[np.isnan(values)] = len(self.counts)
-        return cells
-
-    def smoothed(self, bandwidth: float) -> Array:
-        """Counts for each index that `of` gives. A cell's own rows keep a weight of 1."""
-        counts = self.counts
-        if bandwidth and len(counts):
-            steps = (self.ranks * _RANKS + 1e-6).astype(int).clip(max=_RANKS - 1)
-            used, first, step_of = np.unique(steps, return_index=True, return_inverse=True)
-            counts = (_kernel(bandwidth)[used][:, used] @ np.add.reduceat(counts, first, axis=0))[step_of]
-        return np.vstack([counts, self.missing, np.zeros_like(self.missing)])
-
-
-def _student(values: Array, weight: Array, first: Array, second: Array) -> Array:
-    """Log densities (rows x classes) of Student's t with 3 degrees of freedom, from power sums."""
-    total = np.maximum(weight.sum(axis=-1, keepdims=True), 1e-300)
-    centre = first.sum(axis=-1, keepdims=True) / total
-    overall = second.sum(axis=-1, keepdims=True) / total - centre**2
-    varies = overall > 1e-12 * centre**2 + 1e-290
-    mean = np.where(weight > 0, first / np.maximum(weight, 1e-300), centre)
-    variance = np.where(varies, ((second - first * mean).clip(0) * (weight > 0) + overall) / (weight + 1), 1)
-    distance = np.abs(values[:, None] - mean) / np.sqrt(3 * variance)
-    density = -4 * np.log(np.hypot(1, distance)) - np.log(variance * 3 * np.pi**2 / 4) / 2
-    return np.where(varies & ~np.isnan(density), density, 0)
+    """The keys with their lowest `dropped` bits cleared. Every NaN becomes the key of a missing cell."""
+    truncated = keys & np.uint64(2**64 - 2**dropped)
+    truncated[np.isnan(keys.view(np.float64))] = _MISSING
+    return truncated
 
 
 class HistogramFeature(Feature):
+    """A value's key is the bits of its float64. When there are too many keys, all lose their lowest bit.
+
+    Which bits are lost depends only on the set of values, so the order of the rows cannot matter.
+    """
+
     def __init__(self, field: Field, tuned: bool, n_classes: int) -> None:
         super().__init__(field, tuned, n_classes)
         assert isinstance(field.kind, Histogram)
         self.kind, self.table = field.kind, Table(n_classes)
-        self.dropped = 0  # Low bits of each value. It only grows, to keep the number of keys bounded.
+        self.dropped = 0  # How many low bits the keys have lost. It only grows.
 
     def blank(self, n_classes: int) -> Self:
         blank = super().blank(n_classes)
@@ -130,66 +98,61 @@ class HistogramFeature(Feature):
 
     def _keys(self, batch: Batch) -> Array:
         values = batch.numbers(self.field.column(), self.field.view) + 0.0  # So that -0.0 is 0.0.
-        return _truncated(np.where(np.isnan(values), _MISSING, values.view(np.uint64)), self.dropped)
+        return _truncated(values.view(np.uint64), self.dropped)
 
     def _values(self, batch: Batch) -> Array:
+        """The column at the precision that was counted."""
         return self._keys(batch).view(np.float64)
 
-    def _bits_to_drop(self, *more: Array) -> int:
-        """How many bits must go for our values and these to be few enough."""
-        keys = np.sort(np.concatenate([self.table.keys(self.table.live()), *more]))
-        keys = keys[keys != _MISSING]
-        differences = keys[1:] ^ keys[:-1]
-        if np.count_nonzero(differences) < _MOST_VALUES:
-            return self.dropped
-        return max(self.dropped, int(np.partition(differences, -_MOST_VALUES)[-_MOST_VALUES]).bit_length())
-
-    def _rebinned(self, sources: list[tuple[Table, Array, float]], dropped: int) -> Table:
-        table = Table(self.n_classes)
-        for source, classes, scale in sources:
-            which = source.live()
-            into = table.find(_truncated(source.keys(which), dropped), True)
-
-            def name(id: int, source: Table = source) -> str:
-                value = np.uint64(tables.key_of(source, id)).view(np.float64)
-                return "(missing)" if np.isnan(value) else number_text(float(value), self.field.view)
-
-            _core.commit(tables.stage(table, source, which, into, classes, scale, name))
-        return table
-
-    def _own(self) -> tuple[Table, Array, float]:
-        return self.table, np.arange(self.n_classes, dtype=np.int32), 1
-
-    def _sorted(self) -> tuple[Array, Array, Array]:
-        """The values in order, their counts, and the counts of missing cells."""
-        ids = self.table.live()
-        values, counts = self.table.keys(ids).view(np.float64), self.table.dense(ids)
-        order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
-        return values[order], counts[order], counts[np.isnan(values)].sum(axis=0)
-
-    def _power_sums(self, values: Array, counts: Array) -> tuple[float, Array] | None:
-        """A centre and the classes' sums about it, if there are few enough rows to need them."""
-        if not (self.tuned and self.kind.bandwidth is None and 0 < counts.sum() < _FEW_ROWS):
-            return None
-        centre = float(values[len(values) // 2])
-        return centre, np.array([(values - centre) ** power @ counts for power in range(3)])
+    # The tally.
 
     @property
     def size(self) -> int:
         return self.table.n_features
 
+    def _bits_to_drop(self, new_keys: Array) -> int:
+        """The fewest low bits to clear so that at most _MOST_VALUES distinct keys remain."""
+        if self.size + len(new_keys) <= _MOST_VALUES or not len(new_keys):
+            return self.dropped
+        keys = np.sort(np.concatenate([self.table.keys(self.table.live()), new_keys]))
+        keys = keys[keys != _MISSING]
+        # Sorted neighbours merge once every bit in which they differ is cleared.
+        differences = keys[1:] ^ keys[:-1]
+        if np.count_nonzero(differences) < _MOST_VALUES:
+            return self.dropped
+        largest_to_merge = int(np.sort(differences)[-_MOST_VALUES])
+        return max(self.dropped, largest_to_merge.bit_length())
+
+    def _rebinned(self, dropped: int) -> Table:
+        """The counts under keys that have lost this many bits: a new table, unless they already have."""
+        if dropped == self.dropped:
+            return self.table
+        table, which = Table(self.n_classes), self.table.live()
+        into = table.find(_truncated(self.table.keys(which), dropped), True)
+        _core.commit(
+            tables.stage(table, self.table, which, into, np.arange(self.n_classes, dtype=np.int32), 1, str)
+        )
+        return table
+
     def count(self, batch: Batch, codes: Array, weights: Array | None) -> None:
         keys = self._keys(batch)
-        if (dropped := self._bits_to_drop(keys[self.table.find(keys) == 0])) > self.dropped:
-            self.table, self.dropped = self._rebinned([self._own()], dropped), dropped
-            keys = _truncated(keys, dropped)
-        self.table.add(Rows.even(self.table.find(keys, True)), codes, weights)
+        dropped = self._bits_to_drop(keys[self.table.find(keys) == 0] if self.size else keys)
+        self.table, self.dropped = self._rebinned(dropped), dropped
+        self.table.add(Rows.even(self.table.find(_truncated(keys, dropped), True)), codes, weights)
 
     def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
-        dropped = self._bits_to_drop(other.table.keys(other.table.live())) if scale > 0 else self.dropped
-        dropped = max(dropped, other.dropped)
-        table = self._rebinned([self._own(), (other.table, classes, scale)], dropped)
-        return [(setattr, (self, "table", table)), (setattr, (self, "dropped", dropped))]
+        dropped = max(self.dropped, other.dropped)
+        if scale > 0:
+            dropped = max(dropped, self._bits_to_drop(other.table.keys(other.table.live())))
+        ours, theirs = self._rebinned(dropped), other._rebinned(dropped)
+
+        def name(id: int) -> str:
+            value = float(np.uint64(tables.key_of(theirs, id)).view(np.float64))
+            return "(missing)" if np.isnan(value) else number_text(value, self.field.view)
+
+        which = theirs.live()
+        steps = tables.stage(ours, theirs, which, ours.find(theirs.keys(which), True), classes, scale, name)
+        return [*steps, (setattr, (self, "table", ours)), (setattr, (self, "dropped", dropped))]
 
     def export(self) -> dict[str, Array]:
         return {"dropped": np.array([self.dropped], np.uint8), **tables.export_keyed(self.table)[0]}
@@ -201,91 +164,145 @@ class HistogramFeature(Feature):
         if self.dropped > 63 or len(numbers) > _MOST_VALUES or not (np.abs(numbers) < 1e141).all():
             raise ValueError("a histogram is out of range")
 
+    # The settings.
+
+    def _has_few_rows(self, counted: ValueCounts) -> bool:
+        return self.tuned and self.kind.bandwidth is None and 0 < counted.totals[:-1].sum() < _FEW_ROWS
+
     def leave_out(self, held: HeldOut) -> Parts:
-        x, (values, counts, missing) = self._values(held.batch), self._sorted()
+        x, counted = self._values(held.batch), ValueCounts.of(self.table)
         constant = np.array([self.size < 2])
-        if few := self._power_sums(values, counts):
-            centre, sums = few
-            present, own = ~np.isnan(x), np.eye(self.n_classes)[held.codes] * held.copies[:, None]
-            weight = held.remaining(sums[0], present)
-            first, second = (
-                sums[power] - own * np.nan_to_num(x - centre)[:, None] ** power for power in (1, 2)
-            )
-            return Parts(_student(x - centre, weight, first, second)[None], present, constant=constant)
-        cell_rows = _CELL_ROWS * held.unit
-        cells = Cells(values, counts, missing, cell_rows)
+        if self._has_few_rows(counted):
+            return Parts(self._curve_left_out(x, counted, held)[None], ~np.isnan(x), constant=constant)
+        cell_rows = held.setting("cell_rows", _CELL_ROWS * held.unit)
+        cells = Cells(counted, cell_rows)
         cell = cells.of(x)
-        tried = {}
-        for bandwidth in _BANDWIDTHS if self.kind.bandwidth is None else [self.kind.bandwidth]:
-            smoothed = cells.smoothed(bandwidth)
-            own, total = smoothed.ravel()[cell * self.n_classes + held.codes], smoothed.sum(axis=1)[cell]
-            for alpha in shares.alphas(self.kind.alpha):
-                tried[bandwidth, alpha] = shares.loss(own, total, alpha, held)
-        bandwidth, alpha = shares.choose(tried, held)
-        scores, known = shares.left_out(cells.smoothed(bandwidth).take(cell, axis=0), alpha, held)
-        return Parts(
-            scores[None],
-            known,
-            {"alpha": alpha, "bandwidth": bandwidth, "cell_rows": cell_rows},
-            constant=constant,
+        bandwidth, alpha = self._choose_smoothing(cells, cell, held)
+        wanted, places = distinct(cells.rows(bandwidth)[cell], cells.n_rows(bandwidth))
+        scores, known = shares.left_out(cells.smoothed(bandwidth, wanted).take(places, axis=0), alpha, held)
+        chosen = {"alpha": alpha, "bandwidth": bandwidth, "cell_rows": cell_rows}
+        return Parts(scores[None], known, chosen, constant=constant)
+
+    def _choose_smoothing(self, cells: Cells, cell: Array, held: HeldOut) -> tuple[float, float]:
+        """The bandwidth and pseudocount with which the column alone best predicts the rows in `cell`."""
+        given = self.kind.bandwidth
+        bandwidths = held.candidates("bandwidth", _BANDWIDTHS if given is None else (given,))
+        alphas = held.candidates("alpha", shares.alphas(self.kind.alpha))
+        if len(bandwidths) == len(alphas) == 1:
+            return bandwidths[0], alphas[0]
+        losses = {}
+        for bandwidth in bandwidths:
+            wanted, places = distinct(cells.rows(bandwidth)[cell], cells.n_rows(bandwidth))
+            smoothed = cells.smoothed(bandwidth, wanted)
+            own, total = smoothed.take(places * self.n_classes + held.codes), smoothed.sum(axis=1)[places]
+            losses |= {(bandwidth, alpha): shares.loss(own, total, alpha, held) for alpha in alphas}
+        return shares.choose(losses, held)
+
+    def _curve_left_out(self, x: Array, counted: ValueCounts, held: HeldOut) -> Array:
+        centre, (weight, first, second) = counted.power_sums()
+        own = (np.arange(self.n_classes) == held.codes[:, None]) * held.copies[:, None]
+        gap = np.nan_to_num(x - centre)[:, None]
+        return student_log_density(
+            x - centre, held.remaining(weight, ~np.isnan(x)), first - own * gap, second - own * gap**2
         )
 
+    # The answers.
+
     def prepare(self, settings: FieldSettings, classes: Classes) -> None:
-        chosen = (
-            {"alpha": 1.0, "bandwidth": 0.04, "cell_rows": _CELL_ROWS} | settings.chosen | self.kind.options
+        chosen, counted = _UNTUNED | settings.chosen | self.kind.options, ValueCounts.of(self.table)
+        self.weight, self.bandwidth, self.alpha = (
+            float(settings.weights[0]),
+            chosen["bandwidth"],
+            chosen["alpha"],
         )
-        values, counts, missing = self._sorted()
-        self.weight, self.bandwidth = float(settings.weights[0]), chosen["bandwidth"]
-        self.few = self._power_sums(values, counts)
-        self.cells = Cells(values, counts, missing, max(chosen["cell_rows"], 1))
-        smoothed, alpha = self.cells.smoothed(self.bandwidth), chosen["alpha"]
-        self.known = smoothed.sum(axis=1) > 0
+        self.curve = counted.power_sums() if self._has_few_rows(counted) else None
+        self.cells = Cells(counted, max(chosen["cell_rows"], 1))
+        self.scores = ScoreTable(self.cells.n_rows(self.bandwidth))
+        self.known = self.cells.sizes > 0
         if self.tuned:
-            self.scores = self.weight * np.log1p(smoothed / shares.pseudocounts(alpha, classes.frequencies))
+            self.pseudocounts = shares.pseudocounts(self.alpha, classes.frequencies)
         else:
-            self.known[-2] = False
-            sizes = smoothed[:-2].sum(axis=0) + alpha * len(self.cells.counts)
-            self.scores = (
-                floored_log((smoothed + alpha) / np.where(sizes > 0, sizes, 1)) * self.known[:, None]
-            )
+            self.known[self.cells.n] = False  # The textbook skips a missing cell.
+            totals = self.cells.class_totals(self.bandwidth) + self.alpha * self.cells.n
+            self.class_totals = np.where(totals > 0, totals, 1)
+
+    def _score_rows(self, rows: Array) -> Array:
+        smoothed = self.cells.smoothed(self.bandwidth, rows)
+        if self.tuned:
+            return self.weight * np.log1p(smoothed / self.pseudocounts)
+        # The table's last two rows are not runs of values.
+        return (
+            floored_log((smoothed + self.alpha) / self.class_totals)
+            * (rows < self.scores.n_rows - 2)[:, None]
+        )
 
     def score(self, batch: Batch, out: Array, informed: Array) -> None:
         if not self.weight:
             return
         x = self._values(batch)
-        if self.few:
-            centre, sums = self.few
-            out += self.weight * _student(x - centre, *sums)
+        if self.curve:
+            centre, sums = self.curve
+            out += self.weight * student_log_density(x - centre, *sums)
             informed |= ~np.isnan(x)
         else:
             cell = self.cells.of(x)
-            _arrays.add_chosen(self.scores, cell, out)
+            self.scores.add(self.cells.rows(self.bandwidth)[cell], out, self._score_rows)
             informed |= self.known[cell]
 
-    def _range(self, low: float, high: float) -> str:
-        ends = dict.fromkeys(number_text(end, self.field.view) for end in (low, high))
-        return f"{self.field.title()} {'= ' * (len(ends) == 1)}{' to '.join(ends)}"
+    def _range_name(self, low: float, high: float) -> str:
+        start, end = (number_text(value, self.field.view) for value in (low, high))
+        return f"{self.field.title()} = {start}" if start == end else f"{self.field.title()} {start} to {end}"
 
     def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
         (value,), cells = batch.numbers(self.field.column(), self.field.view), self.cells
         if np.isnan(value):
             name = f"{self.field.title()} is missing"
-        elif self.few or not self.weight or not len(cells.counts):
-            name = self._range(value, value)
+        elif self.curve or not self.weight or not cells.n:
+            name = self._range_name(value, value)
         else:
             # The range whose rows gave most of the evidence.
             near = np.abs(cells.ranks - cells.ranks[cells.of(self._values(batch))]) <= self.bandwidth
-            name = self._range(min(value, cells.lows[near][0]), max(value, cells.highs[near][-1]))
+            name = self._range_name(min(value, cells.lows[near][0]), max(value, cells.highs[near][-1]))
         self._explain_whole(self.field.column(), name, batch, label, against, reasons)
 
-    def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
-        values, counts, missing = self._sorted()
+    @cached_property
+    def _usual_range(self) -> tuple[float, float, float, float]:
+        """A spike (or NaN); the ends of the middle 90% of the other values; and their share outside it."""
+        values, totals = self.cells.counted.values, self.cells.counted.totals[:-1].copy()
+        spike = np.nan
+        # Without its spike, a column that is mostly 0 still shows a change of unit.
+        if len(totals) > 1 and totals.max() >= 0.2 * totals.sum():
+            spike, totals[totals.argmax()] = values[totals.argmax()], 0
+        through = np.cumsum(totals)
+        low, high = np.searchsorted(through, through[-1] * np.array([0.05, 0.95]))
+        # With few rows, the range of new ones is wider: each end is exceeded about once more.
+        outside = (through[-1] - totals[low : high + 1].sum() + 2) / (through[-1] + 2)
+        return spike, values[low], values[high], outside
+
+    def oddities(self, batch: Batch) -> Iterator[Oddities]:
+        if not self.weight or self.field.view or not self.cells.n:
+            return
+        x, totals = self._values(batch), self.cells.counted.totals
+        yield missing_cells(self.field, np.isnan(x), totals[-1], totals.sum())
+        spike, low, high, usual = self._usual_range
+        x = x[~np.isnan(x) & (x != spike)]
+        what = f"of its values lie outside its usual range, {number_text(low)} to {number_text(high)}"
+        yield Oddities(self.field.columns, what, np.count_nonzero((x < low) | (x > high)), len(x), usual)
+
+    @cached_property
+    def _bands(self) -> tuple[list[str], Array, Array]:
+        """The names of a few ranges of values, their counts (classes x ranges) and their totals."""
+        counted = self.cells.counted
+        rows, spike = counted.totals[:-1].sum(), counted.totals[:-1].max(initial=0)
         # Tenths of the rows, not counting a spike such as zero, beside which the rest would be one band.
-        spread = counts.sum() - counts.sum(axis=1).max(initial=0)
-        bands = Cells(values, counts, missing, max(spread / 10, counts.sum() / 40, 1e-300))
-        counts = np.vstack([bands.counts, missing * self.tuned])
-        own, rest = counts[:, label], counts.sum(axis=1) - counts[:, label]
-        names = [*map(self._range, bands.lows, bands.highs), f"{self.field.title()} is missing"]
+        bands = Cells(counted, max((rows - spike) / 10, rows / 40, 1e-300))
+        names = [*map(self._range_name, bands.lows, bands.highs), f"{self.field.title()} is missing"]
+        counts = dense_rows(bands.counts)[: bands.n + self.tuned]
+        return names, counts.T, counts.sum(axis=1)
+
+    def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
+        names, counts, totals = self._bands
+        own, rest = counts[label], totals - counts[label]
         for at, strength in most_telling(own, rest, own.sum(), rest.sum(), classes, n if self.weight else 0):
             here, elsewhere = (float(side[at] / max(side.sum(), 1e-300)) for side in (own, rest))
             yield TopFeature(self.field.column(), names[at], float(own[at]), here, elsewhere, strength)

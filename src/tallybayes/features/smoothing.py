@@ -1,0 +1,153 @@
+"""How a histogram's counts of single values are read: in cells of a few rows, or as a bell curve."""
+
+from __future__ import annotations
+
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..kernels import Array, _arrays
+from ..kernels._core import Table
+from .cell_tables import dense_rows, tabulate
+
+# Smoothing rounds ranks to this many steps, which makes it one small product of matrices.
+_STEPS = 256
+
+
+class ValueCounts(NamedTuple):
+    """A column's distinct values, and their counts that are not zero."""
+
+    values: Array  # In order.
+    totals: Array  # Of each value over all classes, and then of the missing cells.
+    places: Array  # For each count, the index of its value; `len(values)` if that is missing.
+    classes: Array
+    counts: Array
+    n_classes: int
+
+    @classmethod
+    def of(cls, table: Table) -> ValueCounts:
+        """From a table whose keys are the values' bits, with a NaN for missing."""
+        ids = table.live()
+        values = table.keys(ids).view(np.float64)
+        order, n_values = np.argsort(values), np.count_nonzero(~np.isnan(values))
+        sizes, classes, counts = table.cells(ids[order])
+        places = np.repeat(np.arange(len(ids)), sizes)
+        totals = np.bincount(places, counts, n_values + 1)
+        return cls(values[order[:n_values]], totals, places, classes, counts, table.n_classes)
+
+    def grouped(self, groups: Array, n_groups: int) -> Any:
+        """Counts by group and class, given the group of each value and then of the missing cells."""
+        return tabulate(groups[self.places], self.classes, self.counts, (n_groups, self.n_classes))
+
+    def power_sums(self) -> tuple[float, Array]:
+        """A central value, and each class's sums of the powers 0, 1 and 2 of the distances from it."""
+        centre, present = float(self.values[len(self.values) // 2]), self.places < len(self.values)
+        gaps = self.values[self.places[present]] - centre
+        classes, counts = self.classes[present], self.counts[present]
+        return centre, np.array([np.bincount(classes, counts * gaps**p, self.n_classes) for p in range(3)])
+
+
+class Cells:
+    """Runs of neighbouring values, each with at least `least_rows` rows.
+
+    After the `n` runs come two more cells: one for missing values, and an empty one, in which every number
+    falls if no number was counted.
+    """
+
+    def __init__(self, counted: ValueCounts, least_rows: float) -> None:
+        values, totals = counted.values, counted.totals[:-1]
+        firsts = _first_values(totals, least_rows)
+        lengths = np.diff(firsts, append=len(values))
+        self.counted, self.n = counted, len(firsts)
+        self.lows, self.highs = values[firsts], values[firsts + lengths - 1]
+        self.edges = self.highs[:-1] / 2 + self.lows[1:] / 2
+        self.cell_of_value = np.append(np.repeat(np.arange(self.n), lengths), self.n)
+        self.sizes = np.bincount(self.cell_of_value, counted.totals, self.n + 2)
+        # The share of the rows that lie below each run's middle.
+        sizes = self.sizes[: self.n]
+        self.ranks = (np.cumsum(sizes) - sizes / 2) / max(sizes.sum(), 1e-300)
+
+    def of(self, values: Array) -> Array:
+        """Each value's cell."""
+        if not self.n:
+            return np.where(np.isnan(values), 0, 1)
+        return _arrays.find_intervals(self.edges, values, self.n)
+
+    def rows(self, bandwidth: float) -> Array:
+        """Each cell's row in the smoothed table. Cells of nearly the same rank share one."""
+        return self._steps if bandwidth else np.arange(self.n + 2)
+
+    def n_rows(self, bandwidth: float) -> int:
+        return (_STEPS if bandwidth else self.n) + 2
+
+    def smoothed(self, bandwidth: float, rows: Array) -> Array:
+        """These distinct rows, in order, of the smoothed counts. A cell's own rows keep a weight of 1."""
+        if not bandwidth:
+            return dense_rows(self.counts[rows])
+        bell = _bell(bandwidth)
+        # Picking most rows of the bell would cost more than multiplying them all.
+        if isinstance(self._by_step, np.ndarray) and len(rows) > _STEPS / 4:
+            return (bell @ self._by_step)[rows]
+        return bell[rows] @ self._by_step
+
+    def class_totals(self, bandwidth: float) -> Array:
+        """The sum of the smoothed counts over the runs."""
+        times = np.bincount(self.rows(bandwidth)[: self.n], minlength=self.n_rows(bandwidth))
+        return times @ _bell(bandwidth) @ self._by_step if bandwidth else times @ self.counts
+
+    @cached_property
+    def counts(self) -> Any:
+        return self.counted.grouped(self.cell_of_value, self.n + 2)
+
+    @cached_property
+    def _steps(self) -> Array:
+        # The nudge keeps a rank that is exactly on a step from being rounded either way.
+        steps = (self.ranks * _STEPS + 1e-6).astype(np.int64).clip(max=_STEPS - 1)
+        return np.append(steps, [_STEPS, _STEPS + 1])
+
+    @cached_property
+    def _by_step(self) -> Any:
+        return self.counted.grouped(self._steps[self.cell_of_value], _STEPS + 2)
+
+
+def _first_values(totals: Array, least_rows: float) -> Array:
+    """Where each run starts. A run closes once it has `least_rows` rows and as many remain."""
+    if not len(totals):
+        return np.zeros(0, int)
+    through, least_rows = np.cumsum(totals), least_rows * (1 - 1e-9)
+    # For a run that starts at each value, where the next one starts. After a huge count, adding
+    # `least_rows` is lost to rounding, and the next run must still start later.
+    following = np.searchsorted(through, np.append(0, through[:-1]) + least_rows) + 1
+    following_list = np.maximum(following, np.arange(1, len(totals) + 1)).tolist()
+    latest = min(int(np.searchsorted(through, through[-1] - least_rows, "right")), len(totals) - 1)
+    firsts = [0]
+    while (first := following_list[firsts[-1]]) <= latest:
+        firsts.append(first)
+    return np.array(firsts)
+
+
+@lru_cache(maxsize=16)
+def _bell(bandwidth: float) -> Array:
+    """How much each step's counts add to each other's. The two cells after the runs stay as they are."""
+    ranks, weights = np.arange(_STEPS) / _STEPS, np.eye(_STEPS + 2)
+    # Stopping at 20 deviations avoids subnormal numbers, which are very slow to multiply.
+    deviations = np.minimum(np.abs(ranks[:, None] - ranks) / bandwidth, 20)
+    weights[:_STEPS, :_STEPS] = np.exp(-0.5 * deviations**2)
+    return weights
+
+
+def student_log_density(values: Array, weight: Array, first: Array, second: Array) -> Array:
+    """Log densities (rows x classes) of Student's t with 3 degrees of freedom, from power sums.
+
+    Each class's variance includes one row's worth of the column's. Gaps and constant columns give 0.
+    """
+    total = np.maximum(weight.sum(axis=-1, keepdims=True), 1e-300)
+    centre = first.sum(axis=-1, keepdims=True) / total
+    overall = second.sum(axis=-1, keepdims=True) / total - centre**2
+    varies = overall > 1e-12 * centre**2 + 1e-290
+    mean = np.where(weight > 0, first / np.maximum(weight, 1e-300), centre)
+    variance = np.where(varies, ((second - first * mean).clip(0) * (weight > 0) + overall) / (weight + 1), 1)
+    distance = np.abs(values[:, None] - mean) / np.sqrt(3 * variance)
+    density = -4 * np.log(np.hypot(1, distance)) - np.log(variance * 3 * np.pi**2 / 4) / 2
+    return np.where(varies & ~np.isnan(density), density, 0)
