@@ -1,0 +1,142 @@
+"""Drawing the random partitions of `Regions` from a sample.
+
+Labels decide only how often each column is tested. They never choose a split, so a row that is left out
+of the counts has not shaped the regions in its own favour.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..data.batch import Batch
+from ..data.sample import Sample
+from ..kernels import Array, _regions
+from ..threads import each
+from .cuts import Cut, category_hashes
+from .kind import Field
+
+MOST_MARKS = _regions.GAP - 1  # So that every cell of a cut fits in a byte, below the gap's code.
+PARTITIONS = 63  # Half as many cost accuracy, and twice as many gain almost none.
+_FEWEST_ROWS = 50  # With fewer, regions raise the log loss.
+_MOST_COLUMNS = 128  # A path has at most 16 tests, so weaker columns would only dilute the partitions.
+_SHARE_OF_ROWS = 2 / 3  # Each partition is grown on its own part of the sample, so that they differ.
+_MOST_ROWS = 5000  # For one partition. It keeps a model file under 3 MB.
+_ROWS_TO_SPLIT = 4
+# A count for every leaf and class must fit in memory, however many rows are learned later.
+_MOST_COUNTS = 1 << 24
+# A row that recurs by chance stands for at most this many, which is enough to get a region to itself.
+_MOST_REPEATS = 2 * _ROWS_TO_SPLIT
+# This share of the tests goes to all columns alike: one that says nothing alone may matter with others.
+_EVEN_SHARE = 0.1
+# The test of a column against the label has this many bins for numbers, and at most this many classes.
+_TEST_BINS, _TEST_CLASSES = 8, 32
+
+
+def codes_of(cuts: Sequence[Cut], batch: Batch) -> Array:
+    """One byte for each cell: rows x cuts."""
+    codes = np.empty((len(cuts), batch.rows), np.uint8)
+    for column, cut in zip(codes, cuts, strict=True):
+        column[:] = cut.find_cells(batch, _regions.GAP)
+    return np.ascontiguousarray(codes.T)
+
+
+def draw(fields: Sequence[Field], sample: Sample, threads: int) -> tuple[tuple[Cut, ...], bytes] | None:
+    """The cuts and the partitions' shapes, or None if the table is too small to have regions."""
+    batch, n_classes = sample.rows.batch, len(sample.rows.labels)
+    # All later rows would fall beyond the last cut of a time, in regions that few rows have reached.
+    usable = [
+        field
+        for field in fields
+        if field.kind.tabular and field.view != "time" and field.column() not in sample.identifiers
+    ]
+    if len(usable) < 2 or n_classes < 2:
+        return None
+    cuts = [cut for cut in each(lambda field: _cut(field, batch), usable, threads) if cut.marks]
+    if len(cuts) < 2:
+        return None
+    codes = codes_of(cuts, batch)
+    observations = _observations(codes, sample.weights)
+    pool = np.repeat(np.arange(batch.rows, dtype=np.uint32), observations.clip(max=_MOST_REPEATS).astype(int))
+    # A partition has about half as many leaves as it is grown on rows.
+    n_drawn = min(int(_SHARE_OF_ROWS * len(pool)), _MOST_ROWS, 2 * _MOST_COUNTS // (PARTITIONS * n_classes))
+    if observations.sum() < _FEWEST_ROWS or n_drawn < 2 * _ROWS_TO_SPLIT:
+        return None
+
+    classes = _commonest_classes(sample.rows.codes)
+    ordered = np.array([cut.kind == "number" for cut in cuts], np.uint8)
+    evidence = np.array([_evidence(codes[:, j], ordered[j], classes, observations) for j in range(len(cuts))])
+    kept = np.sort(np.argsort(-evidence, kind="stable")[:_MOST_COLUMNS])
+    codes, ordered, chances = codes.take(kept, axis=1), ordered[kept], _chances(evidence[kept])
+
+    def grow(seed: int) -> bytes:
+        return _regions.grow(codes, pool, n_drawn, _ROWS_TO_SPLIT, ordered, chances, seed)
+
+    return tuple(cuts[j] for j in kept), b"".join(each(grow, range(PARTITIONS), threads))
+
+
+def _cut(field: Field, batch: Batch) -> Cut:
+    """The field's column in as many cells as a byte can number. It has no marks if it is constant."""
+    column, view, exact = field.column(), field.view, field.kind.case_matters
+    if field.kind.tabular == "number":
+        return Cut(column, view, "number", tuple(_edges(batch.numbers(column, view)).tolist()))
+    hashes, rows = np.unique(category_hashes(batch, column, view, exact), return_counts=True)
+    commonest = np.sort(hashes[np.argsort(-rows, kind="stable")[:MOST_MARKS]])
+    marks = tuple(commonest.tolist()) if len(hashes) > 1 else ()
+    return Cut(column, view, "exact" if exact else "category", marks)
+
+
+def _edges(numbers: Array) -> Array:
+    """Midpoints between values: all of them if they are few, or else those that make bins of equal mass."""
+    ascending = np.sort(numbers[~np.isnan(numbers)])
+    steps = np.flatnonzero(ascending[:-1] < ascending[1:])  # The last place of each value but the highest.
+    if len(steps) > MOST_MARKS:
+        quantiles = np.arange(1, MOST_MARKS + 1) * len(ascending) // (MOST_MARKS + 1)
+        steps = np.unique(steps.take(np.searchsorted(steps, quantiles), mode="clip"))
+    if not len(steps) and len(ascending) < len(numbers):
+        return ascending[:1]  # A single value still differs from a gap.
+    return ascending[steps] / 2 + ascending[steps + 1] / 2
+
+
+def _observations(codes: Array, weights: Array) -> Array:
+    """How many separate observations each distinct row stands for.
+
+    In a table of a few flags, equal rows are separate observations. In a wide table they are copies of
+    one record. So a row counts no more often than independent columns would repeat it by chance.
+    """
+    if weights.max() <= 1:
+        return np.ones(len(weights))
+    total = weights.sum()
+    by_chance = np.full(len(weights), total)
+    for column in codes.T:
+        by_chance *= (np.bincount(column, weights) / total)[column]
+    return np.minimum(weights, by_chance).clip(min=1)
+
+
+def _commonest_classes(classes: Array) -> Array:
+    """Each row's class, numbered from the commonest. The rarest share the last number."""
+    rank = np.argsort(np.argsort(-np.bincount(classes), kind="stable"))
+    return rank.clip(max=_TEST_CLASSES - 1)[classes]
+
+
+def _evidence(column: Array, ordered: bool, classes: Array, observations: Array) -> float:
+    """How far the column's chi-squared statistic against the label is beyond that of noise."""
+    n_classes = int(classes.max()) + 1
+    cells = column.astype(np.intp) * n_classes + classes
+    table = np.bincount(cells, observations, (_regions.GAP + 1) * n_classes).reshape(-1, n_classes)
+    if ordered:
+        sizes = table[:-1].sum(axis=1)
+        bins = ((np.cumsum(sizes) - sizes / 2) * _TEST_BINS / sizes.sum()).astype(int)
+        table = np.vstack([np.add.reduceat(table[:-1], np.flatnonzero(np.diff(bins, prepend=-1))), table[-1]])
+    table = table[table.any(axis=1)][:, table.any(axis=0)]
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0) / table.sum())
+    freedom = (table.shape[0] - 1) * (table.shape[1] - 1)
+    # For noise, the statistic has this mean, and this variance is twice it. Allow two deviations.
+    return max(0.0, float(((table - expected) ** 2 / expected).sum()) - freedom - 2 * (2 * freedom) ** 0.5)
+
+
+def _chances(evidence: Array) -> Array:
+    """How often each column is drawn. The fourth root keeps strong columns from crowding out weak ones."""
+    strength = evidence**0.25 if evidence.any() else np.ones(len(evidence))
+    return _EVEN_SHARE / len(evidence) + (1 - _EVEN_SHARE) * strength / strength.sum()

@@ -1,0 +1,245 @@
+"""Regions: what the columns of a table say together. Only tuning adds them.
+
+A partition cuts the table's rows into regions by random tests on its columns, and a row's region is
+counted like a category. The part's score for a class C is the mean over the partitions of
+
+    ln(1 + c / (alpha * P(C)))        where the row's region has c rows of class C.
+
+The method is that of totally randomised trees (Geurts, Ernst and Wehenkel, 2006), read as naive Bayes.
+"""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ..data.batch import Batch
+from ..data.sample import Sample
+from ..kernels import Array, _regions
+from ..kernels._regions import LeafCounts, Partitions
+from . import partitioning
+from .base import Arrays, Feature, FieldSettings
+from .cuts import Cut
+from .evidence import Reasons, TopFeature
+from .held_out import Classes, HeldOut, Parts
+from .keyed import KeyedFeature
+from .kind import Field, Kind
+
+# A region holds only a few rows, so its pseudocount is small too.
+_ALPHA = 0.3
+# Rows are counted and scored this many at a time, so that the list of their leaves stays a few megabytes.
+_ROWS_AT_ONCE = 1 << 14
+# Importance is shared among the columns by following this many rows, in the commonest few classes.
+_CREDIT_ROWS, _CREDIT_CLASSES = 100, 8
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Regions(Kind):
+    """Random partitions of several columns.
+
+    cuts: how each column becomes one byte.
+    shapes: the partitions' trees, in base64. `kernels/regions/regions.h` gives their layout.
+    """
+
+    cuts: tuple[Cut, ...]
+    shapes: str
+
+    scoring_options: ClassVar = ()
+    derived: ClassVar = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "cuts", tuple(map(Cut.of, self.cuts)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Regions, cuts=self.cuts, shapes=self.shapes), ()
+
+    def __repr__(self) -> str:
+        return f"Regions(columns={len(self.cuts)}, partitions={len(self.partitions)})"
+
+    @cached_property
+    def partitions(self) -> Partitions:
+        """ValueError if the shapes are unsound. Every tally of a model shares the one copy."""
+        return Partitions(base64.b64decode(self.shapes, validate=True), len(self.cuts))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Each column once, though a date has a cut for each of its views."""
+        return tuple(dict.fromkeys(cut.column for cut in self.cuts))
+
+    @classmethod
+    def derive(cls, fields: Sequence[Field], sample: Sample, threads: int) -> list[Field]:
+        if (drawn := partitioning.draw(fields, sample, threads)) is None:
+            return []
+        cuts, shapes = drawn
+        kind = cls(cuts=cuts, shapes=base64.b64encode(shapes).decode())
+        return [Field(kind, kind.columns)]
+
+    def is_sound(self, field: Field, matrix_width: int) -> bool:
+        return (
+            all(cut.is_sound(partitioning.MOST_MARKS) for cut in self.cuts)
+            and (field.width, field.columns) == (1, self.columns)
+            and len(self.partitions) <= partitioning.PARTITIONS
+        )
+
+    def counted(self) -> Self:
+        return self
+
+    def feature(self, field: Field, tuned: bool, n_classes: int) -> Feature:
+        return RegionsFeature(field, tuned, n_classes)
+
+
+class RegionsFeature(KeyedFeature):
+    """A key is a leaf's number among the nodes of all partitions.
+
+    Scores come straight from the counts. Weights worked out beforehand would depend on the class
+    frequencies, so learning a single row would outdate all of them.
+    """
+
+    def __init__(self, field: Field, tuned: bool, n_classes: int) -> None:
+        super().__init__(field, tuned, n_classes)
+        assert isinstance(field.kind, Regions)
+        self.cuts, self.partitions = field.kind.cuts, field.kind.partitions
+
+    def _codes(self, batch: Batch) -> Array:
+        return partitioning.codes_of(self.cuts, batch)
+
+    def _cells(self, nodes: Array) -> tuple[Array, Array, Array]:
+        return self.table.cells(self.table.find(nodes.astype(np.uint64, copy=False)))
+
+    def _cells_of_all_nodes(self) -> tuple[Array, Array, Array]:
+        leaves = np.flatnonzero(self.partitions.is_leaf())
+        sizes = np.zeros(self.partitions.n_nodes, np.uint32)
+        sizes[leaves], classes, counts = self._cells(leaves)
+        return sizes, classes, counts
+
+    def _add_cells(self, leaves: Array, classes: Array, counts: Array) -> None:
+        self.table.add_cells(self.table.find(leaves, True), classes, counts)
+
+    # The tally.
+
+    def count(self, batch: Batch, codes: Array, weights: Array | None) -> None:
+        cells, by_class = self._codes(batch), np.argsort(codes, kind="stable")
+        for start in range(0, batch.rows, _ROWS_AT_ONCE):
+            rows = by_class[start : start + _ROWS_AT_ONCE]
+            self._add_cells(
+                *self.partitions.count(cells[rows], codes[rows], None if weights is None else weights[rows])
+            )
+
+    def export(self) -> dict[str, Array]:
+        """How many classes each leaf has counts for, and then all those classes and counts."""
+        cells = self._cells(np.flatnonzero(self.partitions.is_leaf()))
+        return dict(zip(("sizes", "classes", "counts"), cells, strict=True))
+
+    def restore(self, arrays: Arrays) -> None:
+        leaves = np.flatnonzero(self.partitions.is_leaf()).astype(np.uint64)
+        sizes = arrays.take("sizes", np.uint32, len(leaves))
+        n_cells = int(sizes.sum(dtype=np.uint64))
+        classes, counts = (
+            arrays.take("classes", np.uint32, n_cells),
+            arrays.take("counts", np.float64, n_cells),
+        )
+        self._add_cells(np.repeat(leaves, sizes), classes, counts)
+
+    # The settings.
+
+    def initial_weights(self) -> Array:
+        return np.ones(1)
+
+    def leave_out(self, held: HeldOut) -> Parts:
+        alpha = held.setting("alpha", _ALPHA * held.unit)
+        codes, scales = self._codes(held.batch), _scales(alpha, held.frequencies)
+        counts = LeafCounts(*self._cells_of_all_nodes(), self.n_classes)
+        own, copies = held.codes.astype(np.int32), held.copies.astype(np.float64)
+        scores = np.zeros((held.batch.rows, self.n_classes))
+        for start in range(0, len(codes), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            leaves = self.partitions.leaves(codes[rows])
+            counts.add_scores(leaves, scales[rows], 1 / len(leaves), scores[rows], own[rows], copies[rows])
+        credit = self._column_shares(held, codes, counts, scales) if held.compare else None
+        return Parts(scores[None], _has_values(codes), {"alpha": alpha}, credit=credit)
+
+    def _column_shares(self, held: HeldOut, codes: Array, counts: LeafCounts, scales: Array) -> Array | None:
+        """Each column's share of how much the part's left-out scores vary."""
+        rows = slice(None, None, -(-len(codes) // _CREDIT_ROWS))
+        followed = np.argsort(-held.classes.weights, kind="stable")[:_CREDIT_CLASSES]
+        slots = self._slots(followed)
+        credits = self.partitions.credit(
+            np.ascontiguousarray(codes[rows]),
+            counts,
+            slots,
+            scales[rows].take(followed, axis=1),
+            slots[held.codes[rows]],
+            held.copies[rows].astype(np.float64),
+        )
+        credits -= credits.mean(axis=2, keepdims=True)
+        # The covariances of the columns' credits with their sum add up to the variance of that sum.
+        by_cut = np.einsum("rjc,rc->j", credits, credits.sum(axis=1)).clip(0)
+        shares = np.bincount([self.field.columns.index(cut.column) for cut in self.cuts], by_cut)
+        return shares / shares.sum() if shares.any() else None
+
+    def _slots(self, classes: Any) -> Array:
+        """Each class's place among these, or -1."""
+        slots = np.full(self.n_classes, -1, np.int32)
+        slots[classes] = np.arange(len(classes))
+        return slots
+
+    # The answers.
+
+    def prepare(self, settings: FieldSettings, classes: Classes) -> None:
+        self.weight = float(settings.weights[0]) / len(self.partitions)  # Of one partition's term.
+        self.scales = _scales(settings.chosen.get("alpha", _ALPHA), classes.frequencies[None])
+
+    @cached_property
+    def _all_counts(self) -> LeafCounts:
+        """Only for a prepared feature, whose counts do not change."""
+        return LeafCounts(*self._cells_of_all_nodes(), self.n_classes)
+
+    def score(self, batch: Batch, out: Array, informed: Array) -> None:
+        if not self.weight:
+            return
+        codes = self._codes(batch)
+        informed |= _has_values(codes)
+        for start in range(0, len(codes), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            leaves = self.partitions.leaves(codes[rows])
+            # A few rows look up just their own leaves, so that learning and predicting in turn is cheap.
+            if leaves.size < self.size / 4:
+                counts = LeafCounts(*self._cells(leaves.ravel()), self.n_classes)
+                entries = np.arange(leaves.size, dtype=np.uint32).reshape(leaves.shape)
+            else:
+                counts, entries = self._all_counts, leaves
+            counts.add_scores(entries, self.scales, self.weight, out[rows])
+
+    def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
+        """A node's counts are the sum of its leaves'. So a leaf's term is the sum of the changes on the
+        way to it, and each change is credited to the column that was tested."""
+        if not self.weight or label == against:
+            return
+        both = [label, against]
+        (credits,) = self.partitions.credit(
+            self._codes(batch), self._all_counts, self._slots(both), self.scales.take(both, axis=1)
+        )
+        for cut, (ours, theirs) in zip(self.cuts, credits.tolist(), strict=True):
+            if ours != theirs:
+                reasons.credit(cut.column, cut.name(batch), self.weight * (ours - theirs))
+
+    def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
+        return iter(())
+
+
+def _scales(alpha: float, frequencies: Array) -> Array:
+    """What each class's counts are multiplied by."""
+    return 1 / np.maximum(alpha * frequencies, 1e-200)
+
+
+def _has_values(codes: Array) -> Array:
+    """Per row, whether it has a number or a known category."""
+    found: Array = codes[:, 0] != _regions.GAP
+    if not found.all():
+        found[~found] = (codes[~found] != _regions.GAP).any(axis=1)
+    return found
