@@ -6,6 +6,7 @@ of the counts has not shaped the regions in its own favour.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -30,6 +31,8 @@ _MOST_COUNTS = 1 << 24
 _MOST_REPEATS = 2 * _ROWS_TO_SPLIT
 # This share of the tests goes to all columns alike: one that says nothing alone may matter with others.
 _EVEN_SHARE = 0.1
+# Of the columns that are taken to tell of the label, about this share may be noise.
+_LUCKY_SHARE = 0.05
 # The test of a column against the label has this many bins for numbers, and at most this many classes.
 _TEST_BINS, _TEST_CLASSES = 8, 32
 
@@ -66,7 +69,8 @@ def draw(fields: Sequence[Field], sample: Sample, threads: int) -> tuple[tuple[C
 
     classes = _commonest_classes(sample.rows.codes)
     ordered = np.array([cut.kind == "number" for cut in cuts], np.uint8)
-    evidence = np.array([_evidence(codes[:, j], ordered[j], classes, observations) for j in range(len(cuts))])
+    tests = [_chi_squared(codes[:, j], ordered[j], classes, observations) for j in range(len(cuts))]
+    evidence = _evidence(*np.array(tests).T)
     kept = np.sort(np.argsort(-evidence, kind="stable")[:_MOST_COLUMNS])
     codes, ordered, chances = codes.take(kept, axis=1), ordered[kept], _chances(evidence[kept])
 
@@ -120,8 +124,8 @@ def _commonest_classes(classes: Array) -> Array:
     return rank.clip(max=_TEST_CLASSES - 1)[classes]
 
 
-def _evidence(column: Array, ordered: bool, classes: Array, observations: Array) -> float:
-    """How far the column's chi-squared statistic against the label is beyond that of noise."""
+def _chi_squared(column: Array, ordered: bool, classes: Array, observations: Array) -> tuple[float, int]:
+    """Pearson's statistic for the column against the label, and its degrees of freedom."""
     n_classes = int(classes.max()) + 1
     cells = column.astype(np.intp) * n_classes + classes
     table = np.bincount(cells, observations, (_regions.GAP + 1) * n_classes).reshape(-1, n_classes)
@@ -132,8 +136,24 @@ def _evidence(column: Array, ordered: bool, classes: Array, observations: Array)
     table = table[table.any(axis=1)][:, table.any(axis=0)]
     expected = np.outer(table.sum(axis=1), table.sum(axis=0) / table.sum())
     freedom = (table.shape[0] - 1) * (table.shape[1] - 1)
-    # For noise, the statistic has this mean, and this variance is twice it. Allow two deviations.
-    return max(0.0, float(((table - expected) ** 2 / expected).sum()) - freedom - 2 * (2 * freedom) ** 0.5)
+    return float(((table - expected) ** 2 / expected).sum()), max(freedom, 1)
+
+
+def _evidence(statistics: Array, freedom: Array) -> Array:
+    """How far each column's statistic is beyond that of noise; 0 for one that may only be lucky.
+
+    Lucky columns would take most of the tests, and the sample's rows would then vouch for them even when
+    left out. So they are screened as by Benjamini and Hochberg (1995).
+    """
+    # The cube root of a chi-squared statistic is nearly normal (Wilson and Hilferty, 1931).
+    variance = 2 / (9 * freedom)
+    deviations = (np.cbrt(statistics / freedom) - 1 + variance) / np.sqrt(variance)
+    by_luck = np.array([math.erfc(z / math.sqrt(2)) / 2 for z in deviations.tolist()])
+    ranked = np.sort(by_luck)
+    passed = ranked[ranked <= _LUCKY_SHARE * np.arange(1, len(ranked) + 1) / len(ranked)]
+    # For noise, the statistic's mean is its degrees of freedom, and its variance twice that.
+    beyond = statistics - freedom - 2 * np.sqrt(2 * freedom)
+    return beyond.clip(0) * (by_luck <= passed.max(initial=-1))
 
 
 def _chances(evidence: Array) -> Array:
