@@ -4,9 +4,9 @@
 
 #include "tuning.h"
 
-/* Rows go in blocks of about this many scores, which stay in the second-level cache between uses. */
-#define BLOCK_SCORES (1 << 16)
-#define FEWEST_BLOCK_ROWS 64
+/* Rows go in blocks, so that their logits stay in the nearest caches while the scores stream past. Short
+ * runs of scores would defeat the processor's prefetching. */
+#define BLOCK_ROWS 512
 /* Any score beyond this settles the answer, and squares of much larger ones overflow a float. */
 #define LARGEST_SCORE 1e6
 /* e^-40 counts for nothing beside 1, and products of such numbers are still far from subnormal, which
@@ -29,40 +29,54 @@ TB_INLINE float exponential(float x) {
     return series * power.value;
 }
 
+typedef float Floats __attribute__((vector_size(32), aligned(4), may_alias));
+#define WIDTH 8
+#define AT(values, at) (*(const Floats *)((values) + (at)))
+
+TB_INLINE float sum_of(const Floats *v) {
+    return (((*v)[0] + (*v)[4]) + ((*v)[1] + (*v)[5])) + (((*v)[2] + (*v)[6]) + ((*v)[3] + (*v)[7]));
+}
+
 TB_INLINE float dot(const float *a, const float *b, size_t n) {
-    float sum = 0;
-#pragma omp simd reduction(+ : sum) simdlen(32)
-    for (size_t at = 0; at < n; at++) sum += a[at] * b[at];
+    Floats sums[4] = {0};
+    size_t at = 0;
+    for (; at + 4 * WIDTH <= n; at += 4 * WIDTH)
+        for (size_t k = 0; k < 4; k++) sums[k] += AT(a, at + k * WIDTH) * AT(b, at + k * WIDTH);
+    for (; at + WIDTH <= n; at += WIDTH) sums[0] += AT(a, at) * AT(b, at);
+    sums[0] += sums[1] + (sums[2] + sums[3]);
+    float sum = sum_of(sums);
+    for (; at < n; at++) sum += a[at] * b[at];
     return sum;
 }
 
-/* Add `sign` times the products of `count` vectors with each other to a matrix's upper triangle. Four
- * at a time share the loads of the first. */
+/* Add `sign` times the products of `count` vectors with each other to a matrix's upper triangle. Taking
+ * three by three makes nine products of six loads. */
 TB_INLINE void add_products(const float *vectors, size_t count, size_t n, double sign, double *out, size_t step) {
-    for (size_t i = 0; i < count; i++) {
-        const float *a = vectors + i * n;
-        double *row = out + i * step;
-        size_t j = i;
-        for (; j + 4 <= count; j += 4) {
-            const float *b = vectors + j * n;
-            float s0 = 0, s1 = 0, s2 = 0, s3 = 0;
-#pragma omp simd reduction(+ : s0, s1, s2, s3) simdlen(8)
-            for (size_t at = 0; at < n; at++) {
-                s0 += a[at] * b[at], s1 += a[at] * b[n + at];
-                s2 += a[at] * b[2 * n + at], s3 += a[at] * b[3 * n + at];
+    for (size_t i = 0; i < count; i += 3)
+        for (size_t j = i; j < count; j += 3) {
+            const float *a[3], *b[3];
+            for (size_t k = 0; k < 3; k++)
+                a[k] = vectors + TB_MIN(i + k, count - 1) * n, b[k] = vectors + TB_MIN(j + k, count - 1) * n;
+            Floats sums[9] = {0};
+            size_t whole = n - n % WIDTH;
+            for (size_t at = 0; at < whole; at += WIDTH)
+#pragma GCC unroll 9
+                for (size_t k = 0; k < 9; k++) sums[k] += AT(a[k / 3], at) * AT(b[k % 3], at);
+#pragma GCC unroll 9
+            for (size_t k = 0; k < 9; k++) {
+                float sum = sum_of(sums + k);
+                for (size_t at = whole; at < n; at++) sum += a[k / 3][at] * b[k % 3][at];
+                if (i + k / 3 <= j + k % 3 && j + k % 3 < count) out[(i + k / 3) * step + j + k % 3] += sign * sum;
             }
-            row[j] += sign * s0, row[j + 1] += sign * s1, row[j + 2] += sign * s2, row[j + 3] += sign * s3;
         }
-        for (; j < count; j++) row[j] += sign * dot(a, vectors + j * n, n);
-    }
 }
 
 /* Some consecutive rows, and room to work on them. */
 typedef struct {
     size_t start, n;
-    float *probabilities, *per_class; /* classes x n */
-    float *first, *second;            /* n */
-    float *deviations;                /* parts x classes x n, or one part's unless the curvature is full */
+    float *probabilities, *roots; /* classes x n */
+    float *first, *second;        /* n */
+    float *means, *deviations;    /* parts x n */
 } Block;
 
 TB_INLINE const float *scores_of(Scored scored, Blend blend, Block block, size_t part, size_t c) {
@@ -77,11 +91,16 @@ TB_INLINE double softmax(Scored scored, Blend blend, Block block) {
     for (size_t c = 0; c < scored.n_classes; c++) {
         float *logits = block.probabilities + c * n, base = blend.base[c];
         EACH_ROW logits[r] = base;
-        for (size_t part = 0; part < blend.n_parts; part++) {
+        size_t part = 0;
+        for (; part + 3 <= blend.n_parts; part += 3) {
+            const float *x = scores_of(scored, blend, block, part, c), a = blend.weights[part];
+            const float *y = scores_of(scored, blend, block, part + 1, c), b = blend.weights[part + 1];
+            const float *z = scores_of(scored, blend, block, part + 2, c), d = blend.weights[part + 2];
+            EACH_ROW logits[r] += a * x[r] + b * y[r] + d * z[r];
+        }
+        for (; part < blend.n_parts; part++) {
             const float *scores = scores_of(scored, blend, block, part, c), weight = blend.weights[part];
-            if (weight != 0) {
-                EACH_ROW logits[r] += weight * scores[r];
-            }
+            EACH_ROW logits[r] += weight * scores[r];
         }
         EACH_ROW best[r] = logits[r] > best[r] ? logits[r] : best[r];
     }
@@ -127,27 +146,29 @@ TB_INLINE void add_curvature(Scored scored, Blend blend, Block block, Derivative
     size_t n = block.n, n_classes = scored.n_classes, n_parts = blend.n_parts;
     size_t step = out->wanted == FULL ? n_parts + out->n_biases : 0;
     const float *weights = scored.weights + block.start;
-    float *roots = block.per_class, *mean = block.first, *root_weights = block.second;
+    float *roots = block.roots, *root_weights = block.second;
     EACH_ROW root_weights[r] = sqrtf(weights[r]);
+    memset(block.means, 0, n_parts * n * sizeof(float));
     for (size_t c = 0; c < n_classes; c++) {
-        EACH_ROW roots[c * n + r] = sqrtf(block.probabilities[c * n + r]) * root_weights[r];
-    }
-    for (size_t part = 0; part < n_parts; part++) {
-        float *deviations = block.deviations + (step ? part * n_classes * n : 0);
-        EACH_ROW mean[r] = 0;
-        for (size_t c = 0; c < n_classes; c++) {
+        const float *probabilities = block.probabilities + c * n;
+        EACH_ROW roots[c * n + r] = sqrtf(probabilities[r]) * root_weights[r];
+        for (size_t part = 0; part < n_parts; part++) {
             const float *scores = scores_of(scored, blend, block, part, c);
-            EACH_ROW mean[r] += block.probabilities[c * n + r] * scores[r];
+            EACH_ROW block.means[part * n + r] += probabilities[r] * scores[r];
         }
-        for (size_t c = 0; c < n_classes; c++) {
-            const float *scores = scores_of(scored, blend, block, part, c);
-            EACH_ROW deviations[c * n + r] = (scores[r] - mean[r]) * roots[c * n + r];
-            if (step && out->n_biases)
-                out->curvature[part * step + n_parts + c] += dot(deviations + c * n, roots + c * n, n);
-        }
-        if (!step) out->curvature[part] += dot(deviations, deviations, n_classes * n);
     }
-    if (step) add_products(block.deviations, n_parts, n_classes * n, 1, out->curvature, step);
+    for (size_t c = 0; c < n_classes; c++) {
+        for (size_t part = 0; part < n_parts; part++) {
+            const float *scores = scores_of(scored, blend, block, part, c);
+            float *deviations = block.deviations + part * n;
+            EACH_ROW deviations[r] = (scores[r] - block.means[part * n + r]) * roots[c * n + r];
+            if (!step)
+                out->curvature[part] += dot(deviations, deviations, n);
+            else if (out->n_biases)
+                out->curvature[part * step + n_parts + c] += dot(deviations, roots + c * n, n);
+        }
+        if (step) add_products(block.deviations, n_parts, n, 1, out->curvature, step);
+    }
 
     /* The biases' share is diag(p) - p p', for each row's probabilities p. */
     for (size_t c = 0; c < out->n_biases; c++) {
@@ -162,12 +183,12 @@ TB_INLINE void add_curvature(Scored scored, Blend blend, Block block, Derivative
 
 TB_VECTORISED int blend_loss(Scored scored, Blend blend, Derivatives *out) {
     size_t n_classes = scored.n_classes;
-    size_t most = BLOCK_SCORES / ((blend.n_parts + 2) * n_classes) / FEWEST_BLOCK_ROWS * FEWEST_BLOCK_ROWS;
-    most = TB_MIN(scored.n_rows, most ? most : FEWEST_BLOCK_ROWS);
-    size_t plane = n_classes * most, kept_parts = out->wanted == FULL ? blend.n_parts : 1;
-    float *room = malloc(((2 + kept_parts) * plane + 2 * most + 1) * sizeof(float));
+    size_t most = TB_MIN(scored.n_rows, BLOCK_ROWS);
+    float *room = malloc((2 * (n_classes + 1 + blend.n_parts) * most + 1) * sizeof(float));
     if (!room) return TB_NO_MEMORY;
-    Block block = {0, 0, room, room + plane, room + 2 * plane, room + 2 * plane + most, room + 2 * (plane + most)};
+    Block block = {.probabilities = room, .roots = room + n_classes * most};
+    block.first = block.roots + n_classes * most, block.second = block.first + most;
+    block.means = block.second + most, block.deviations = block.means + blend.n_parts * most;
     for (; block.start < scored.n_rows; block.start += most) {
         block.n = TB_MIN(most, scored.n_rows - block.start);
         out->loss += softmax(scored, blend, block);
@@ -181,7 +202,7 @@ TB_VECTORISED int blend_loss(Scored scored, Blend blend, Derivatives *out) {
     return 0;
 }
 
-#define PACK_ROWS 128
+#define PACK_ROWS 512
 
 TB_INLINE double score_at(const char *place, const int doubles) {
     return doubles ? *(const double *)place : *(const float *)place;
@@ -196,9 +217,11 @@ TB_INLINE void pack_rows(const char *scores, const int doubles, ptrdiff_t row_st
     for (size_t c = 0; c < n_classes; c++) {
         float *values = out + c * out_step;
         const float largest = LARGEST_SCORE;
-        EACH_ROW values[r] = score_at(scores + c * class_step + r * row_step, doubles) - mean[r];
-        EACH_ROW values[r] = values[r] > -largest ? values[r] : -largest;
-        EACH_ROW values[r] = values[r] < largest ? values[r] : largest;
+        EACH_ROW {
+            float value = score_at(scores + c * class_step + r * row_step, doubles) - mean[r];
+            value = value > -largest ? value : -largest;
+            values[r] = value < largest ? value : largest;
+        }
     }
 }
 
