@@ -25,9 +25,11 @@ _MANY_PARTS = 200
 # A matrix of curvatures costs the square of the variables for each score. Past this many, steps that use
 # only its diagonal end sooner.
 _MOST_FOR_NEWTON = 256
-# The fit ends when a step promises less than this many nats in all. Chance alone moves the best loss by
-# half a nat for each variable.
-_TOLERANCE = 0.01
+# The fit ends with a step that promises less than this many nats, plus this share of the cost. Chance alone
+# moves the best cost by half a nat for each variable.
+_TOLERANCE, _PRECISION = 0.01, 2e-4
+_ROUGHLY = 1e-2  # The precision of a fit that only places anchors.
+_FAR = 0.02  # A step is long if it promises this share of the cost.
 _MOST_STEPS = 100
 
 
@@ -45,6 +47,7 @@ class Problem:
     weights: Array  # How many independent rows each row is worth.
     with_biases: bool = True
     offset: int | None = None  # A part that is not the model's, and always has the weight 1.
+    precision: float = _PRECISION
 
     @cached_property
     def _loss(self) -> _tuning.Loss:
@@ -88,7 +91,7 @@ class Problem:
         guess = np.maximum([len(telling), len(doubtful)], 1) ** -0.5
         start = Blend(np.concatenate([guess, anchors[others]]), np.zeros(len(self.base)))
         pooled = Fit.of(
-            replace(self, scores=summed),
+            replace(self, scores=summed, precision=_ROUGHLY),
             np.arange(len(summed)),
             np.concatenate([[1, 1], anchors[others]]),
             np.concatenate([[1, 1], stiffness[others]]),
@@ -207,28 +210,36 @@ class _Objective:
         return method(np.maximum(start, lowest), lowest)
 
     def _newton(self, values: Array, lowest: Array) -> Fit:
-        # Single precision blurs each row's loss by about 1e-7.
-        tolerance = _TOLERANCE + 1e-6 * self.problem.weights.sum()
         cost, gradient, curvature = self.at(values, 2)
+        stretch = 1.0
         for _ in range(_MOST_STEPS):
+            tolerance = _TOLERANCE + self.problem.precision * cost
             step = _bounded_step(gradient, curvature, lowest - values)
             promised = -float(gradient @ step + step @ curvature @ step / 2)
             if promised < tolerance:
                 return Fit(self, values + step, cost - promised, curvature)
-            new_cost, new_gradient, _ = self.at(values + step, 0)
-            kept_promise = abs((cost - new_cost) / promised - 1) < 0.15
-            while not new_cost < cost and -gradient @ step > tolerance:
+            # The curvature costs several gradients, so it is measured again only after a long step.
+            far = promised > _FAR * cost
+            step = np.maximum(step * (stretch if far else 1), lowest - values)
+            new_cost, new_gradient, new_curvature = self.at(values + step, 2 if far else 0)
+            overshot = not new_cost < cost
+            while not new_cost < cost:
+                if not -gradient @ step > tolerance:
+                    return Fit(self, values, cost, curvature)
                 step /= 3
                 new_cost, new_gradient, _ = self.at(values + step, 0)
-            if not new_cost < cost:
-                break
+            # The loss flattens as rows are fitted, so a Newton step falls short. The slope that is left
+            # after this step says how far to stretch the next.
+            slope_left = (new_gradient @ step) / min(gradient @ step, -1e-300)
+            stretch = 1.0 if overshot else min(max(stretch * (1 + 2 * slope_left), 1), 2)
             values, change, cost, gradient = values + step, new_gradient - gradient, new_cost, new_gradient
-            if kept_promise and change @ step > 0:
-                # The curvature costs several gradients, and it has hardly moved: correct it as BFGS does.
+            if overshot or change @ step <= 0:
+                curvature = self.at(values, 2)[2]
+            elif far:
+                curvature = new_curvature
+            else:  # The BFGS correction, which makes it agree with how the gradient changed.
                 bent = curvature @ step
                 curvature += np.outer(change, change / (change @ step)) - np.outer(bent, bent / (bent @ step))
-            else:
-                curvature = self.at(values, 2)[2]
         return Fit(self, values, cost, curvature)
 
     def _limited_memory(self, start: Array, lowest: Array) -> Fit:
