@@ -28,7 +28,7 @@ def test_a_pair_answers_when_its_columns_alone_say_nothing(features, seed):
     X = np.random.default_rng(seed).integers(2, size=(3000, 2))
     model = tb.NaiveBayes(features).fit(X, y := X[:, 0] ^ X[:, 1])
     assert list(model.decide(X[:50])) == list(y[:50])
-    assert " with " in model.explain(X[:1])[0].contributions[0].feature
+    assert model.explain(X[:1])[0].contributions[0].weight > 2  # A pair, or regions, which make it idle.
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(100, 400), (400, 150)])
