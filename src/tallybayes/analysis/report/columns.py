@@ -20,7 +20,7 @@ from . import charts
 _COLUMNS = 6
 _CLASSES = 5
 _VALUES = 7
-_RATES = 9
+_RATED_COLUMNS, _RATED_VALUES, _RANGES = 9, 12, 8
 _LEAST_SHOWN = 0.15  # The commonest few ticket numbers cover too few rows to say anything.
 _BINS = 24
 _MISSING = "(missing)"
@@ -52,7 +52,7 @@ def rates(schema: Schema, rows: Labelled, columns: Iterable[str], rare: int, siz
     sampled = np.bincount(rows.codes, rows.weights, len(sizes))
     shares = rows.weights * sizes[rows.codes] / sampled[rows.codes] / sizes.sum()
     found = (_rates(rows, *plottable, shares, rare) for plottable in _plottable(schema, columns))
-    return list(islice(filter(None, found), _COLUMNS))
+    return list(islice(filter(None, found), _RATED_COLUMNS))
 
 
 def _rates(rows: Labelled, column: str, field: Field, shares: Array, rare: int) -> Rates | None:
@@ -60,7 +60,7 @@ def _rates(rows: Labelled, column: str, field: Field, shares: Array, rare: int) 
         values = _categories(rows.batch.strings(column).tolist(), field.kind.case_matters)
         if not (order := _commonest_first(values, shares)):
             return None
-        names, codes = _lumped(values, order, _RATES)
+        names, codes = _lumped(values, order, _RATED_VALUES)
     else:
         names, codes = _ranges(_numbers(rows, column, field), shares, field.view)
     everyone, cases = (np.bincount(codes, shares * among, len(names)) for among in (1, rows.codes == rare))
@@ -74,11 +74,11 @@ def _ranges(numbers: Array, shares: Array, view: str) -> tuple[list[str], Array]
     distinct, at = np.unique(numbers[known], return_inverse=True)
     weights = np.bincount(at, shares[known])
     range_of = np.arange(len(distinct))
-    if len(distinct) > _RATES:
+    if len(distinct) > _RANGES:
         # A value that most rows have, such as 0, counts as no more than one range, so the rest get several.
-        weights = weights.clip(max=(weights.sum() - weights.max()) / (_RATES // 2))
+        weights = weights.clip(max=(weights.sum() - weights.max()) / (_RANGES // 2))
         middles = (np.cumsum(weights) - weights / 2) / weights.sum()
-        range_of = np.unique((middles * (_RATES - 1)).astype(int), return_inverse=True)[1]
+        range_of = np.unique((middles * _RANGES).astype(int), return_inverse=True)[1]
     names = []
     for values in np.split(distinct, np.flatnonzero(np.diff(range_of)) + 1) if len(distinct) else ():
         names.append(" to ".join(dict.fromkeys(number_text(end, view) for end in values[[0, -1]])))

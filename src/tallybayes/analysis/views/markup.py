@@ -37,6 +37,7 @@ STYLE = """
 .tb .tb-table .tb-number { text-align: right; white-space: nowrap }
 .tb-figures { display: flex; flex-wrap: wrap; gap: .7em; margin: .7em 0 }
 .tb-figures > div { flex: 1 1 9em; padding: .7em 1em; border: 1px solid #8884; border-radius: 8px }
+.tb-figures:has(> :nth-child(7)) > div { flex-basis: max(9em, 21%) }
 .tb-figures b { display: block; font-size: 1.8em; line-height: 1.25; font-weight: 600 }
 .tb .tb-text { white-space: pre-wrap; line-height: 1.75; max-height: 18em; overflow-y: auto }
 .tb-text span { padding: .12em .05em; border-radius: 3px }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -176,7 +177,8 @@ def flagging(e: Evaluation) -> Table:
 def how_to_flag(label: Label) -> str:
     return (
         f"Few rows get the answer {quote(label)}, which is rare. To find them, flag by recall or precision: "
-        f"decide(X, flag={quote(label)}, recall=0.8), or predict with --flag and --recall."
+        f"decide(X, flag={quote(label)}, recall=0.8), or predict --flag {shlex.quote(short(label))} "
+        "--recall 0.8."
     )
 
 
