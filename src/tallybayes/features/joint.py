@@ -159,7 +159,7 @@ class JointFeature(JointGaussianFeature):
         parts = super().leave_out(held)
         # All columns have the same spread, so each moves the scores as far as its slopes differ by class.
         slopes = self.prepared(FieldSettings(np.ones(1), parts.chosen), held.classes).slopes
-        reach = np.sqrt(held.classes.frequencies @ slopes**2) + 1e-100
+        reach = np.sqrt(slopes.times(np.eye(self.field.width)) ** 2 @ held.classes.frequencies) + 1e-100
         informed = self._informed(held.batch, parts.informed)
         return replace(parts, informed=informed, credit=reach / reach.sum())
 

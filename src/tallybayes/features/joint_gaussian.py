@@ -146,15 +146,15 @@ class JointGaussianFeature(Feature):
         self.speaks = ridges is not None
         if ridges is not None:
             factors = settings.weights * ridges.scales
-            self.slopes, traces = self.sums.scatter.solve(self.gaps, ridges.ridges, factors)
-            self.allowance = factors @ self._mean_noise(ridges, traces, self.sums.weights, unit) / 2
-            self.constants = self.allowance - np.einsum("kj,kj->k", self.gaps, self.slopes) / 2
+            self.slopes = self.sums.scatter.solve(self.gaps, ridges.ridges, factors)
+            self.allowance = factors @ self._mean_noise(ridges, self.slopes.traces, self.sums.weights, unit) / 2
+            self.constants = self.allowance - self.slopes.squares / 2
 
     def score(self, batch: Batch, out: Array, informed: Array) -> None:
         if not self.speaks:
             return
         rows = self._rows(batch)
-        scores, present = (rows - self.centre) @ self.slopes.T, ~np.isnan(rows[:, 0])
+        scores, present = self.slopes.times(rows - self.centre), ~np.isnan(rows[:, 0])
         scores += self.constants
         scores[~present] = 0
         if not np.isfinite(scores).all():
@@ -168,7 +168,7 @@ class JointGaussianFeature(Feature):
     def _boundary(self, label: int, against: int) -> tuple[Array, Array]:
         """A point and a slope: x scores (x - point) @ slope more for `label`, apart from the allowance."""
         midway = self.centre + (self.gaps[label] + self.gaps[against]) / 2
-        return midway, self.slopes[label] - self.slopes[against]
+        return midway, self.slopes.axes @ (self.slopes.turned[label] - self.slopes.turned[against])
 
     def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
         return iter(())

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,6 +32,21 @@ class _Settled:
         """Eigenvalues, and eigenvectors as columns. Rounding may leave a value just under 0."""
         values, axes = np.linalg.eigh(self.matrix)
         return values.clip(0), axes
+
+
+class Solved(NamedTuple):
+    """Rows times an inverse, left along the scatter's axes: turning them all back would double the cost."""
+
+    turned: Array  # The product itself is turned @ axes.T.
+    axes: Array
+    squares: Array  # Each row's product with its own row of the result.
+    traces: Array  # Of S M⁻¹, for each ridge that has a factor.
+
+    def times(self, rows: Array) -> Array:
+        """rows @ the product's transpose, multiplied in the cheaper order."""
+        if len(rows) < len(self.turned):
+            return rows @ self.axes @ self.turned.T
+        return rows @ (self.axes @ self.turned.T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,24 +98,21 @@ class Scatter:
             settled = _Settled(scale * other.settled.matrix + (settled.matrix if settled else 0))
         return Scatter(self.recent, settled).with_rows(other.recent * scale**0.5)
 
-    def solve(self, rows: Array, ridges: Array, factors: Array) -> tuple[Array, Array]:
-        """With M = S + ridge I for each ridge: the sum of factor * rows @ M⁻¹, and each trace of S M⁻¹."""
+    def solve(self, rows: Array, ridges: Array, factors: Array) -> Solved:
+        """With M = S + ridge I for each ridge, the sum of factor * rows @ M⁻¹."""
         width = rows.shape[1]
         values, axes = (self.settled or _Settled(np.zeros((width, width)))).eigen
         turned = np.concatenate([rows, self.recent]) @ axes
         rows, recent = turned[: len(rows)], turned[len(rows) :]
-        total, traces = np.zeros_like(rows), []
-        for ridge, factor in zip(ridges, factors, strict=True):
-            inverse = 1 / (values + ridge)
-            solved, trace = rows * inverse, values @ inverse
-            if len(recent):  # Woodbury's identity takes the recent rows into the inverse.
-                scaled = recent * inverse
-                correction = np.linalg.inv(np.eye(len(recent)) + scaled @ recent.T) @ scaled
-                solved -= (rows @ scaled.T) @ correction
-                trace += ridge * np.vdot(correction, scaled)
-            total += factor * solved
-            traces.append(trace)
-        return total @ axes.T, np.array(traces)
+        inverses = 1 / (values + ridges[:, None])
+        total, traces = rows * (factors @ inverses), inverses @ values
+        # Woodbury's identity takes the recent rows into each inverse.
+        for part in np.flatnonzero(factors) if len(recent) else ():
+            scaled = recent * inverses[part]
+            correction = np.linalg.inv(np.eye(len(recent)) + scaled @ recent.T) @ scaled
+            total -= (factors[part] * (rows @ scaled.T)) @ correction
+            traces[part] += ridges[part] * np.vdot(correction, scaled)
+        return Solved(total, axes, np.einsum("kj,kj->k", rows, total), traces)
 
 
 @dataclass(frozen=True, eq=False)
