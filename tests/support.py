@@ -1,8 +1,11 @@
 """Small made-up data sets, and comparisons of models."""
 
+import io
+
 import numpy as np
 
 import tallybayes as tb
+from tallybayes.model import engine_of
 
 T = ["cheap pills", "cheap offer", "team meeting"], ["spam", "spam", "ham"]
 G = np.array([[0.0], [2], [4], [6]]), ["a", "a", "b", "b"]
@@ -19,7 +22,7 @@ def chance(model, X, label):
 
 
 def counts(model):
-    tally = model._trained().tally
+    tally = engine_of(model).trained().tally
     return {"classes": np.array(tally.classes), **tally.export()}
 
 
@@ -34,7 +37,8 @@ def assert_same_counts(a, b):
 
 
 def saved(model):
-    return b"".join(model._dump())
+    model.save(file := io.BytesIO())
+    return file.getvalue()
 
 
 def topics(n, classes=3, seed=0, signal=0.25, length=12):

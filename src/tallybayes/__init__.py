@@ -1,6 +1,6 @@
 """Naive Bayes for text, tables and images that tunes itself, explains, updates and forgets."""
 
-from .api import evaluate, report, train
+from .api import audit, evaluate, report, train
 from .errors import InputError, Notice
 from .features import Categorical, Counts, Gaussian, Histogram, Image, Poisson, Text, Vector
 from .model import NaiveBayes, load
@@ -18,6 +18,7 @@ __all__ = [
     "Poisson",
     "Text",
     "Vector",
+    "audit",
     "evaluate",
     "load",
     "report",

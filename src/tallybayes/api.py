@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from .data.stream import Paths
+import numpy as np
+
+from .data.labels import Label, Labelled, attach
 from .engine.inference import Features
 from .engine.settings import Priors
-from .engine.sources import as_source, open_for, open_for_training
-from .errors import InputError
+from .engine.sources import open_for, open_for_training
+from .errors import InputError, notify
 from .model import NaiveBayes, engine_of
 
 if TYPE_CHECKING:
+    from .analysis.audit import Doubts
     from .analysis.evaluate import Evaluation
 
 
 def train(
-    data: Paths,
+    data: Any,
     target: str | None = None,
     *,
     features: Features = None,
@@ -26,56 +30,118 @@ def train(
     tune: bool = True,
     n_jobs: int | None = None,
     interactions: bool = True,
+    remember: int | None = None,
+    groups: str | None = None,
+    skip_labels: Sequence[Label] = (),
     event: str | None = None,
+    encoder: str | os.PathLike[str] | None = None,
     like: NaiveBayes | None = None,
     encoding: str = "utf-8",
     sheet: str | None = None,
     header: bool = True,
     progress: Callable[[float], None] | None = None,
 ) -> NaiveBayes:
-    """Train on one or more files or folders, in memory that does not grow with their rows.
+    """Train on rows that hold their own labels, in memory that does not grow with them.
 
-    target: the label column. Default: that of `like`, or else "label".
-    event: the event model for every text column.
-    like: count with this model's schema and settings, so that the two can be merged.
-    progress: told the fraction done of each pass over the files.
-    The other arguments are those of `NaiveBayes`, and say how files are read.
+    Args:
+        data: A file, a folder or a list of them; or a table, a lazy frame, a query or an Arrow stream.
+        target: The label column. By default it is that of `like`, or else "label".
+        groups: A column, such as a customer's id, whose rows never vouch for each other in tuning.
+            It is not learned from.
+        skip_labels: Rows, or class folders, with these labels count as unlabelled.
+        event: The event model of every text column.
+        encoder: A pretrained encoder for every text column: see `Text`.
+        like: Count with this model's schema and settings, so that the two merge whole.
+        encoding, sheet, header: How files are read.
+        progress: Told the fraction done of each pass over the files.
+
+    The other arguments are those of `NaiveBayes`.
+
+    >>> rows = {"text": ["cheap pills", "team meeting"], "verdict": ["spam", "ham"]}
+    >>> train(rows, target="verdict").predict(["cheap"]).tolist()
+    ['spam']
     """
     reading: dict[str, Any] = {"encoding": encoding, "sheet": sheet, "header": header, "progress": progress}
-    model = NaiveBayes(features, priors=priors, tune=tune, n_jobs=n_jobs, interactions=interactions)
+    reading |= {"groups": groups, "skip_labels": skip_labels}
+    model = NaiveBayes(
+        features, priors=priors, tune=tune, n_jobs=n_jobs, interactions=interactions, remember=remember
+    )
     if like is not None:
-        model = blank_like(like, model, event)
+        model = blank_like(like, model, event or encoder)
         with open_for(engine_of(like).trained(), data, target, once=True, **reading) as stream:
             engine_of(model).learn_first(stream)
         return model
-    trainer = engine_of(model).trainer(event=event)
     with open_for_training(data, target or "label", features, **reading) as stream:
-        engine_of(model).begin(trainer.train(as_source(stream)))
+        engine_of(model).train(stream, event=event, encoder=encoder)
     return model
 
 
-def evaluate(model: NaiveBayes, X: Any, y: Any) -> Evaluation:
-    """Accuracy, log loss, calibration, per-class figures and confusions on labelled rows."""
-    from .analysis.evaluate import Evaluator
+def evaluate(
+    model: NaiveBayes, X: Any, y: Any, *, learned: bool = False, groups: Any = None, sample_weight: Any = None
+) -> Evaluation:
+    """Accuracy, log loss, calibration, ranking and per-class figures, and confusions on labelled rows.
+
+    learned: these are training rows, so score each as if it had not been learned.
+    groups: with `learned`, a value for each row. Rows with the same one are left out together.
+    sample_weight: how many rows each counts as. With `learned`, the weights that they were learned with.
+    """
+    from .analysis.evaluate import evaluate
 
     with engine_of(model).answering() as predictor:
-        evaluator = Evaluator(predictor, model.n_jobs)
-        evaluator.add(engine_of(model).labelled(X, y))
-    return evaluator.result()
+        rows = _evaluated(model, X, y, learned, groups, sample_weight)
+        return evaluate(predictor, [rows], model.n_jobs, learned=learned)
 
 
-def report(model: NaiveBayes, X: Any, y: Any, path: str | os.PathLike[str]) -> Evaluation:
-    """Write one self-contained HTML page on how the model does on these rows. Needs the `report` extra."""
+def report(
+    model: NaiveBayes,
+    X: Any,
+    y: Any,
+    path: str | os.PathLike[str],
+    *,
+    learned: bool = False,
+    groups: Any = None,
+    sample_weight: Any = None,
+) -> Evaluation:
+    """Write one self-contained HTML page on how the model does on these rows. Needs the `report` extra.
+
+    The options and the result are those of `evaluate`.
+    """
     from .analysis.report import write_report
 
-    return write_report(model, [engine_of(model).labelled(X, y)], path)
+    with engine_of(model).answering() as predictor:
+        rows = _evaluated(model, X, y, learned, groups, sample_weight)
+        return write_report(predictor, [rows], path, n_jobs=model.n_jobs, learned=learned)
 
 
-def blank_like(like: NaiveBayes, asked: NaiveBayes, event: str | None) -> NaiveBayes:
+def audit(model: NaiveBayes, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Doubts:
+    """The learned rows whose label is most in doubt, first. Each is scored as if it had not been learned.
+
+    Each has its `row` (from 0), its `label`, and the model's `suggestion` with its `confidence`.
+    """
+    from .analysis.audit import audit
+
+    with engine_of(model).answering() as predictor:
+        doubts = audit(predictor, [_evaluated(model, X, y, True, groups, sample_weight)], model.n_jobs)
+    if sample_weight is None or not np.ndim(sample_weight):
+        return doubts
+    given = np.flatnonzero(sample_weight)  # Rows of weight 0 were skipped, but they still have a number.
+    return type(doubts)(replace(doubt, row=int(given[doubt.row])) for doubt in doubts)
+
+
+def _evaluated(model: NaiveBayes, X: Any, y: Any, learned: bool, groups: Any, sample_weight: Any) -> Labelled:
+    if groups is not None and not learned:
+        notify(
+            "groups says which learned rows to leave out together, so it does nothing without learned=True."
+        )
+    return attach(engine_of(model).trained().tally.schema.read(X), y, sample_weight, groups=groups)
+
+
+def blank_like(like: NaiveBayes, asked: NaiveBayes, shared_option: object) -> NaiveBayes:
     """`like` without its counts, and with those of the `asked` model's arguments that may differ."""
-    if asked.features is not None or event or not (asked.tune and asked.interactions):
+    if asked.features is not None or shared_option or not (asked.tune and asked.interactions):
         raise InputError(
             "With like, the kinds and the tuning are that model's. Leave out the options that set them."
         )
     priors = like.priors if asked.priors is None else asked.priors
-    return like.blank().set_params(n_jobs=asked.n_jobs, priors=priors)
+    remember = like.remember if asked.remember is None else asked.remember
+    return like.blank().set_params(n_jobs=asked.n_jobs, priors=priors, remember=remember)

@@ -6,7 +6,9 @@ import importlib
 import os
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 from types import ModuleType
 
@@ -27,8 +29,23 @@ class Notice(UserWarning):
     """Something the user should know about a call that succeeded."""
 
 
+_hushed = ContextVar("hushed", default=False)
+
+
+@contextmanager
+def hushed() -> Iterator[None]:
+    """Drop this thread's notices. `warnings.catch_warnings` would drop every thread's."""
+    token = _hushed.set(True)
+    try:
+        yield
+    finally:
+        _hushed.reset(token)
+
+
 def notify(message: str) -> None:
     """Warn with a `Notice` that points at the user's own line."""
+    if _hushed.get():
+        return
     package = os.path.dirname(__file__)
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(package):
@@ -38,13 +55,28 @@ def notify(message: str) -> None:
 
 def require(module: str, extra: str) -> ModuleType:
     """Import a module that comes with an extra, or say how to install it."""
+    package = module.partition(".")[0]
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        if not (isinstance(error, ModuleNotFoundError) and error.name in (package, module)):
+            raise ImportError(f"{package} is installed, but importing it failed: {error}") from error
         raise ImportError(
-            f"This needs {module.partition('.')[0]}, which comes with the '{extra}' extra. "
-            f'Install it with: pip install "tallybayes[{extra}]"'
+            f"This needs {package}, which comes with the '{extra}' extra. "
+            f"Install it with: {_install_command(extra)}"
         ) from error
+
+
+def _install_command(extra: str) -> str:
+    """It names the extra's own packages, so it works wherever tallybayes itself came from."""
+    from importlib import metadata
+
+    try:
+        listed = [line.partition(";") for line in metadata.requires("tallybayes") or ()]
+    except metadata.PackageNotFoundError:
+        listed = []
+    wanted = [f'"{name.strip()}"' for name, _, marker in listed if marker.strip() == f'extra == "{extra}"']
+    return f"pip install {' '.join(wanted)}" if wanted else f'pip install ".[{extra}]", in its source folder'
 
 
 def quote(value: object, most: int = 60) -> str:

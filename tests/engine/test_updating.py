@@ -10,6 +10,7 @@ import pytest
 from support import G, T, assert_same_counts, chance, people, saved, take, textbook, topics
 
 import tallybayes as tb
+from tallybayes.model import engine_of
 
 
 def test_text_models_trained_apart_merge_and_keep_the_left_settings():
@@ -212,10 +213,10 @@ def test_ctrl_c_stops_every_thread_long_before_the_end():
             read.append(number)
             if number == 20:
                 signal.raise_signal(signal.SIGINT)
-            yield model._labelled(*T)
+            yield engine_of(model).labelled(*T)
 
     with pytest.raises(KeyboardInterrupt):
-        model._learn(batches())
+        engine_of(model).learn(batches())
     assert len(read) < 50_000 and threading.active_count() == threads and saved(model) == before
 
 

@@ -6,25 +6,29 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from .. import limits
 from ..data.labels import Label, Labelled, attach, matcher
-from ..errors import InputError, NotTrained, quote
+from ..errors import InputError, NotTrained, hushed, quote
 from ..features.base import Step
+from ..features.kind import is_whole
+from ..features.memo import one_job
 from ..kernels import _core
 from ..threads import thread_count
 from . import updating
 from .inference import Features, check_features
+from .kept import KeptRows
 from .predictor import Predictor
 from .settings import Priors, check_priors, prior_probabilities
 from .sources import Source, as_source
 from .state import State
-from .training import Trainer
+from .training import FEWEST_TO_TUNE, Trainer
 
 # How long a learner waits for readers to finish before it works on a copy. New readers wait as long, so it
 # is short; but it covers an ordinary request, so that a busy model is not copied for every lesson.
@@ -42,6 +46,7 @@ class Parameters:
     tune: bool = True
     n_jobs: int | None = None
     interactions: bool = True
+    remember: int | None = None
 
 
 class Engine:
@@ -56,7 +61,6 @@ class Engine:
         self.state: State | None = None  # To read its tally, hold `reading` or `answering`.
         self._predictor: Predictor | None = None
         self._readers: set[object] = set()  # A token for each reader of the current tally.
-        self._told_of_growth = False
         self.learning = threading.RLock()  # Held for the whole of a change.
         self._publishing = threading.RLock()  # Held briefly: to join the readers, or to swap the state.
         _ENGINES.add(weakref.ref(self, _ENGINES.discard))
@@ -107,10 +111,13 @@ class Engine:
         finally:
             readers.discard(token)
 
-    def labelled(self, X: Any, y: Any, sample_weight: Any = None) -> Labelled:
-        """Rows held in memory, as the model reads them."""
-        tally = self.trained().tally
-        return attach(tally.schema.read(X), y, sample_weight).renamed(matcher(tally.classes))
+    def labelled(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, asking: bool = False
+    ) -> Labelled:
+        """Rows held in memory, as the model reads them. When `asking`, columns of no weight are optional."""
+        state = self.trained()
+        batch = state.read(X) if asking else state.tally.schema.read(X)
+        return attach(batch, y, sample_weight, groups=groups).renamed(matcher(state.tally.classes))
 
     # Changing.
 
@@ -122,41 +129,58 @@ class Engine:
         for name, flag in ("tune", asked.tune), ("interactions", asked.interactions):
             if not isinstance(flag, bool | np.bool_):
                 raise InputError(f"{name} is {quote(flag)}. Give True or False.")
+        _check_remember(asked.remember, asked.tune)
         given = {name: value for name, value in shared_options.items() if value}
         return Trainer(
             asked.features, bool(asked.tune), self.threads, given, bool(asked.interactions), asked.priors
         )
 
+    def train(self, rows: Rows, declared: Sequence[Label] | None = None, **shared_options: Any) -> None:
+        """Start afresh. `declared` is for a first `partial_fit`: see `Trainer.train`."""
+        trainer, source = self.trainer(**shared_options), as_source(rows)
+        size = self.parameters.remember
+        # A model that remembers will tune itself in time, so its first few rows call for no advice.
+        too_early = size and declared is not None and source.first().rows < FEWEST_TO_TUNE
+        with one_job(), hushed() if too_early else nullcontext():
+            state = trainer.train(source, declared)
+        if size:
+            state = updating.with_kept_rows(state, source, size, self.threads)
+        self.begin(state)
+
     def begin(self, state: State) -> None:
-        """Take a state whose settings are new."""
         with self.learning:
             self._publish(state)
-            self._told_of_growth = False
 
     def set_parameters(self, **values: Any) -> None:
         with self.learning:
+            parameters = replace(self.parameters, **values)
             if (state := self.state) and "priors" in values:
                 # Priors may name classes that tuning saw and that have no rows yet. A blank model's, any.
                 expected = list(state.settings.shares) if state.tally.classes else None
                 prior_probabilities(values["priors"], state.tally, expected)
-            self.parameters = replace(self.parameters, **values)
+            if state and "remember" in values:
+                _check_remember(size := parameters.remember, parameters.tune)
+            if state and "remember" in values and state.tally.schema.tuned and not state.pruned:
+                self._publish(
+                    replace(state, kept=(state.kept or KeptRows(size)).resized(size) if size else None)
+                )
+            self.parameters = parameters
 
     def learn(self, rows: Rows, declared: Sequence[Label] = ()) -> None:
         with self.learning:
-            before = self.trained()
-            state, more = updating.learn(before, as_source(rows), declared, self.threads)
-            if state is not before:
+            before, threads = self.trained(), self.threads
+            before.require_unpruned("learn")
+            lesson = updating.read_lesson(before, as_source(rows), threads)
+            state, added = updating.learn(before, lesson, declared, self._retuner(threads))
+            if added:
                 prior_probabilities(self.parameters.priors, state.tally)
             # Notices come first, since a user may have made them errors.
             updating.notice_new_classes(before, state)
-            if not self._told_of_growth:
-                total = state.tally.class_weights.sum() + more.class_weights.sum()
-                self._told_of_growth = updating.notice_growth(state, total)
-            with self._publishing:
-                if state is not before or self._readers_leave():
-                    self._publish(state, state.tally.stage(more))
-                    return
-            self._publish(replace(state, tally=state.tally + more))
+            updating.notice_growth(before, lesson.tally)
+            if added:
+                self._publish(state)
+            elif not self._change_in_place(state, lambda: state.tally.stage(lesson.tally)):
+                self._publish(replace(state, tally=state.tally + lesson.tally))
 
     def learn_first(self, rows: Rows) -> None:
         """Give a blank model its rows, and remember which column labelled them."""
@@ -165,8 +189,9 @@ class Engine:
 
     def forget(self, rows: Rows) -> None:
         with self.learning:
-            state = self.trained()
-            rest = updating.forget(state, as_source(rows), self.threads)
+            less, kept = updating.read_removal(self.trained(), as_source(rows), self.threads)
+            state = self.trained() if kept is None else replace(self.trained(), kept=kept)
+            rest = state.with_fewer(state.tally - less)
             priors = updating.priors_left(self.parameters.priors, state, rest)
             self._publish(rest, [(setattr, (self.parameters, "priors", priors))])
 
@@ -175,12 +200,30 @@ class Engine:
             state = self.trained()
             state.require_unpruned("decay")
             if factor < 1:
-                self._publish(replace(state, tally=state.tally.copy(scale=factor), decayed=True))
+                tally, kept = state.tally.copy(scale=factor), state.kept and state.kept.scaled(factor)
+                self._publish(replace(state, tally=tally, kept=kept, decayed=True))
 
-    def retune(self, rows: Rows, learned: bool) -> None:
+    def retune(self, rows: Rows | None = None, learned: bool = True) -> None:
+        """With no rows, on those that the model remembers."""
+        with self.learning, one_job():
+            source = None if rows is None else as_source(rows)
+            self._publish(updating.retune(self.answerable(), source, learned, self._retuner(self.threads)))
+
+    def keep_in_tune(self) -> None:
+        """After a merge, retune a model that remembers rows if it has outgrown its settings."""
         with self.learning:
-            trainer = Trainer(self.parameters.features, True, self.threads)
-            self.begin(updating.retune(self.answerable(), as_source(rows), learned, trainer))
+            self._publish(updating.kept_in_tune(self.trained(), self._retuner(self.threads)))
+
+    def _retuner(self, threads: int) -> Trainer:
+        return Trainer(self.parameters.features, True, threads)
+
+    def _change_in_place(self, state: State, stage: Callable[[], Sequence[Step] | None]) -> bool:
+        """Commit the steps that `stage` gives and publish `state`, unless readers remain or it gives None."""
+        with self._publishing:
+            if not self._readers_leave() or (steps := stage()) is None:
+                return False
+            self._publish(state, steps)
+            return True
 
     def _readers_leave(self) -> bool:
         """Wait briefly for the tally's readers to finish. Hold `_publishing`, so that no more can join."""
@@ -199,6 +242,16 @@ class Engine:
                 "_readers": self._readers if same_counts else set(),
             }
             _core.commit([*steps, (vars(self).update, (changes,))])
+
+
+def _check_remember(size: Any, tune: bool) -> None:
+    if size is not None and not is_whole(size, 0, limits.REMEMBERED_ROWS):
+        raise InputError(
+            f"remember is {quote(size)}. Give how many rows to keep, such as 2000, "
+            f"and at most {limits.REMEMBERED_ROWS:,}."
+        )
+    if size and not tune:
+        raise InputError("remember keeps rows for tuning, which is off. Leave out one of the two options.")
 
 
 # A forked child has only the thread that forked. It must not inherit the others' locks or half-made changes.

@@ -55,7 +55,8 @@ def refuse_kind_for(target: str, features: Features) -> None:
 def needs_sample(batch: Batch, features: Features) -> bool:
     """Whether some column's kind depends on its values."""
     return any(
-        isinstance(column, Strings) and given_kind(features, name) is None and name.casefold() != "text"
+        (isinstance(column, Strings) and given_kind(features, name) is None and name.casefold() != "text")
+        or getattr(column, "shape", ())[1:] == (0,)  # Lists, none of which has shown its length yet.
         for name, column in batch.columns.items()
     )
 
@@ -134,6 +135,8 @@ def _as_dates(batch: Batch, name: str, column: Strings) -> Column:
 def notice_numbers_in_strings(batch: Batch, features: Features) -> None:
     """In memory a column's type is the user's word, but one stray cell may have set it."""
     for name, column in batch.columns.items():
+        if name in batch.categories:
+            continue
         if isinstance(column, Strings) and given_kind(features, name) is None and name.casefold() != "text":
             values = [value for value in column[:1000].tolist() if value]
             words = [

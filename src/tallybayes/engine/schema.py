@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import zip_longest
 from typing import Any, Literal
 
@@ -25,13 +27,35 @@ class Schema:
     # keeps the one that it was trained with.
     legacy: Literal["", "memory", "files"] = ""
 
-    @property
+    @cached_property
     def rows_per_piece(self) -> int:
         """The most rows that one thread should count or score at a time."""
         return min(field.kind.rows_per_piece or sys.maxsize for field in self.fields)
 
-    def read(self, X: Any) -> Batch:
-        return memory.for_model(X, self.columns, self.width, self.inputs)
+    @cached_property
+    def image_shapes(self) -> dict[str, tuple[int, ...]]:
+        """The (height, width, channels) in which each column of images is read."""
+        images = (field for field in self.fields if field.kind.cells == "image")
+        return {field.column(): tuple(map(int, field.shape[:3])) for field in images}
+
+    @property
+    def derived_fields(self) -> list[Field]:
+        return [field for field in self.fields if field.kind.derived]
+
+    def without_derived(self) -> Schema:
+        return replace(self, fields=tuple(field for field in self.fields if not field.kind.derived))
+
+    def read(self, X: Any, optional: Collection[str] = ()) -> Batch:
+        """Rows held in memory, which may lack the `optional` columns."""
+        return memory.for_model(
+            X,
+            self.columns,
+            self.width,
+            self.inputs,
+            shapes=self.image_shapes,
+            optional=optional,
+            legacy=self.legacy,
+        )
 
     def kinds(self) -> dict[str, Kind]:
         """Each column's kind, in the input's order. A date's is that of its moment in time."""
@@ -68,8 +92,6 @@ class Schema:
         for a, b in zip_longest(self.fields, other.fields):
             if a and b and replace(a, kind=a.kind.counted()) == replace(b, kind=b.kind.counted()):
                 continue
-            if (a or b).kind.derived:
-                return f"they have different column pairs or cells, starting with {listing((a or b).columns)}"
             shapes = f" ({a.kind.describe(a)} and {b.kind.describe(b)})" if a and b else ""
             return f"they read column {quote((a or b).column())} differently{shapes}"
         return None

@@ -1,11 +1,15 @@
-"""Everything that a trained model is."""
+"""Everything that a trained model is, and how two models combine."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
+from ..data.batch import Batch
 from ..data.labels import Label
-from ..errors import InputError
+from ..errors import InputError, notify
+from .kept import KeptRows
 from .settings import Settings
 from .tally import Tally
 
@@ -17,11 +21,22 @@ class State:
     target: str | None = None  # The label column, if training read files.
     decayed: bool = False
     pruned: bool = False
+    kept: KeptRows | None = None  # With `remember`.
 
     @property
     def known_classes(self) -> list[Label]:
         """What new rows' labels are matched to. A blank model has only those that it was tuned on."""
         return self.tally.classes or sorted(self.settings.shares)
+
+    @cached_property
+    def weightless(self) -> frozenset[str]:
+        """The columns that cannot move an answer, and so need not be given when asking."""
+        return frozenset(self.tally.schema.columns.keys() - self.settings.used_columns(self.tally))
+
+    def read(self, X: Any) -> Batch:
+        """Rows to be answered. Unlike rows to be learned, they need not have the weightless columns."""
+        schema = self.tally.schema
+        return schema.read(X, self.weightless if len(schema.columns) > 1 else ())
 
     def require_unpruned(self, verb: str) -> None:
         if self.pruned:
@@ -39,20 +54,62 @@ class State:
                 f"cannot {verb}. Train again without them, or retune on new rows with learned=False."
             )
 
+    def blank(self) -> State:
+        kept = self.kept and KeptRows(self.kept.size)
+        return replace(self, tally=self.tally.blank(), decayed=False, pruned=False, kept=kept)
+
     def plus(self, other: State) -> State:
-        self._require_combinable(other, "be merged")
-        return replace(self, tally=self.tally + other.tally, decayed=self.decayed or other.decayed)
+        ours, theirs = self._aligned(other, "be merged")
+        kept = ours.kept + other.kept if ours.kept and other.kept else ours.kept
+        return replace(ours, tally=ours.tally + theirs, decayed=self.decayed or other.decayed, kept=kept)
 
     def minus(self, other: State) -> State:
-        self._require_combinable(other, "subtract")
         self.require_rows("subtract rows")
         other.require_rows("be subtracted")
-        rest = self.tally - other.tally
+        ours, theirs = self._aligned(other, "subtract")
+        rest = ours.with_fewer(ours.tally - theirs)
+        if not rest.kept:
+            return rest
+        if other.kept:
+            return replace(rest, kept=rest.kept - other.kept)
+        notify(
+            "The model subtracted remembers no rows, so it cannot say which of the remembered ones are its "
+            "own, and all are dropped. To keep the others, use forget."
+        )
+        return replace(rest, kept=KeptRows(rest.kept.size))
+
+    def with_fewer(self, rest: Tally) -> State:
+        """With what a subtraction has left, and no trace of the classes that it emptied."""
+        gone = set(self.tally.classes) - set(rest.classes)
         return replace(
-            self, tally=rest, settings=self.settings.without(set(self.tally.classes) - set(rest.classes))
+            self,
+            tally=rest,
+            settings=self.settings.without(gone),
+            kept=self.kept and self.kept.without_classes(gone),
         )
 
-    def _require_combinable(self, other: State, verb: str) -> None:
+    def _aligned(self, other: State, verb: str) -> tuple[State, Tally]:
+        """This state and the other's counts under one schema: without derived fields, if those differ."""
         self.require_unpruned(verb)
         other.require_unpruned(verb)
-        self.tally.schema.require_same(other.tally.schema)
+        ours, theirs = self.tally.schema, other.tally.schema
+        ours.without_derived().require_same(theirs.without_derived())
+        if ours.derived_fields == theirs.derived_fields:
+            return self, other.tally
+        if ours.derived_fields or verb != "subtract":
+            notify(
+                "These models were fitted apart, so their interactions (pairs, regions and the joint "
+                "Gaussian) differ. The result leaves those out and reads each column on its own, which may "
+                "be less accurate. To keep them, count the second model's rows with the first one's schema: "
+                "first.blank().partial_fit(X, y), or `tallybayes train --like FIRST`."
+            )
+        settings = self._plain_settings() or other._plain_settings()
+        if settings is None:  # Both are of format version 1, which has only the weights found beside pairs.
+            own = zip(ours.fields, self.settings.fields, strict=True)
+            settings = replace(self.settings, fields=tuple(s for field, s in own if not field.kind.derived))
+        plain = replace(self, tally=self.tally.restricted(ours.without_derived()), settings=settings)
+        return plain, other.tally.restricted(theirs.without_derived())
+
+    def _plain_settings(self) -> Settings | None:
+        """Those that tuning found for the columns alone."""
+        return self.settings.plain if self.tally.schema.derived_fields else self.settings

@@ -10,6 +10,7 @@ from .joint import Joint
 from .kind import Kind
 from .pair import Pair
 from .poisson import Poisson
+from .regions import Regions
 from .text import Text
 from .vector import Vector
 
@@ -24,6 +25,7 @@ __all__ = [
     "Kind",
     "Pair",
     "Poisson",
+    "Regions",
     "Text",
     "Vector",
 ]

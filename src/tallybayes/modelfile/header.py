@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,16 @@ from ..engine.state import State
 from ..engine.tally import Tally
 from ..errors import InputError, quote
 from ..features import Kind
-from ..features.base import Arrays
+from ..features.base import Arrays, under
 from ..features.kind import Field, is_whole
-from . import container, settings
+from . import container, kept, settings
 from .checks import ensure, names_in
 
 # Counts mean nothing under other tokens, so any change to kernels/text/fold.c, kernels/text/tokens.c or the
 # Unicode tables that alters a token needs a new number, with the old behaviour kept for this one.
 TOKENISER = 1
+
+_KindReader = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -32,16 +35,22 @@ class Saved:
     state: State
     features: Features
     priors: Priors
+    interactions: bool = True
 
 
 class _UnknownKind(Exception):
     """The argument is its name."""
 
 
+class _WrongOption(Exception):
+    """An option of `load` does not suit the model, which is no fault of the file."""
+
+
 def dump(saved: Saved) -> Iterator[bytes]:
     state, features, priors = saved.state, saved.features, saved.priors
     schema, rename = state.tally.schema, matcher(state.tally.classes)
     settings_header, settings_arrays = settings.dump(state.settings)
+    kept_header, kept_arrays = kept.dump(state.kept, state.tally) if state.kept else (None, {})
     header = {
         "tokeniser": TOKENISER,
         "schema": _schema_out(schema),
@@ -56,8 +65,10 @@ def dump(saved: Saved) -> Iterator[bytes]:
         "target": state.target,
         "decayed": state.decayed,
         "pruned": state.pruned,
+        "remembered": kept_header,
+        "interactions": bool(saved.interactions),
     }
-    return container.pack(header, state.tally.export() | settings_arrays)
+    return container.pack(header, state.tally.export() | settings_arrays | under("remembered", kept_arrays))
 
 
 def _schema_out(schema: Schema) -> dict[str, Any]:
@@ -75,7 +86,8 @@ def _schema_out(schema: Schema) -> dict[str, Any]:
     }
 
 
-def parse(data: bytes, name: str) -> Saved:
+def parse(data: bytes, name: str, options: Mapping[str, Any] | None = None) -> Saved:
+    """`options` are those of `load`: see `Kind.reopened`."""
     try:
         header, arrays = container.unpack(data, name)
     except InputError:
@@ -87,7 +99,9 @@ def parse(data: bytes, name: str) -> Saved:
             f"{name} needs tokeniser {version}, which is newer than this tallybayes has. Upgrade tallybayes."
         )
     try:
-        return _rebuilt(header, Arrays(arrays))
+        return _rebuilt(header, Arrays(arrays), partial(_kind_in, options=options or {}))
+    except _WrongOption as error:
+        raise InputError(str(error)) from None
     except _UnknownKind as error:
         raise InputError(
             f"{name} has a column of the kind {quote(error.args[0])}, which this tallybayes lacks. "
@@ -105,15 +119,21 @@ def _kind_out(kind: Kind | None) -> list[Any] | None:
     return None if kind is None else [kind.name, kind.options]
 
 
-def _kind_in(saved: Any) -> Any:
-    if saved is not None and isinstance(saved[0], str) and saved[0] not in Kind.registry:
+def _kind_in(saved: Any, options: Mapping[str, Any]) -> Any:
+    if saved is None:
+        return None
+    if isinstance(saved[0], str) and saved[0] not in Kind.registry:
         raise _UnknownKind(saved[0])
-    return None if saved is None else Kind.registry[saved[0]](**saved[1])
+    kind = Kind.registry[saved[0]](**saved[1])
+    try:
+        return kind.reopened(options)
+    except InputError as error:
+        raise _WrongOption(error) from None
 
 
-def _field(saved: Any, tuned: bool, columns: dict[str, str], width: int) -> Field:
+def _field(saved: Any, kind_in: _KindReader, tuned: bool, columns: dict[str, str], width: int) -> Field:
     field = Field(
-        _kind_in(saved["kind"]),
+        kind_in(saved["kind"]),
         names_in(saved["columns"]),
         saved["width"],
         saved["view"],
@@ -127,7 +147,7 @@ def _field(saved: Any, tuned: bool, columns: dict[str, str], width: int) -> Fiel
     return field
 
 
-def _schema(saved: Any) -> Schema:
+def _schema(saved: Any, kind_in: _KindReader) -> Schema:
     tuned, columns, width = saved["tuned"], saved["columns"], saved["width"]
     ensure(
         isinstance(tuned, bool) and is_whole(width, 0, limits.MATRIX_WIDTH) and bool(width) != bool(columns),
@@ -136,7 +156,7 @@ def _schema(saved: Any) -> Schema:
     ensure(
         set(columns.values()) <= {"date", *(kind.cells for kind in Kind.registry.values())}, "column types"
     )
-    fields = tuple(_field(field, tuned, columns, width) for field in saved["fields"])
+    fields = tuple(_field(field, kind_in, tuned, columns, width) for field in saved["fields"])
     inputs = names_in(saved["inputs"])
     # Version 1 does not say where it was trained, but it listed the inputs only for a table in memory.
     legacy = saved.get("legacy", "files" if columns and not inputs else "memory")
@@ -146,9 +166,9 @@ def _schema(saved: Any) -> Schema:
     return schema
 
 
-def _rebuilt(header: Any, arrays: Arrays) -> Saved:
+def _rebuilt(header: Any, arrays: Arrays, kind_in: _KindReader) -> Saved:
     ensure(header["tokeniser"] == TOKENISER, "tokeniser")
-    schema, classes = _schema(header["schema"]), header["classes"]
+    schema, classes = _schema(header["schema"], kind_in), header["classes"]
     ensure(
         all(isinstance(label, str | int | float) for label in classes) and union(classes, classes) == classes,
         "classes",
@@ -158,19 +178,21 @@ def _rebuilt(header: Any, arrays: Arrays) -> Saved:
     tally = Tally.restored(schema, classes, arrays)
     features, priors, target = header["features"], header["priors"], header["target"]
     features = (
-        {name: _kind_in(kind) for name, kind in features.items()}
+        {name: kind_in(kind) for name, kind in features.items()}
         if isinstance(features, dict)
-        else _kind_in(features)
+        else kind_in(features)
     )
     priors = dict(priors) if isinstance(priors, list) else priors
     check_features(features)
     prior_probabilities(priors, tally)
     ensure(target is None or isinstance(target, str), "target")
+    remembered = header.get("remembered")
     state = State(
         tally,
         settings.parse(header["settings"], tally, arrays),
         target,
         bool(header["decayed"]),
         bool(header["pruned"]),
+        None if remembered is None else kept.parse(remembered, tally, arrays.under("remembered")),
     )
-    return Saved(state, features, priors)
+    return Saved(state, features, priors, bool(header.get("interactions", True)))
