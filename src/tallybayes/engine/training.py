@@ -18,7 +18,7 @@ from . import inference
 from .inference import Features
 from .schema import Schema
 from .settings import RARE, Priors, Settings, prior_probabilities
-from .sources import Batches, Source, Total, no_rows
+from .sources import Source, Total, no_rows
 from .state import State
 from .tally import Tally
 
@@ -153,16 +153,6 @@ class Trainer:
         notices.about_columns(tuning, plan, settings)
         notices.about_leaving_out(plan, self.features)
         return settings
-
-    # Until `updating.retune` calls `retune`.
-
-    def regrouped(self, sample: Sample, schema: Schema, source: Source) -> Sample:
-        return self._without_identifiers(sample, schema, source)
-
-    def settings(self, tally: Tally, sample: Sample, *, learned: bool = True) -> Settings:
-        from .tuning.plan import Plan
-
-        return self._tune(tally, Plan(tally.schema, sample, self.threads, learned), Batches([sample.rows]))
 
 
 class _Renamed(Source):

@@ -62,9 +62,12 @@ class Problem:
         parts = np.flatnonzero(blend.weights)
         return self._loss.probabilities(parts, blend.weights[parts], base + blend.biases)
 
-    def fit(self, anchors: Array, used: Array) -> Fit:
-        """Fit the `used` parts. Those whose anchor is NaN are drawn toward a weight that they share."""
-        anchors, stiffness = np.where(used, anchors, 0), np.full(len(anchors), _WEIGHT_STIFFNESS)
+    def fit(self, anchors: Array, used: Array, doubt: Array) -> Fit:
+        """Fit the `used` parts. Those whose anchor is NaN are drawn toward a weight that they share.
+
+        `doubt` is extra stiffness for each part, for each row.
+        """
+        anchors, stiffness = np.where(used, anchors, 0), _WEIGHT_STIFFNESS + doubt * self.weights.sum()
         if self.offset is not None:
             anchors[self.offset], stiffness[self.offset] = 1, _IMMOVABLE
         start = Blend(anchors, np.zeros(len(self.base)))

@@ -27,6 +27,9 @@ MOST_DERIVED_PARTS = 32  # Room for 30 pairs, the regions and the joint Gaussian
 _MOST_WEIGHT = 1e9
 # A table's smoothing grows with the copies of its rows only so far, in case they are not copies after all.
 _LARGEST_TABLE_UNIT = 3
+# New rows all get the score of the latest time. Read over about the last tenth of the rows, that follows a
+# trend and not the accidents of the last few days. Five rounds are too few to choose it by.
+_RECENT = {"bandwidth": 0.12}
 
 
 @dataclass(frozen=True)
@@ -145,8 +148,13 @@ class Scores:
     def _score(
         self, fields: Sequence[FieldScores], features: Sequence[Feature], held: HeldOut, rows: slice
     ) -> None:
+        periods = self.trial.split.periods
+
         def score(at: int) -> None:
-            self._keep(fields[at], features[at].leave_out(held), rows)
+            is_time = periods and features[at].field == periods.column
+            self._keep(
+                fields[at], features[at].leave_out(replace(held, chosen=_RECENT) if is_time else held), rows
+            )
 
         each(score, range(len(fields)), held.threads)
 

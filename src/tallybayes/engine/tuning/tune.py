@@ -27,6 +27,10 @@ _TRIFLE = 0.1
 _WORTHWHILE = 1e-4
 # The time is worth tuning for if it saves this many nats a row, beyond luck.
 _TIME_MATTERS = 2e-3
+# All the rows of a round get one score from the time, so its weight rests on five observations, however many
+# the rows. It is therefore held near a weight that follows a trend part of the way, with a stiffness that
+# grows with the rows.
+_TIME_WEIGHT, _TIME_DOUBT = 0.7, 0.02
 
 
 class Tuning:
@@ -76,13 +80,16 @@ class Tuning:
         speaking = np.full(parts.stop - parts.start, not named)
         return speaking if constant is None else speaking & ~constant
 
-    def _anchors(self, features: Sequence[Feature]) -> tuple[Array, Array]:
-        """Each part's weight before tuning, and whether it is to be fitted."""
-        anchors, used = np.zeros(self.scores.n_parts), np.zeros(self.scores.n_parts, bool)
+    def _anchors(self, features: Sequence[Feature]) -> tuple[Array, Array, Array]:
+        """The arguments of `Problem.fit`."""
+        n_parts, periods = self.scores.n_parts, self.trial.split.periods
+        anchors, used, doubt = np.zeros(n_parts), np.zeros(n_parts, bool), np.zeros(n_parts)
         for feature, own in zip(features, self.scores.fields, strict=True):
             anchors[own.parts] = feature.initial_weights()
             used[own.parts] = self._speaking(feature, own.constant, own.parts)
-        return anchors, used
+            if periods and feature.field == periods.column:
+                anchors[own.parts], doubt[own.parts] = _TIME_WEIGHT, _TIME_DOUBT
+        return anchors, used, doubt
 
     def _problem(self) -> Problem:
         held, scores = self.trial.held, self.scores
