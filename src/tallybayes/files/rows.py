@@ -1,0 +1,112 @@
+"""A block of delimited rows as columns of strings.
+
+Arrow parses the regular blocks. One with anything odd in it goes through `records`, which can tell a
+harmless quirk from a broken row, and name that row.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+from pyarrow import csv
+
+from ..errors import InputError
+from .inputs import UNDECODED, wrong_encoding
+from .records import UnclosedQuote, count_lines, records
+from .source import strings
+
+Columns = list[pa.Array]
+
+_PIECE_BYTES = 1 << 19
+
+
+@dataclass
+class RowParser:
+    """What the start of a file has shown about its rows. The first two ways to parse give None if unsure."""
+
+    name: str
+    separator: str
+    columns: int  # How many cells the header has.
+    named: int  # How many it has up to its last name.
+    width: int  # How many most rows have, which may all end with a separator that the header lacks.
+    ends_empty: bool = False  # Whether the last named column has been seen empty.
+
+    def parse_lines(self, block: memoryview) -> Columns | None:
+        """The columns, if each line is one row. A quote that is left open takes a line end into a cell."""
+        columns = self.parse_regular(block, by_lines=True) if block[-1] == ord("\n") else None
+        if columns is None or count_lines(block) != len(columns[0]):
+            return None
+        return None if "\n" in (columns[-1][-1].as_py() or "") else columns
+
+    def parse_regular(self, block: memoryview, *, by_lines: bool = False) -> Columns | None:
+        keys = list(map(str, range(self.width)))
+        # Arrow is faster on long texts when it takes them in pieces, but no row may span three.
+        piece = len(block) + 1
+        if by_lines:
+            piece = min(piece, max(_PIECE_BYTES, 40_000 * self.width))
+        try:
+            table = csv.read_csv(
+                pa.py_buffer(block),
+                csv.ReadOptions(column_names=keys, use_threads=False, block_size=piece),
+                csv.ParseOptions(
+                    delimiter=self.separator, newlines_in_values=not by_lines, ignore_empty_lines=False
+                ),
+                csv.ConvertOptions(
+                    column_types=dict.fromkeys(keys, pa.string()), null_values=[""], strings_can_be_null=True
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        columns = [column.chunk(0) for column in table.combine_chunks().columns]
+        if any(column.null_count < len(column) for column in columns[self.columns :]):
+            return None
+        return columns[: self.columns]
+
+    def parse_irregular(self, data: bytes, first: int, *, final: bool) -> tuple[Columns, int]:
+        """The columns of the whole rows in `data`, and those rows' length in bytes."""
+        text = data.decode(errors="surrogateescape")
+        undecoded = None if text.isascii() else UNDECODED.search(text)
+        rows: list[list[str]] = []
+        end = 0
+        try:
+            for cells, end in records(text, self.separator, final=final, width=self.width):
+                if undecoded and undecoded.start() < end:
+                    raise wrong_encoding(f"{self.name}, row {first + len(rows)}")
+                rows.append(cells)
+        except UnclosedQuote:
+            raise InputError(
+                f"{self.name}, row {first + len(rows)}: a quote opens a cell and never closes. "
+                'Close it, and write a quote inside a quoted cell as "".'
+            ) from None
+        self._check_lengths(rows, first)
+        width = min(self.columns, self.width)
+        columns = [strings(row[j] if j < len(row) else None for row in rows) for j in range(width)]
+        return columns, len(text[:end].encode())
+
+    def _check_lengths(self, rows: list[list[str]], first: int) -> None:
+        """Refuse ragged rows, but not ones that differ only by separators at the end."""
+        named, known = self.named, max(self.width, self.columns)
+        # Where the last column may be empty, an extra empty cell could be that one, pushed along.
+        may_be_empty = self.ends_empty or self.any_ends_empty(rows)
+        for i, row in enumerate(rows):
+            if len(row) == self.width <= self.columns:
+                continue
+            if not "".join(row).strip():
+                row.clear()
+            elif (
+                len(row) < named
+                or "".join(row[self.columns :]).strip()
+                or (len(row) > known and (may_be_empty or "".join(row[named:]).strip()))
+            ):
+                remedy = "Add the missing cells, even if they are empty."
+                if len(row) > named:
+                    remedy = f"Put quotes around any cell that contains {self.separator!r}."
+                raise InputError(
+                    f"{self.name}, row {first + i} has {len(row)} cell{'s' * (len(row) != 1)}, "
+                    f"but the file has {named} column{'s' * (named != 1)}. {remedy}"
+                )
+
+    def any_ends_empty(self, rows: Sequence[list[str]]) -> bool:
+        return any(len(row) == self.width and any(row) and not row[self.named - 1] for row in rows)
