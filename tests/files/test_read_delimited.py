@@ -1,7 +1,10 @@
+import bz2
 import csv
 import gzip
 import io
+import lzma
 
+import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -24,6 +27,7 @@ def in_scratch_folder(request, tmp_path, monkeypatch):
 CLEAN = 'text,size,label\n"one, two",1.5,a\ncafé,2,b\n"say ""hi""",,NA\n'
 VALUES = {"text": ["one, two", "café", 'say "hi"'], "size": [1.5, 2, None], "label": ["a", "b", "NA"]}
 BARE = 'text;size;label\none, two;1.5;a\ncafé;2;b\nsay "hi";;NA\n'
+R_TABLE = '"text","size","label"\n"1","one, two",1.5,"a"\n"2","café",2,"b"\n"7","say \\"hi\\"",NA,"NA"\n'
 FORMS = {
     "clean": CLEAN,
     "semicolons": BARE,
@@ -54,6 +58,20 @@ FORMS = {
     "spaces around labels": CLEAN.replace(",a\n", ", a \n"),
     "two files joined": CLEAN.replace("b\n", "b\ntext,size,label\n"),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
+    "bz2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+    "lz4": pa.compress(CLEAN.encode(), "lz4", asbytes=True),
+    "two zstd frames": b"".join(
+        pa.compress(t.encode(), "zstd", asbytes=True) for t in (CLEAN[:9], CLEAN[9:])
+    ),
+    "backslash before quotes": CLEAN.replace('""hi""', r"\"hi\""),
+    "row names": R_TABLE,
+    "row names and semicolons": R_TABLE.replace('",', '";').replace(',"', ';"').replace("1.5", "1,5"),
+    "row names and spaces": R_TABLE.replace('",', '" ').replace(',"', ' "'),
+    "unquoted row names": 'text\tsize\tlabel\nx\tone, two\t1.5\ta\ny\tcafé\t2\tb\nz\tsay "hi"\t\tNA\n',
+    "spaces": 'text size label\n"one, two" 1.5 a\ncafé 2 b\n"say ""hi"""  NA\n',
+    "aligned": ' text       size  label\n "one, two"  1.5  a \n café \t  2  b\n\n "say ""hi"""  ""  NA\n',
 }
 
 
@@ -63,7 +81,7 @@ def test_every_form_reads_like_the_clean_file(form):
 
 
 @pytest.mark.parametrize("once", [False, True])
-@pytest.mark.parametrize("form", ["clean", "title", "gzip", "byte-order mark"])
+@pytest.mark.parametrize("form", ["clean", "title", "gzip", "xz", "zstd", "aligned", "byte-order mark"])
 def test_standard_input_reads_like_a_file(form, once, monkeypatch):
     columns = {"text": "string", "size": "number"}
     assert read(pipe(monkeypatch, FORMS[form]), target="label", columns=columns, once=once) == VALUES
@@ -206,3 +224,44 @@ def test_oddities_are_handled_after_a_regular_start(before):
     for end in "", "\n", "\nb,last\n" * 9:
         with pytest.raises(InputError, match=f"row {before + 2}: a quote opens a cell and never closes"):
             read(write("a.csv", f'{start}a,"open{end}'))
+
+
+def test_row_names_are_told_from_decimal_commas():
+    x = {"x": "number"}
+    assert read(write("a.csv", '"x"\n"2",6\n'), columns=x) == {"x": [6]}
+    assert read(write("a.csv", "x\n2,6\n"), columns=x) == {"x": [2.6]}
+    counted = "x,label\n1,0,a\n2,2,a\n3,4,b\n4,6,b\n"
+    assert read(write("a.csv", counted)) == {"x": [0, 2, 4, 6], "label": list("aabb")}
+    with pytest.raises(InputError, match="row 2 has 3 cells"):
+        read(write("a.csv", counted.replace("3,4", "9,4")))
+
+
+def test_spaces_separate_columns_but_not_words():
+    assert read(write("a.data", "1.5  2 a\n 3   4 b\n"), target="3", header=False)["1"] == [1.5, 3]
+    with pytest.raises(InputError, match="Its columns are: 'x', 'kind'"):
+        read(write("a.txt", "x kind\n1 a\n2 b\n"))
+    with pytest.warns(Notice, match="each line is a row"):
+        found = read(write("a.txt", "some text\nmore words\n"), columns={"text": "string"})
+    assert found == {"text": ["some text", "more words"]}
+    assert read("a.txt", columns={"1": "string"}, header=False) == {"1": ["some text", "more words"]}
+    assert read(write("a.csv", "sepal length\n1\n"), columns={"sepal length": None}) == {"sepal length": [1]}
+
+
+@pytest.mark.parametrize("before", [0, 200])
+@pytest.mark.parametrize("text", ['say "cheap", now', 'say "cheap"', '"', 'a "b"\nc', 'c:\\ "d"', '5"'])
+def test_quotes_escaped_with_backslashes_are_read(text, before):
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
+    rows = "label,text\n" + "ham,plain\n" * before + f'spam,"{escaped}"\n'
+    assert read(write("a.csv", rows))["text"][before:] == [text]
+    assert read(write("a.csv", rows + 'ham,"x, y"\n'))["text"][before:] == [text, "x, y"]
+
+
+def test_a_backslash_is_plain_where_the_standard_reading_fits():
+    path = write("a.csv", 'text,label\n"c:\\",a\n"{""k"": ""\\""""}",b\n')
+    assert read(path)["text"] == ["c:\\", '{"k": "\\""}']
+
+
+def test_blank_lines_in_a_wide_table_keep_rows_numbered():
+    header, row = ",".join(f"c{j}" for j in range(99)) + ",label\n", "1," * 99 + "a\n"
+    path = write("a.csv", header + row + "\n" * 300 + row)
+    assert places(path, target="label") == ["a.csv, row 2", "a.csv, row 303"]

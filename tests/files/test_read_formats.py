@@ -1,7 +1,5 @@
-import bz2
 import gzip
 import json
-import lzma
 import os
 import subprocess
 import sys
@@ -180,7 +178,7 @@ def test_lines_are_numbered_whatever_ends_them(block, monkeypatch):
     ("content", "message"),
     [
         ('{"label": "a"}\n{"label": \n', "line 2 is not valid JSON"),
-        ('[{"label": "a"}]', "line 1 is not a JSON object.*array"),
+        ('{"label": "a"}\n[1]', "line 2 is not a JSON object"),
         (b'{"label": "a"}\n{"label": "\xe9"}', "line 2 is not UTF-8.*--encoding"),
         ('{"label": ' + "[" * 64 + "]" * 64 + "}", "nested more than 64 deep"),
         ('{"label": ' + "[" * 100_000, "nested more than 64 deep"),
@@ -199,8 +197,7 @@ def test_piped_json_lines_are_given_as_they_arrive(monkeypatch):
     with open(out) as stdin, open(into, "wb", buffering=0) as sender:
         monkeypatch.setattr(sys, "stdin", stdin)
         sender.write(b'{"id": 1, "text": "first"}\n')
-        with pytest.warns(Notice, match="starts without 'size'"):
-            files = Files(["-"], columns={**TEXT, "size": "number"}, keep=["id"], once=True)
+        files = Files(["-"], columns={**TEXT, "size": "number"}, keep=["id"], once=True)
         chunks = iter(files)
         assert next(chunks).kept["id"].to_pylist() == [1]
         sender.write(b'{"id": 2, "size": 3}\n')
@@ -285,8 +282,6 @@ def test_a_last_line_without_a_line_end_can_bring_a_key():
 @pytest.mark.parametrize(
     ("content", "problem"),
     [
-        (bz2.compress(b"text,label\na,b\n"), "Unpack it"),
-        (lzma.compress(b"text,label\na,b\n"), "Unpack it"),
         (b"ARROW1\0\0\xff\xff\xff\xff", "Feather"),
         (b"%PDF-1.7\n%\xe2\xe3", "is a PDF"),
         ('{"text": {"0": "a", "1": "b"}, "label": {"0": "x", "1": "y"}}', "a whole table"),

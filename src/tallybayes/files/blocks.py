@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import pyarrow as pa
@@ -14,11 +14,12 @@ from .inputs import Input
 from .records import count_lines, regular_end
 from .rows import Columns, RowParser
 
-_Tables = Iterator[tuple[Columns, int]]
+_Table = tuple[Columns, Sequence[int]]
+_Tables = Iterator[_Table]
 
 
 class Blocks:
-    """One pass: all the columns of each block, blank rows included, and the number of its first row."""
+    """One pass: all the columns of each block, and the numbers of its rows, some of which may be blank."""
 
     def __init__(self, data: Input, parser: RowParser, skipped_bytes: int, first_row: int) -> None:
         self._input = data.blocks(first=source.BLOCK_BYTES // 4)  # No thread can help with that one.
@@ -34,11 +35,10 @@ class Blocks:
             while self._uncut or not self._ended:
                 for block, columns in self._parsed(self._cut_at_row_end, parser.parse_regular):
                     is_first = self._row == self._first_row
-                    columns = columns or parser.parse_irregular(bytes(block), self._row, final=True)[0]
-                    yield self._numbered(columns)
+                    yield self._numbered(columns) if columns else self._irregular(bytes(block), final=True)[0]
                     # Under tabs quotes may be plain characters, and one column gives Arrow nothing to check.
                     checkable = parser.separator != "\t" and parser.columns > 1
-                    if is_first and checkable and count_lines(block) == len(columns[0]):
+                    if is_first and checkable and count_lines(block) == self._row - self._first_row:
                         yield from self._while_lines_are_rows()
                 if self._uncut:
                     yield from self._irregular_rows()
@@ -55,8 +55,8 @@ class Blocks:
 
     def _irregular_rows(self) -> _Tables:
         """The whole rows of what has been read, where no regular one could be cut from it."""
-        columns, end = self._parser.parse_irregular(self._uncut.rstrip(b"\r\n"), self._row, final=self._ended)
-        yield self._numbered(columns)
+        table, end = self._irregular(self._uncut.rstrip(b"\r\n"), final=self._ended)
+        yield table
         self._uncut = b"" if self._ended else self._uncut[end:]
         if len(self._uncut) > limits.CELL_BYTES:
             raise source.too_long(
@@ -102,6 +102,11 @@ class Blocks:
         block, self._uncut = memoryview(self._uncut)[:end], self._uncut[end:]
         return block
 
-    def _numbered(self, columns: Columns) -> tuple[Columns, int]:
+    def _numbered(self, columns: Columns) -> _Table:
         first, self._row = self._row, self._row + len(columns[0])
-        return columns, first
+        return columns, range(first, self._row)
+
+    def _irregular(self, data: bytes, *, final: bool) -> tuple[_Table, int]:
+        parsed = self._parser.parse_irregular(data, self._row, final=final)
+        self._row += parsed.rows
+        return (parsed.columns, parsed.numbers), parsed.length

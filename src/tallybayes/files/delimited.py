@@ -1,27 +1,21 @@
-"""CSV, TSV and their kin: which separator a file has, where its header is, and which rows are real."""
+"""CSV, TSV and their kin. `separators` finds a file's layout, `blocks` cuts it up and `rows` parses that."""
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import reduce
-from itertools import islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .. import limits
-from . import source
+from . import foreign, source
 from .blocks import Blocks
-from .header import SEARCHED_ROWS, Header, Rows, column_names, find_header
+from .header import column_names
 from .inputs import Input, decode
-from .records import records
 from .rows import Columns, RowParser
+from .separators import Sample, best_sample
 from .source import Batches, RawBlock, Request, Source, empty_to_null, strings
-
-_SEPARATORS = "\t;|,"  # In a tie the comma loses, being the likeliest to occur inside cells.
-_NO_SEPARATOR = "\x1f"  # For a file of one column, whose commas are text.
 
 
 class Delimited(Source):
@@ -30,31 +24,27 @@ class Delimited(Source):
 
     def __init__(self, data: Input, request: Request) -> None:
         self.name, self.live, self._data = data.name, data.live, data
-        text, tables = _first_rows(data, request)
-        if declared := re.match(r'"?sep=([\t -~])"?[,;\t]*(?:[\r\n]|$)', text, re.I):
-            tables = {declared[1]: [([], 0), *_sample(text, declared[1], final=True)[1:]]}
-        layouts = {mark: [cells for cells, _ in table] for mark, table in tables.items()}
-        self.separator, header = _layout(layouts, request)
-        rows = layouts[self.separator]
-        if not rows:
+        sample = best_sample(data, request)
+        if not (rows := sample.rows):
             raise source.too_long(f"{self.name}, row 1")
+        foreign.refuse_orange(self.name, rows)
+        self.separator, header = sample.separator, sample.header
         self.has_header = header.matches > 0
-        self.is_table = len(rows) > 1 and _regularity(rows) > 0
+        self.is_table = len(rows) > 1 and sample.regularity > 0
 
         self._skipped_rows = header.row + request.header
-        skipped = text[: tables[self.separator][self._skipped_rows - 1][1]] if self._skipped_rows else ""
+        skipped = sample.through(self._skipped_rows - 1)
         self._skipped_bytes = len(skipped.encode(errors="surrogateescape"))
         # Undecoded bytes are the likely reason for not finding a header, so they are reported first.
-        checked = skipped if self.has_header else text[: tables[self.separator][-1][1]]
+        checked = skipped if self.has_header else sample.through(len(rows) - 1)
         decode(checked.encode(errors="surrogateescape"), self.name)
 
-        self.names = column_names(self.name, rows, header, request)
+        row_names = [""] * sample.has_row_names  # A column without a name is left out.
+        self.names = row_names + column_names(self.name, rows, header, request)
         source.check_width(self.name, len(self.names))
         named = max((j + 1 for j, name in enumerate(self.names) if name.strip()), default=1)
-        self._header = rows[header.row] if request.header and named > 1 else None
-        later = [cell for cell in rows[header.row][1:] if cell]
-        self._padded = bool(later) and f"{self.separator} " in text[: tables[self.separator][header.row][1]]
-        self._padded &= all(cell.startswith(" ") or f' "{cell}' in text for cell in later)
+        self._header = row_names + rows[header.row] if request.header and named > 1 else None
+        self._padded = _is_padded(sample)
         lengths = Counter(len(row) for row in rows[self._skipped_rows :] if len(row) >= named)
         width = max(lengths, key=lengths.__getitem__, default=len(self.names))
         source.check_width(self.name, width)
@@ -63,14 +53,13 @@ class Delimited(Source):
 
     def batches(self, names: Sequence[str]) -> Batches:
         positions = {name: j for j, name in enumerate(self.names)}
-        for columns, first in Blocks(self._data, self._parser, self._skipped_bytes, self._skipped_rows + 1):
+        for columns, numbers in Blocks(self._data, self._parser, self._skipped_bytes, self._skipped_rows + 1):
             if self._padded:
                 columns = [empty_to_null(pc.ascii_ltrim(column, " ")) for column in columns]
             cells = {name: columns[positions[name]] for name in names}
-            numbers: Sequence[int] = range(first, first + len(columns[0]))
             if (real := self._real_rows(columns)) is not None:
                 cells = {name: column.filter(real) for name, column in cells.items()}
-                numbers = [first + i for i in pc.indices_nonzero(real).to_pylist()]
+                numbers = [numbers[i] for i in pc.indices_nonzero(real).to_pylist()]
             if numbers:
                 yield RawBlock(
                     cells, len(numbers), source.numbered(self.name, "row", numbers), self._data.done
@@ -91,54 +80,8 @@ class Delimited(Source):
         return reduce(pc.and_, masks) if masks else None
 
 
-def _first_rows(data: Input, request: Request) -> tuple[str, dict[str, list[tuple[list[str], int]]]]:
-    """The start of the file, and its rows under each possible separator."""
-    size = 1 << 18
-    while True:
-        head = data.head(size)
-        text, final = head.decode(errors="surrogateescape"), len(head) < size
-        # Most files name every wanted column in their first line, which leaves little to try.
-        line, wanted = re.split("[\r\n]", text[:10_000], maxsplit=1)[0], set(map(source.fold, request.names))
-        marks = [
-            mark
-            for mark in _SEPARATORS
-            if mark in line
-            and wanted
-            and wanted <= {source.fold(cell.strip(' "')) for cell in line.split(mark)}
-        ]
-        tables = {
-            mark: _sample(text, mark, final=final)
-            for mark in (request.header and marks) or _SEPARATORS + _NO_SEPARATOR
-        }
-        if final or size > limits.CELL_BYTES or all(tables.values()):
-            return text, tables
-        size = min(size * 8, limits.CELL_BYTES + 1)
-
-
-def _sample(text: str, separator: str, *, final: bool) -> list[tuple[list[str], int]]:
-    width = 0
-    if separator == "\t":
-        width = Counter(line.count("\t") + 1 for line in text.split("\n", 50)[:50]).most_common(1)[0][0]
-    return list(islice(records(text, separator, final=final, width=width, lenient=True), SEARCHED_ROWS))
-
-
-def _layout(layouts: Mapping[str, Rows], request: Request) -> tuple[str, Header]:
-    """The separator under which a row names the most wanted columns, or else the rows are most regular."""
-    headers = {mark: find_header(rows, request) for mark, rows in layouts.items()}
-
-    def merit(mark: str) -> tuple[object, ...]:
-        rows, header = layouts[mark], headers[mark]
-        split = bool(rows) and len(rows[header.row]) > 1
-        if header.matches:
-            return header, split, mark == _NO_SEPARATOR
-        return Header(0, 0, 0), split and _regularity(rows), mark == _NO_SEPARATOR
-
-    best = max(layouts, key=merit)
-    return best, headers[best]
-
-
-def _regularity(rows: Rows) -> float:
-    """The share of rows with the usual number of cells, if most have it and it is more than one."""
-    lengths = Counter(len(row) for row in rows if any(row))
-    length, count = lengths.most_common(1)[0] if lengths else (0, 0)
-    return count / lengths.total() if length > 1 and count > 0.6 * lengths.total() else 0
+def _is_padded(sample: Sample) -> bool:
+    """Whether the header has a space after each separator."""
+    later = [cell for cell in sample.rows[sample.header.row][1:] if cell]
+    spaced = bool(later) and f"{sample.separator} " in sample.through(sample.header.row)
+    return spaced and all(cell.startswith(" ") or f' "{cell}' in sample.text for cell in later)

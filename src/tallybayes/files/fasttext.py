@@ -5,11 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from ..errors import notify, quote
 from .inputs import Input
 from .source import Batches, Cells, RawBlock, Source, numbered
 
 # The look-behind follows the prefix so that the search can skip ahead to it.
 LABEL = re.compile(r"__label__(?<!\S__label__)(\S*)\s*")
+
+_JOINED = re.compile(r"[,;|](?=[^\W\d])")  # Not in 1,000, and not at the end, as in "__label__1, text".
 
 
 class FastText(Source):
@@ -18,6 +21,7 @@ class FastText(Source):
     def __init__(self, data: Input, *, labelled: bool) -> None:
         self.name, self.live, self._data, self._labelled = data.name, data.live, data, labelled
         self.names = ["label", "text"] if labelled else ["text"]
+        self._noticed = False
 
     def batches(self, names: Sequence[str]) -> Batches:
         unseen = 1
@@ -33,4 +37,17 @@ class FastText(Source):
                 "label": [parts[1::2] for parts in pieces],
                 "text": ["".join(parts[::2]).strip() for parts in pieces],
             }
+            self._notice_joined(numbers, pieces)
             yield RawBlock(cells, len(numbers), numbered(self.name, "line", numbers), self._data.done)
+
+    def _notice_joined(self, numbers: Sequence[int], pieces: list[list[str]]) -> None:
+        """Only a space ends a label, so a CSV file with this prefix loses each text's first word to it."""
+        labels = {label for parts in pieces for label in parts[1::2]} if not self._noticed else set()
+        if joined := set(filter(_JOINED.search, labels)):
+            rows = zip(numbers, pieces, strict=True)
+            number, label = next((n, label) for n, parts in rows for label in parts[1::2] if label in joined)
+            self._noticed = True
+            notify(
+                f"{self.name}, line {number}: a label runs to the next space, so {quote(label)} is one "
+                "class. If the text starts inside it, put a space in place of the separator."
+            )

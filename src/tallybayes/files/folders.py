@@ -3,19 +3,69 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from io import BytesIO, TextIOWrapper
 from math import prod
 from pathlib import Path
+from typing import NamedTuple
 
 from .. import limits
 from ..errors import InputError, listing, notify
 from . import images, source
-from .inputs import display, reporting, wrong_encoding
+from .inputs import Input, display, reporting, suffix_of, wrong_encoding
 from .source import Batches, Cells, RawBlock, Request, Source
 
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "_success"}
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev"}
-_TABLES = {".csv", ".tsv", ".parquet", ".jsonl", ".xlsx", ".gz"}
+_TABLES = {".csv", ".tsv", ".parquet", ".jsonl", ".xlsx", ".feather", ".arrow", ".arff"}
+
+
+class Entry(NamedTuple):
+    path: str
+    label: str | None  # The name of the top subfolder that holds it.
+
+
+def list_files(folder: str) -> list[Entry]:
+    """The visible files, in order."""
+    with reporting(display(folder)):
+        entries = list(_walk(folder, None, ()))
+    if not entries:
+        raise InputError(f"{display(folder)} is empty.")
+    tables = [Path(path) for path, _ in entries if _is_table(path)]
+    if 2 * len(tables) > len(entries):
+        raise _folder_of_tables(folder, tables)
+    return entries
+
+
+def _is_table(path: str) -> bool:
+    return suffix_of(path) in _TABLES or path.lower().endswith(".json.gz")
+
+
+def _folder_of_tables(folder: str, tables: list[Path]) -> InputError:
+    inner = [table.relative_to(folder) for table in tables]
+    endings = ("/".join("*" * len(path.parts)) + _ending(path) for path in inner)
+    patterns = [os.path.join(shlex.quote(display(folder)), ending) for ending in dict.fromkeys(endings)]
+    warning = ""
+    if any("=" in part for path in inner for part in path.parent.parts):
+        warning = " Columns that are only in the names of its subfolders are then left out."
+    return InputError(
+        f"{display(folder)} is a folder of tables. Name the files, as in {' '.join(patterns[:6])}.{warning}"
+    )
+
+
+def _ending(path: Path) -> str:
+    return "".join(path.suffixes[-1 if path.suffix.lower() in _TABLES else -2 :])
+
+
+def notice_splits(name: str, entries: list[Entry], request: Request) -> None:
+    splits = sorted({label for _, label in entries if label})
+    if request.target is not None and len(splits) > 1 and _SPLITS.issuperset(map(str.lower, splits)):
+        notify(
+            f"{name}: the subfolders {listing(splits)} are taken as the classes. "
+            "If they are parts of the data, name one of them instead."
+        )
 
 
 class Folder(Source):
@@ -24,18 +74,10 @@ class Folder(Source):
     format = "folder"
     keep_only = ("path",)
 
-    def __init__(self, path: str, request: Request) -> None:
+    def __init__(self, path: str, request: Request, files: list[Entry] | None = None) -> None:
         self.name, self._request = display(path), request
-        with reporting(self.name):
-            files = list(_walk(path, None, ())) if os.path.isdir(path) else [(path, None)]
-        if not files:
-            raise InputError(f"{self.name} is empty.")
-        suffixes = [Path(file).suffix.lower() for file, _ in files]
-        if 2 * sum(suffix in _TABLES for suffix in suffixes) > len(files):
-            table = next(Path(file) for file, _ in files if Path(file).suffix.lower() in _TABLES)
-            pattern = os.path.join(path, *["*"] * len(table.relative_to(path).parts)) + table.suffix
-            raise InputError(f"{self.name} is a folder of tables. Name the files, as in {display(pattern)}.")
-        pictures = [suffix in images.SUFFIXES for suffix in suffixes]
+        files = files or [Entry(path, None)]
+        pictures = [Path(file).suffix.lower() in images.SUFFIXES for file, _ in files]
         pictorial = any(pictures) and ("image" in request.columns.values() or 2 * sum(pictures) >= len(files))
         self._content = "image" if pictorial else "text"
         self._files = [file for file, picture in zip(files, pictures, strict=True) if picture == pictorial]
@@ -43,13 +85,8 @@ class Folder(Source):
             notify(f"{self.name}: files that are not {self._content}s are left out: {listing(odd, 3)}.")
         labelled = any(label for _, label in self._files)
         if request.target is not None and not labelled:
-            raise InputError(f"{self.name} has no labels. Give a folder that has a subfolder for each class.")
-        splits = sorted({label for _, label in self._files if label})
-        if request.target is not None and len(splits) > 1 and _SPLITS.issuperset(map(str.lower, splits)):
-            notify(
-                f"{self.name}: the subfolders {listing(splits)} are taken as the classes. "
-                "If they are parts of the data, name one of them instead."
-            )
+            raise no_labels(self.name, request)
+        notice_splits(self.name, self._files, request)
         self.names = [*["label"] * labelled, self._content, "path"]
 
     def batches(self, names: Sequence[str]) -> Batches:
@@ -74,17 +111,26 @@ class Folder(Source):
         return RawBlock(cells, len(files), lambda index: display(files[index][0]), done / len(self._files))
 
     def _read(self, path: str) -> str:
-        with reporting(display(path)):
-            if os.path.getsize(path) > limits.CELL_BYTES:
-                raise source.too_long(display(path))
-            try:
-                return Path(path).read_text(self._request.encoding).removeprefix("\ufeff")
-            except UnicodeError:
-                raise wrong_encoding(display(path), self._request.encoding) from None
+        with ExitStack() as cleanup:
+            data = Input(path, self._request.encoding, cleanup)
+            data.spool()
+            content = data.raw_head(limits.CELL_BYTES + 1)
+        if len(content) > limits.CELL_BYTES:
+            raise source.too_long(data.name)
+        try:
+            return TextIOWrapper(BytesIO(content), self._request.encoding).read().removeprefix("\ufeff")
+        except UnicodeError:
+            raise wrong_encoding(data.name, self._request.encoding) from None
 
 
-def _walk(folder: str, label: str | None, above: tuple[str, ...]) -> Iterator[tuple[str, str | None]]:
-    """Each visible file, in order, with the name of the top subfolder that holds it."""
+def no_labels(name: str, request: Request) -> InputError:
+    remedy = "Give a folder that has a subfolder for each class"
+    if not request.others:  # There is a model already.
+        remedy += ", or tell update or forget the class with --label NAME"
+    return InputError(f"{name} has no labels. {remedy}.")
+
+
+def _walk(folder: str, label: str | None, above: tuple[str, ...]) -> Iterator[Entry]:
     if (real := os.path.realpath(folder)) in above:  # A link that leads back up.
         return
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
@@ -93,4 +139,4 @@ def _walk(folder: str, label: str | None, above: tuple[str, ...]) -> Iterator[tu
         if entry.is_dir():
             yield from _walk(entry.path, label or entry.name, (*above, real))
         elif entry.is_file():
-            yield entry.path, label
+            yield Entry(entry.path, label)

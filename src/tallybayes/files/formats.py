@@ -5,78 +5,142 @@ from __future__ import annotations
 import os
 import re
 from contextlib import ExitStack
+from importlib.util import find_spec
 
 from ..errors import InputError, notify
-from . import images
+from . import foreign, images, mailboxes
+from .arff import ARFF, Arff
 from .delimited import Delimited
-from .excel import Workbook
+from .excel import WORKBOOK, Workbook
 from .fasttext import LABEL, FastText
-from .folders import Folder
-from .inputs import GZIP, PARQUET, WORKBOOK, Input
-from .jsonl import JsonLines
+from .feather import FEATHER, Feather
+from .folders import Entry, Folder, list_files, no_labels
+from .inputs import PARQUET, Input
+from .jsonl import JsonArray, JsonLines
+from .mailboxes import Mailboxes
 from .source import Request, Source, fold
 
-_JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]')
-_DOCUMENTS = {".md", ".rst", ".eml", ".html", ".htm"}
+_JSON_LINES = re.compile(r'\s*\{\s*["}]')
+_JSON_ARRAY = re.compile(r'\s*\[\s*\{\s*["}]')
+_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_TABLE_SUFFIXES = (".csv", ".tsv")
+_DOCUMENT_SUFFIXES = (".md", ".rst", ".eml", ".html", ".htm")
 _HEAD_BYTES = 1 << 16
-# Read as text, these would get the advice to name an encoding. Each pattern is for a file's first 8 bytes.
-_FOREIGN = {
-    rb"BZh[1-9]1AY&|\xfd7zXZ\0|\x28\xb5\x2f\xfd|\x04\x22\x4d\x18|7z\xbc\xaf|Rar!\x1a": (
-        "is compressed, and not with gzip. Unpack it first."
-    ),
-    rb"ARROW1\0\0": "is an Arrow (Feather) file. Export it as Parquet or CSV.",
-    rb"SQLite f": "is a SQLite database. Export a table as Parquet or CSV.",
-    rb"\x93NUMPY|\x80[\x04\x05]\x95": "is a NumPy or pickle file. Load it in Python instead.",
-    rb"%PDF-\d": "is a PDF. Extract its text first.",
-}
 
 
 def open_source(path: str, request: Request, cleanup: ExitStack, *, once: bool) -> Source:
+    """The reader of a file or a folder. With `once`, a pipe may be read as it arrives."""
     if path != "-" and os.path.isdir(path):
-        from .parquet import open_folder
-
-        return open_folder(path, request) or Folder(path, request)
+        return _open_folder(path, request)
     data = Input(path, request.encoding, cleanup)
-    # Types are inferred by looking ahead, which a pipe allows only once it is in a file. JSON Lines
-    # make do with their first lines, because the sender may be waiting for an answer.
-    infers = request.others or None in request.columns.values()
-    packed = data.start.startswith((GZIP, PARQUET, *WORKBOOK))
-    if data.live and (packed or not once or (infers and not data.start.lstrip().startswith(b"{"))):
+    if not (once and _can_stay_live(data, request)):
         data.spool()
     if data.start.startswith(PARQUET):
         from .parquet import open_file  # Its imports are slow.
 
         return open_file(data, path, request)
+    if data.start.startswith(FEATHER):
+        return Feather(data, request)
+    foreign.refuse_binary(data)
     if data.start.startswith(WORKBOOK):
         return Workbook(data, request)
     if data.suffix in images.SUFFIXES:
         return Folder(path, request)
-    for start, problem in _FOREIGN.items():
-        if re.match(start, data.start):
-            raise InputError(f"{data.name} {problem}")
+    if request.mail_column and not data.live and _holds_messages(data, request):
+        return Mailboxes(data.name, [Entry(path, None)], request, data)
+    return _open_text(data, path, request)
 
+
+def _can_stay_live(data: Input, request: Request) -> bool:
+    """Inferring types means looking ahead. JSON Lines make do with their first lines, because the sender
+    may be waiting for an answer."""
+    start = data.start.lstrip()
+    looks_ahead = request.others or None in request.columns.values() or request.mail_column
+    return start.startswith(b"{") or not (looks_ahead or start.startswith(b"["))
+
+
+def _open_folder(path: str, request: Request) -> Source:
+    from .parquet import open_folder
+
+    if table := open_folder(path, request):
+        return table
+    files = list_files(path)
+    if request.mail_column or (request.others and not request.columns):
+        mail = mailboxes.mail_entries(path, files)
+        if request.mail_column or (mailboxes.is_mostly_mail(mail, request) and _can_decode_mail(path)):
+            return Mailboxes(path, mail, request)
+    return Folder(path, request, files)
+
+
+def _can_decode_mail(folder: str) -> bool:
+    if find_spec("fast_mail_parser") and find_spec("lxml"):
+        return True
+    notify(
+        f"{folder} holds mail, but the 'mail' extra is not installed. So each file is read as one text, "
+        "even if it is a mailbox, and nothing in it is decoded."
+    )
+    return False
+
+
+def _holds_messages(data: Input, request: Request) -> bool:
+    """A model of mail takes any file as a message, however malformed, unless it is a table of messages."""
+    if data.suffix in _TABLE_SUFFIXES + _JSON_SUFFIXES:
+        return False
+    if mailboxes.is_mail(data, request):
+        return True
+    head = data.raw_head(_HEAD_BYTES).decode("utf-8-sig", "replace")
+    if request.target is not None or not head or _JSON_LINES.match(head) or _JSON_ARRAY.match(head):
+        return False
+    names = (fold(cell.strip(' "')) for cell in re.split("[,;|\t]", _first_line(head)))
+    return fold(request.mail_column or "") not in names
+
+
+def _open_text(data: Input, path: str, request: Request) -> Source:
     head = data.head(_HEAD_BYTES, one_line=True).decode(errors="replace")
     if not head.strip() and len(head) < _HEAD_BYTES:
         raise InputError(f"{data.name} is empty.")
-    if _JSON.match(head) or data.suffix in (".jsonl", ".ndjson", ".json"):
+    if _JSON_ARRAY.match(head) or (data.suffix == ".json" and head.lstrip().startswith("[")):
+        return JsonArray(data, request)
+    if _JSON_LINES.match(head) or data.suffix in _JSON_SUFFIXES:
         return JsonLines(data, request)
-    if LABEL.search(re.split("[\r\n]", head.lstrip(), maxsplit=1)[0]):
+    if LABEL.search(_first_line(head)):
         return FastText(data, labelled=True)
+    if head.lstrip().startswith(("%", "@")) and ARFF.match(data.head(16 * _HEAD_BYTES)):
+        return Arff(data, request)
 
-    only_text = request.target is None and list(map(fold, request.columns)) == ["text"]
-    keeps_path = "path" in map(fold, request.keep)
-    if only_text and (data.suffix in _DOCUMENTS or (data.suffix == ".txt" and keeps_path)):
+    bare_text = request.only_text and request.target is None
+    one_document = bare_text and "path" in map(fold, request.keep) and not data.live and path != "-"
+    if (bare_text and data.suffix in _DOCUMENT_SUFFIXES) or (one_document and data.suffix == ".txt"):
         return Folder(path, request)
+    is_mail = not data.live and data.suffix not in _TABLE_SUFFIXES and mailboxes.is_mail(data, request)
+    if request.target is not None and is_mail and not _names_target(head, request):
+        raise no_labels(data.name, request)
+    if not bare_text:
+        foreign.refuse_libsvm(data.name, head)
+
     table = Delimited(data, request)
-    if table.has_header or not request.header or data.suffix in (".csv", ".tsv"):
+    if table.has_header or not request.header or data.suffix in _TABLE_SUFFIXES:
         return table
     if re.search(r"^__label__", head, re.M):
         return FastText(data, labelled=True)
-    if only_text and (data.suffix == ".txt" or not table.is_table):
-        if path != "-" and "\n" in head.strip():
-            notify(
-                f"{data.name} has no column 'text', so each line is a row. "
-                "To read a .txt file as one document, add --keep path."
-            )
-        return FastText(data, labelled=False)
-    return table
+    if one_document and (is_mail or not table.is_table):
+        return Folder(path, request)
+    if not (bare_text and (data.suffix == ".txt" or is_mail or not table.is_table)):
+        return table
+    if "\n" in head.strip() and os.path.isfile(path):
+        notify(
+            f"{data.name} has no column 'text', so each line is a row. "
+            "To read it as one document, add --keep path."
+        )
+    return FastText(data, labelled=False)
+
+
+def _names_target(head: str, request: Request) -> bool:
+    """Whether some line could be a table's header, as below the title lines "From: ..." and "To: ..."."""
+    target = re.escape((request.target or "").strip())
+    beside = rf'(?:^ *"?{target}"? *[,;|\t]|[,;|\t] *"?{target}"? *(?:[,;|\t]|\r?$))'
+    return bool(re.search(beside, "\n".join(head.split("\n", 20)[:20]), re.I | re.M))
+
+
+def _first_line(head: str) -> str:
+    return re.split("[\r\n]", head.lstrip(), maxsplit=1)[0]

@@ -1,73 +1,115 @@
-"""A path or a pipe, as blocks of UTF-8."""
+"""A path or a pipe, as blocks of bytes or of UTF-8 text, unpacked if it is compressed."""
 
 from __future__ import annotations
 
+import bz2
 import codecs
 import gzip
+import io
+import lzma
+import os
 import re
-import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from io import BufferedReader
 from itertools import chain, pairwise
-from pathlib import Path
-from typing import cast
+from typing import IO, Any
+
+import pyarrow as pa
 
 from .. import limits
 from ..errors import InputError, quote
 from . import source
 
-GZIP, PARQUET, WORKBOOK = b"\x1f\x8b", b"PAR1\x15", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+PARQUET = b"PAR1\x15"
 UNDECODED = re.compile("[\udc80-\udcff]")  # What "surrogateescape" leaves for a byte that is not UTF-8.
+
+# How each kind of compressed file starts, and the call that reads it.
+_UNPACKERS: dict[re.Pattern[bytes], Callable[[IO[bytes]], Any]] = {
+    re.compile(rb"\x1f\x8b"): gzip.open,
+    re.compile(rb"BZh[1-9](?:1AY&|\x17rE8)"): bz2.open,
+    re.compile(rb"\xfd7zXZ\0"): lzma.open,
+    re.compile(rb"\x28\xb5\x2f\xfd|\x50\x2a\x4d\x18"): partial(pa.input_stream, compression="zstd"),
+    re.compile(rb"\x04\x22\x4d\x18"): partial(pa.input_stream, compression="lz4"),
+}
+_COMPRESSED_SUFFIX = re.compile(r"\.(?:gz|bz2|xz|zstd?|lz4)$")
+_START_BYTES = 512  # A tar archive is the last to show what it is, at byte 257.
+_PIPE_BYTES = 1 << 16
+# Far more than a spreadsheet can export, which is about a million. They compress a thousandfold.
+_MOST_BLANK_LINES = 4_000_000
 
 
 class Input:
     """The bytes of one file. A pipe is `live`, and can be read once, unless it is spooled first."""
 
+    start: bytes  # The first bytes, unpacked. Of a live pipe, only those that have arrived.
+
     def __init__(self, path: str, encoding: str, cleanup: ExitStack) -> None:
         self.name = "standard input" if path == "-" else display(path)
-        self.path = Path(path)
-        self.suffix = Path(path.lower().removesuffix(".gz")).suffix
+        self.suffix = suffix_of(path)
         self.done: float | None = None
-        self.live = path == "-" or not self.path.is_file()
-        self._encoding, self._cleanup = encoding, cleanup
+        self.live = path == "-" or not os.path.isfile(path)
+        self._encoding, self.cleanup = encoding, cleanup
+        self._open: Callable[[], BufferedReader] = lambda: open(path, "rb")  # noqa: SIM115
+        self._unpack: Callable[[IO[bytes]], Any] | None = None
         self._seen: list[bytes] = []
         with reporting(self.name):
             if self.live:
-                pipe = sys.stdin.buffer if path == "-" else cleanup.enter_context(self.path.open("rb"))
-                self._pipe = cast(BufferedReader, pipe)
-                self.start = b""
-                while len(self.start) < 8 and b"\n" not in self.start and (more := self._pipe.read1()):
-                    self.start += more
-                self._unseen = self._utf8(chain([self.start], iter(lambda: self._pipe.read1(1 << 16), b"")))
+                self._listen(sys.stdin.buffer if path == "-" else cleanup.enter_context(self._open()))
             else:
-                with self.path.open("rb") as file:
-                    self.start = file.read(8)
+                self.start = self.raw_head(_START_BYTES)
+        if unpack := next((call for start, call in _UNPACKERS.items() if start.match(self.start)), None):
+            self.spool()
+            self._unpack = unpack
+            self.start = self.raw_head(_START_BYTES)
 
-    def open(self) -> BufferedReader:
-        """The stored bytes of a file, or of a pipe that has been spooled, from the start."""
-        return self.path.open("rb")
+    def _listen(self, pipe: Any) -> None:
+        """Wait for no more of a pipe than tells its format, since its sender may be waiting for us."""
+        self.start = b""
+        while len(self.start) < 8 and b"\n" not in self.start and (more := pipe.read1()):
+            self.start += more
+        self._arriving = chain([self.start], iter(lambda: pipe.read1(_PIPE_BYTES), b""))
+        self._unseen = self._utf8(self._arriving)
 
     def spool(self) -> None:
         """Copy a pipe to a temporary file, before anything else is read from it."""
+        if self.live:
+            self._store(self._arriving)
+            self.live = False
+            self.start = self.raw_head(_START_BYTES)
+
+    def open(self) -> BufferedReader:
+        """The unpacked bytes from the start, for a format whose reader seeks."""
+        self.spool()
+        if self._unpack:
+            self._store(self.raw_blocks())
+            self._unpack = None
+        return self._open()
+
+    def _store(self, blocks: Iterable[bytes]) -> None:
+        # The file has no name, so the system removes it however the process ends.
         with reporting(self.name):
-            self.path = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory())) / "input"
-            with self.path.open("wb") as file:
-                file.write(self.start)
-                shutil.copyfileobj(self._pipe, file)
-        self.live = False
+            file = self.cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            file.writelines(blocks)
+            file.flush()
+        self._open = lambda: BufferedReader(Cursor(file))
+
+    def raw_head(self, size: int) -> bytes:
+        """The first `size` bytes, undecoded. Not for a live pipe."""
+        return _first_bytes(self._read(min(size, _PIPE_BYTES), source.BLOCK_BYTES), size)
+
+    def raw_blocks(self) -> Iterator[bytes]:
+        """All the bytes, undecoded. Not for a live pipe."""
+        return self._read(source.BLOCK_BYTES, source.BLOCK_BYTES)
 
     def head(self, size: int, *, one_line: bool = False) -> bytes:
         """The first `size` bytes. With `one_line`, a pipe is not waited on for more than a line."""
         if not self.live:
-            blocks = self._utf8(self._read(size, size))
-            head = b""
-            while len(head) < size and (block := next(blocks, b"")):
-                head += block
-            return head[:size]
+            return _first_bytes(self._utf8(self._read(size, size)), size)
         held = sum(map(len, self._seen))
         while held < size and not (one_line and b"\n" in b"".join(self._seen).lstrip()):
             if not (block := next(self._unseen, b"")):
@@ -79,8 +121,21 @@ class Input:
     def blocks(self, first: int | None = None) -> Iterator[bytes]:
         """From the start: whole blocks of a file, or whatever has arrived in a pipe."""
         if self.live:
-            return chain([b"".join(self._seen)], self._unseen)
-        return self._utf8(self._read(first or source.BLOCK_BYTES, source.BLOCK_BYTES))
+            blocks: Iterator[bytes] = chain([b"".join(self._seen)], self._unseen)
+        else:
+            blocks = self._utf8(self._read(first or source.BLOCK_BYTES, source.BLOCK_BYTES))
+        blank_lines = 0
+        for block in blocks:
+            # Counting costs as much as parsing, so only a block that is blank in the middle is counted.
+            if not block[len(block) // 2 : len(block) // 2 + 256].strip(b" \t\r\n,;|"):
+                ends = max(block.count(b"\n"), block.count(b"\r"))
+                blank_lines += max(ends - len(block.translate(None, b",;|").split()), 0)
+                if blank_lines > _MOST_BLANK_LINES:
+                    raise InputError(
+                        f"{self.name} has more than {_MOST_BLANK_LINES:,} blank lines, which is the limit. "
+                        "Remove them."
+                    )
+            yield block
 
     def lines(self) -> Iterator[tuple[int, list[str]]]:
         """Batches of whole lines, each with the number of its first."""
@@ -109,9 +164,10 @@ class Input:
                 raise source.too_long(f"{self.name}, line {number}")
 
     def _read(self, size: int, later: int) -> Iterator[bytes]:
-        with self.path.open("rb") as file:
-            total = self.path.stat().st_size
-            stream = gzip.GzipFile(fileobj=file) if self.start.startswith(GZIP) else file
+        with reporting(self.name), self._open() as file:
+            total = file.seek(0, os.SEEK_END)
+            file.seek(0)
+            stream = self._unpack(file) if self._unpack else file
             while block := stream.read(size + (_rest_of_line(file, size) if stream is file else 0)):
                 self.done = file.tell() / max(total, file.tell())
                 yield block
@@ -127,6 +183,43 @@ class Input:
                 yield from blocks
             except UnicodeError:
                 raise wrong_encoding(self.name, self._encoding) from None
+
+
+class Cursor(io.RawIOBase):
+    """Reads an open file from a position of its own, so that one pass does not disturb another."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._position = file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return self._file.fileno()
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, os.fstat(self.fileno()).st_size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        self._position += (size := os.preadv(self.fileno(), [buffer], self._position))
+        return size
+
+
+def suffix_of(path: str) -> str:
+    """The extension in lower case, apart from that of any compression."""
+    return os.path.splitext(_COMPRESSED_SUFFIX.sub("", path.lower()))[1]
+
+
+def _first_bytes(blocks: Iterator[bytes], size: int) -> bytes:
+    parts, wanted = [], size
+    while wanted > 0 and (block := next(blocks, b"")):
+        parts.append(block)
+        wanted -= len(block)
+    return b"".join(parts)[:size]
 
 
 def _rest_of_line(file: BufferedReader, ahead: int) -> int:
@@ -146,6 +239,13 @@ def decode(data: bytes, name: str, line: int = 1) -> str:
         raise wrong_encoding(f"{name}, line {line}") from None
 
 
+def decoded_blocks(data: Input) -> Iterator[str]:
+    try:
+        yield from codecs.iterdecode(data.blocks(), "utf-8")
+    except UnicodeError:
+        raise wrong_encoding(data.name) from None
+
+
 def check_encoding(encoding: str) -> None:
     try:
         "a".encode(encoding)
@@ -154,9 +254,14 @@ def check_encoding(encoding: str) -> None:
 
 
 def wrong_encoding(place: str, encoding: str = "UTF-8") -> InputError:
+    if codecs.lookup(encoding).name.startswith("utf-8"):
+        others = "cp1252 and utf-16 are common on Windows"
+    else:
+        usual = ("utf-8", "cp1252", "utf-16", "mac-roman", "cp932", "gb18030")
+        others = "try " + ", ".join(name for name in usual if name != codecs.lookup(encoding).name)
     return InputError(
-        f"{place} is not {encoding} text. Name the file's encoding with --encoding "
-        "(cp1252 and utf-16 are common on Windows), or save it as UTF-8."
+        f"{place} is not {encoding} text. Name the file's encoding with --encoding ({others}), "
+        "or save it as UTF-8."
     )
 
 
@@ -167,8 +272,8 @@ def display(path: object) -> str:
 
 @contextmanager
 def reporting(name: str) -> Iterator[None]:
-    """Turn the system's and gzip's errors into ours."""
+    """Turn the errors of the system and of unpacking into ours."""
     try:
         yield
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, pa.ArrowException) as error:
         raise InputError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from None

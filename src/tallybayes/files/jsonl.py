@@ -1,36 +1,35 @@
-"""JSON Lines: one object a line, whose keys are the columns."""
+"""Rows of JSON objects, whose keys are the columns: one object a line, or all in one array."""
 
 from __future__ import annotations
 
 import json
+import re
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
 from .. import limits
 from ..errors import InputError, listing, notify
-from .inputs import Input
-from .source import Batches, RawBlock, Request, Source, check_width, fold, numbered
+from .inputs import Input, decoded_blocks
+from .source import BLOCK_BYTES, Batches, RawBlock, Request, Source, check_width, fold, numbered, too_long
 
-_Objects = tuple[list[int], list[dict[str, Any]]]
+_Objects = tuple[list[int], list[dict[str, Any]]]  # Some objects' numbers in the file, and the objects.
+_NOT_SPACE = re.compile(r"[^ \t\r\n]")
+_parse_value = json.JSONDecoder().raw_decode
 
 
-class JsonLines(Source):
-    format = "jsonl"
+class _JsonObjects(Source):
+    _unit: str  # What its messages count.
 
     def __init__(self, data: Input, request: Request) -> None:
         self.name, self.live, self._data, self._others = data.name, data.live, data, request.others
         # Objects may leave keys out, so a file is searched until it has shown all that are wanted.
-        wanted = {fold(name): name for name in request.names}
+        wanted = set(map(fold, request.names))
         names: dict[str, None] = {}
         seen: set[str] = set()
         batches = self._objects()
         for batch in batches:
-            if not self.live and data.done == 1 and batch[0] == [1] and _is_table(batch[1][0]):
-                raise InputError(
-                    f"{self.name} holds a whole table in one JSON object. Write one object for each row, "
-                    "a line each, as pandas does with to_json(orient='records', lines=True)."
-                )
             for keys in dict.fromkeys(map(tuple, batch[1])):
                 # Two spellings are two columns only where one object has both.
                 twins = len(set(map(fold, keys))) < len(keys)
@@ -38,28 +37,37 @@ class JsonLines(Source):
                 seen.update(map(fold, keys))
                 check_width(self.name, len(names))
             if self.live:
-                self._pipe = chain([batch], batches)
-            if self.live or seen >= wanted.keys():
+                batches = chain([batch], batches)
+            if self.live or seen >= wanted:
                 break
-        self.names = list(names)
-        # A pipe cannot be searched. One of the model's columns shows that it carries the right data.
-        absent = [name for name in request.columns if fold(name) not in seen]
-        if self.live and 0 < len(absent) < len(request.columns):
-            notify(f"{self.name} starts without {listing(absent)}. Keys that a line lacks count as missing.")
-            self.names += absent
+        self.names, self._arriving = list(names), batches if self.live else None
+
+    @abstractmethod
+    def _objects(self) -> Iterator[_Objects]:
+        """One pass over the objects, a block at a time."""
 
     def batches(self, names: Sequence[str]) -> Batches:
-        known = set(self.names)
-        spellings = {fold(name): name for name in self.names}
-        for numbers, objects in self._pipe if self.live else self._objects():
+        known = {*self.names, *names}
+        spellings = {fold(name): name for name in (*self.names, *names)}
+        # Short objects with different keys could make far more cells than the block has bytes.
+        step = max(BLOCK_BYTES // max(len(names), 1), 1)
+        for numbers, objects in self._arriving or self._objects():
             if odd := set().union(*objects) - known:
                 renamed = {key: spellings[fold(key)] for key in odd if fold(key) in spellings}
                 objects = [{renamed.get(key, key): value for key, value in row.items()} for row in objects]
                 if self._others and (late := sorted(odd - renamed.keys())):
-                    notify(f"{self.name}: keys that its first lines lack are left out: {listing(late)}.")
+                    notify(
+                        f"{self.name}: keys that its first {self._unit}s lack are left out: {listing(late)}."
+                    )
                     known.update(late)
-            cells = {name: [row.get(name) for row in objects] for name in names}
-            yield RawBlock(cells, len(objects), numbered(self.name, "line", numbers), self._data.done)
+            for start in range(0, len(objects), step):
+                rows, place = objects[start : start + step], numbers[start : start + step]
+                cells = {name: [row.get(name) for row in rows] for name in names}
+                yield RawBlock(cells, len(rows), numbered(self.name, self._unit, place), self._data.done)
+
+
+class JsonLines(_JsonObjects):
+    format, _unit = "jsonl", "line"
 
     def _objects(self) -> Iterator[_Objects]:
         for first, lines in self._data.lines():
@@ -71,27 +79,118 @@ class JsonLines(Source):
                 if self.live and objects:  # Which lines are answered must not depend on when they came.
                     yield numbers[: len(objects)], objects
                 raise
+            if not self.live and self._data.done == 1 and numbers == [1] and _is_table(objects[0]):
+                raise InputError(
+                    f"{self.name} holds a whole table in one JSON object. Write one object for each row, "
+                    "as pandas does with to_json(orient='records')."
+                )
             if objects:
                 yield numbers, objects
 
     def _parse(self, line: str, number: int) -> dict[str, Any]:
         try:
-            value = json.loads(line)
-            if line.count("[") + line.count("{") > limits.NESTING and _too_deep(value):
-                raise RecursionError
-            if isinstance(value, dict):
-                return value
-            problem = "is not a JSON object"
-        except RecursionError:
-            problem = f"is nested more than {limits.NESTING} deep, which is the limit"
-        except json.JSONDecodeError as error:
-            problem = f"is not valid JSON ({error.msg}: character {error.pos + 1})"
-        except ValueError:
-            problem = "has a number with too many digits"
-        remedy = "Write one whole object on each line"
-        if number == 1 and line.lstrip().startswith("["):
-            remedy += "; jq -c '.[]' does that to a JSON array"
-        raise InputError(f"{self.name}, line {number} {problem}. {remedy}.")
+            return _checked(json.loads(line), line)
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                f"{self.name}, line {number} {_problem(error, 0)}. "
+                "Write one whole object on each line, or an array of objects."
+            ) from None
+
+
+class JsonArray(_JsonObjects):
+    """The standard library parses only whole values, so the array is taken apart an item at a time."""
+
+    format, _unit = "json", "item"
+
+    def _objects(self) -> Iterator[_Objects]:
+        text = _Window(decoded_blocks(self._data))
+        numbers: list[int] = []
+        objects: list[dict[str, Any]] = []
+        number, size, mark = 0, 0, text.take_mark()
+        while mark != "]" and not (mark == "[" and text.next_mark() == "]" and text.take_mark()):
+            number += 1
+            item, length = self._parse(text, number)
+            numbers.append(number)
+            objects.append(item)
+            if (mark := text.take_mark()) not in (",", "]"):
+                raise InputError(f"{self.name}: a comma or ] must follow item {number}. Add it.")
+            if (size := size + length) >= BLOCK_BYTES or mark == "]":
+                yield numbers, objects
+                numbers, objects, size = [], [], 0
+        if text.next_mark():
+            raise InputError(f"{self.name} goes on after its JSON array. Put all the objects in one array.")
+
+    def _parse(self, text: _Window, number: int) -> tuple[dict[str, Any], int]:
+        """The next item, and its length."""
+        text.next_mark()
+        while True:
+            start = text.at
+            try:
+                value, text.at = _parse_value(text.held, start)
+                return _checked(value, text.held[start : text.at]), text.at - start
+            except (ValueError, RecursionError) as error:
+                # An item that the block has cut short fails in an open string, or in its last few characters.
+                cut_short = isinstance(error, json.JSONDecodeError) and (
+                    error.msg.startswith("Unterminated") or error.pos > len(text.held) - 16
+                )
+                if cut_short and len(text.held) - start > limits.CELL_BYTES:
+                    raise too_long(f"{self.name}, item {number}") from None
+                if not (cut_short and text.extend()):
+                    raise InputError(
+                        f"{self.name}, item {number} {_problem(error, start)}. "
+                        "Write an array that has one object for each row."
+                    ) from None
+
+
+class _Window:
+    """The part of a long text that is being read."""
+
+    def __init__(self, blocks: Iterator[str]) -> None:
+        self._blocks, self.held, self.at = blocks, "", 0
+
+    def extend(self) -> bool:
+        """Drop what has been read, and double the rest, so that a long item takes linear time."""
+        parts, wanted = [self.held[self.at :]], len(self.held) - self.at
+        while wanted >= 0 and (block := next(self._blocks, None)) is not None:
+            parts.append(block)
+            wanted -= len(block)
+        if len(parts) > 1:
+            self.held, self.at = "".join(parts), 0
+        return len(parts) > 1
+
+    def next_mark(self) -> str:
+        """Move to the next character that is no space, and give it. At the end there is none."""
+        while not (found := _NOT_SPACE.search(self.held, self.at)):
+            self.at = len(self.held)
+            if not self.extend():
+                return ""
+        self.at = found.start()
+        return found[0]
+
+    def take_mark(self) -> str:
+        mark = self.next_mark()
+        self.at += len(mark)
+        return mark
+
+
+class _NotObject(ValueError):
+    pass
+
+
+def _checked(value: object, spelling: str) -> dict[str, Any]:
+    if spelling.count("[") + spelling.count("{") > limits.NESTING and _too_deep(value):
+        raise RecursionError
+    if not isinstance(value, dict):
+        raise _NotObject
+    return value
+
+
+def _problem(error: Exception, start: int) -> str:
+    if isinstance(error, RecursionError):
+        return f"is nested more than {limits.NESTING} deep, which is the limit"
+    if isinstance(error, json.JSONDecodeError):
+        return f"is not valid JSON ({error.msg}: character {error.pos - start + 1})"
+    return "is not a JSON object" if isinstance(error, _NotObject) else "has a number with too many digits"
 
 
 def _is_table(value: dict[str, Any]) -> bool:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -16,6 +17,11 @@ from .. import limits
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n)?")
 _LF_LINE = re.compile(r"(.*)\n?")  # Several times faster, for text without carriage returns.
 _QUOTED = re.compile(r' *"([^"]*+(?:""[^"]*+)*+)("?) *')
+_ESCAPED = re.compile(r' *"((?:[^"\\]++|\\.)*+)("?) *', re.S)  # As Spark and R write: \" for a quote.
+_ALIGNED_CELL = re.compile(r""""((?:[^"\\]++|\\.|"")*+)"(?![^ \t])|([^ \t]+)""")
+
+# Stands for any run of spaces and tabs, as between columns that are lined up.
+ALIGNED = "  "
 
 
 class UnclosedQuote(Exception):
@@ -24,6 +30,8 @@ class UnclosedQuote(Exception):
 
 def regular_end(data: bytes, separator: str, *, final: bool) -> int:
     """The length of the whole rows that `data` starts with, or 0 if they need a closer look."""
+    if separator == ALIGNED:
+        return 0
     view = np.frombuffer(data, np.uint8)
     quotes = np.flatnonzero(view == ord('"')) if b'"' in data else np.empty(0, np.intp)
     end = len(data)
@@ -63,14 +71,16 @@ def records(
     Tab-separated text is often written with no quoting at all. There, quotes are plain characters
     wherever the lines make rows of `width` cells without them.
     """
-    plain = re.compile(f"[^{re.escape(separator)}\r\n]*")
+    plain = re.compile(f"[^{re.escape(separator[0])}\r\n]*")
     tabs = separator == "\t"
     lines = _LINE if "\r" in text else _LF_LINE
     start = 0
     while start < len(text):
         line = _match(lines, text, start)
         cells, end = line[1].split(separator, limits.COLUMNS), line.end()
-        if '"' in line[1]:
+        if separator == ALIGNED:
+            cells = _aligned_cells(line[1])
+        elif '"' in line[1]:
             quoted, stop = _quoted_row(text, start, separator, plain, final=final, lenient=lenient or tabs)
             swallows = tabs and len(cells) == width > 1 and (stop > end or len(quoted) != width)
             if not (swallows and _are_rows(text[start:stop], width, whole=final or stop < len(text))):
@@ -86,11 +96,17 @@ def _quoted_row(
 ) -> tuple[list[str], int]:
     cells: list[str] = []
     while True:
-        cell = _QUOTED.match(text, at)
-        if cell and not cell[2] and not final:
+        cell = None if separator == " " == text[at : at + 1] else _QUOTED.match(text, at)
+        escaped = None
+        if cell and not _closes_well(cell, separator) and '\\"' in cell[0]:
+            escaped = _match(_ESCAPED, text, at)
+        if not final and any(reading and not reading[2] for reading in (cell, escaped)):
             return cells, len(text)
-        if cell and cell[2] and text[cell.end() : cell.end() + 1] in ("", separator, "\r", "\n"):
+        if cell and _closes_well(cell, separator):
             cells.append(cell[1].replace('""', '"'))
+        elif escaped and _closes_well(escaped, separator):
+            cell = escaped
+            cells.append(re.sub(r'\\([\\"])', r"\1", cell[1]))
         elif cell and not lenient and (not cell[2] or "\n" in cell[1] or "\r" in cell[1]):
             raise UnclosedQuote
         elif cell and not lenient and text[at] == '"':  # "Stop" she said: as Arrow and Excel read it.
@@ -99,10 +115,25 @@ def _quoted_row(
         else:
             cell = _match(plain, text, at)
             cells.append(cell[0])
-        at = cell.end()
+        at = _end_of(cell, separator)
         if not text.startswith(separator, at) or len(cells) > limits.COLUMNS:
             return cells, _match(_LINE, text, at).end()
         at += 1
+
+
+def _end_of(cell: re.Match[str], separator: str) -> int:
+    """Spaces after a closing quote are padding, unless they are what separates the cells."""
+    return cell.end(2) if separator == " " and cell.re.groups else cell.end()
+
+
+def _closes_well(cell: re.Match[str], separator: str) -> bool:
+    end = _end_of(cell, separator)
+    return bool(cell[2]) and cell.string[end : end + 1] in ("", separator, "\r", "\n")
+
+
+def _aligned_cells(line: str) -> list[str]:
+    cells = islice(_ALIGNED_CELL.finditer(line), limits.COLUMNS + 1)
+    return [cell[2] or re.sub(r'\\([\\"])|"(")', r"\1\2", cell[1]) for cell in cells]
 
 
 def _are_rows(text: str, width: int, *, whole: bool) -> bool:

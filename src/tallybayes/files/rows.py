@@ -8,18 +8,27 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, cast
 
 import pyarrow as pa
 from pyarrow import csv
 
 from ..errors import InputError
 from .inputs import UNDECODED, wrong_encoding
-from .records import UnclosedQuote, count_lines, records
+from .records import ALIGNED, UnclosedQuote, count_lines, records
 from .source import strings
 
 Columns = list[pa.Array]
 
 _PIECE_BYTES = 1 << 19
+_CELLS_PER_BYTE = 16  # A real cell takes at least its separator, so this many mean blank lines.
+
+
+class IrregularRows(NamedTuple):
+    columns: Columns  # Without blank rows, unless there is only one column.
+    numbers: list[int]
+    rows: int  # With the blank ones.
+    length: int  # In bytes.
 
 
 @dataclass
@@ -35,14 +44,21 @@ class RowParser:
 
     def parse_lines(self, block: memoryview) -> Columns | None:
         """The columns, if each line is one row. A quote that is left open takes a line end into a cell."""
-        columns = self.parse_regular(block, by_lines=True) if block[-1] == ord("\n") else None
+        # Arrow would take a quote after a backslash for the end of its cell, and say nothing.
+        whole = cast(bytes, block.obj)
+        if block[-1] != ord("\n") or (b"\\" in whole and b'\\"' in whole):
+            return None
+        columns = self.parse_regular(block, by_lines=True)
         if columns is None or count_lines(block) != len(columns[0]):
             return None
         return None if "\n" in (columns[-1][-1].as_py() or "") else columns
 
     def parse_regular(self, block: memoryview, *, by_lines: bool = False) -> Columns | None:
+        if self.separator == ALIGNED or self._is_mostly_blank(block):
+            return None
         keys = list(map(str, range(self.width)))
-        # Arrow is faster on long texts when it takes them in pieces, but no row may span three.
+        # Arrow is faster on long texts when it takes them in pieces, but no row may span three. Each piece
+        # costs something for each column, so a wide table gets larger ones.
         piece = len(block) + 1
         if by_lines:
             piece = min(piece, max(_PIECE_BYTES, 40_000 * self.width))
@@ -64,8 +80,15 @@ class RowParser:
             return None
         return columns[: self.columns]
 
-    def parse_irregular(self, data: bytes, first: int, *, final: bool) -> tuple[Columns, int]:
-        """The columns of the whole rows in `data`, and those rows' length in bytes."""
+    def _is_mostly_blank(self, block: memoryview) -> bool:
+        """Arrow makes a full row of each blank line, which in a wide table is a vast amount of nothing."""
+        if self.width <= _CELLS_PER_BYTE:
+            return False
+        lines = count_lines(block) or cast(bytes, block.obj).count(b"\r")
+        return lines * self.width > _CELLS_PER_BYTE * len(block)
+
+    def parse_irregular(self, data: bytes, first: int, *, final: bool) -> IrregularRows:
+        """The whole rows in `data`, of which the first has this number."""
         text = data.decode(errors="surrogateescape")
         undecoded = None if text.isascii() else UNDECODED.search(text)
         rows: list[list[str]] = []
@@ -81,9 +104,10 @@ class RowParser:
                 'Close it, and write a quote inside a quoted cell as "".'
             ) from None
         self._check_lengths(rows, first)
-        width = min(self.columns, self.width)
-        columns = [strings(row[j] if j < len(row) else None for row in rows) for j in range(width)]
-        return columns, len(text[:end].encode())
+        numbers = [first + i for i, row in enumerate(rows) if row or self.columns == 1]
+        kept, width = [rows[number - first] for number in numbers], min(self.columns, self.width)
+        columns = [strings(row[j] if j < len(row) else None for row in kept) for j in range(width)]
+        return IrregularRows(columns, numbers, len(rows), len(text[:end].encode()))
 
     def _check_lengths(self, rows: list[list[str]], first: int) -> None:
         """Refuse ragged rows, but not ones that differ only by separators at the end."""
@@ -100,13 +124,20 @@ class RowParser:
                 or "".join(row[self.columns :]).strip()
                 or (len(row) > known and (may_be_empty or "".join(row[named:]).strip()))
             ):
-                remedy = "Add the missing cells, even if they are empty."
-                if len(row) > named:
-                    remedy = f"Put quotes around any cell that contains {self.separator!r}."
+                remedy = self._remedy(row)
                 raise InputError(
                     f"{self.name}, row {first + i} has {len(row)} cell{'s' * (len(row) != 1)}, "
                     f"but the file has {named} column{'s' * (named != 1)}. {remedy}"
                 )
+
+    def _remedy(self, ragged: list[str]) -> str:
+        if any(cell.endswith("\\") for cell in ragged[:-1]) and any('"' in cell for cell in ragged):
+            return 'If a backslash escapes a quote there, write "" in place of \\".'
+        if len(ragged) > self.named:
+            return f"Put quotes around any cell that contains {self.separator[0]!r}."
+        if self.separator == ALIGNED:
+            return 'Write "" for each missing cell.'
+        return "Add the missing cells, even if they are empty."
 
     def any_ends_empty(self, rows: Sequence[list[str]]) -> bool:
         return any(len(row) == self.width and any(row) and not row[self.named - 1] for row in rows)

@@ -8,7 +8,6 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, Literal, TypeAlias
-from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +15,7 @@ import pyarrow.compute as pc
 
 from .. import limits
 from ..errors import InputError, listing, notify
+from .names import fold as fold
 
 CellType = Literal["number", "date", "string", "image", "list", "bytes"]
 Cells: TypeAlias = pa.Array | list[Any]  # A list holds Python values, as from JSON or a spreadsheet.
@@ -44,6 +44,16 @@ class Request:
         """Every column that the caller mentions."""
         return [*([] if self.target is None else [self.target]), *self.columns, *self.keep, *self.ignore]
 
+    @property
+    def mail_column(self) -> str | None:
+        """The name of the only column, if that is to hold raw messages."""
+        return next(iter(self.columns)) if list(self.columns.values()) == ["bytes"] else None
+
+    @property
+    def only_text(self) -> bool:
+        """Whether the only column is `text`, so that a file need not be a table."""
+        return list(map(fold, self.columns)) == ["text"]
+
 
 @dataclass(frozen=True)
 class RawBlock:
@@ -71,18 +81,13 @@ class Source(ABC):
         """One pass over these columns."""
 
 
-def fold(name: str) -> str:
-    """A name without what does not matter in matching it."""
-    return normalize("NFC", name.strip().casefold())
-
-
 def numbered_repeats(place: str, names: Sequence[str], request: Request) -> list[str]:
     """The names, with each repeat numbered as pandas numbers it: Comment, Comment.1, Comment.2.
 
-    The repeats of an ignored column keep their name, so that all are ignored. So do the target's, so that
-    they are refused: a second copy of the labels must not be learned from.
+    The repeats of a column that training ignores keep their name, so that all are ignored. So do the
+    target's, so that they are refused: a second copy of the labels must not be learned from.
     """
-    exempt = {fold(name) for name in ("", request.target or "", *request.ignore)}
+    exempt = {fold(name) for name in ("", request.target or "", *(request.ignore if request.others else ()))}
     taken, repeats = {name.strip() for name in names}, Counter[str]()
     numbered, renamed = [], []
     for name in names:

@@ -149,7 +149,10 @@ class _Parquet:
 
 def _values(column: Any) -> list[Any]:
     if hasattr(column, "to_pylist"):
-        return column.to_pylist()
+        values = column.to_pylist()
+        if "binary" in str(column.type):  # Raw messages.
+            return [value.decode(errors="replace") if isinstance(value, bytes) else value for value in values]
+        return values
     values = column.tolist() if hasattr(column, "tolist") else column
     return [value.item() if hasattr(value, "item") else value for value in values]  # NumPy's scalars.
 

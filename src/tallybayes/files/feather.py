@@ -1,0 +1,49 @@
+"""Arrow's own files: Feather, and the streams in which Hugging Face keeps data sets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+
+from ..errors import InputError, quote
+from .arrow import ArrowSource
+from .inputs import Input
+from .source import Batches, Request
+
+_FILE, _STREAM = FEATHER = b"ARROW1\0\0", b"\xff\xff\xff\xff"
+
+
+class Feather(ArrowSource):
+    format = "feather"
+
+    def __init__(self, data: Input, request: Request) -> None:
+        self.name, self._data = data.name, data
+        with self._open() as reader:
+            self.describe(reader.schema, request)
+
+    def batches(self, names: Sequence[str]) -> Batches:
+        positions = {name: at for at, name in enumerate(self.names)}
+        with self._open() as reader:
+            if self._data.start.startswith(_FILE):
+                reader = map(reader.get_batch, range(reader.num_record_batches))
+            chosen = (_checked(batch.select([positions[name] for name in names])) for batch in reader)
+            yield from self.blocks(chosen, names, self.name, None)
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        try:
+            with self._data.open() as file:
+                yield (pa.ipc.open_file if self._data.start.startswith(_FILE) else pa.ipc.open_stream)(file)
+        except (pa.ArrowException, OSError, UnicodeError, MemoryError) as error:
+            raise InputError(
+                f"Cannot read {self.name} as Feather: {quote(str(error), 160)}. Export it again."
+            ) from None
+
+
+def _checked(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """The format stores arrays as they lie in memory, and Arrow trusts their offsets unless asked."""
+    batch.validate(full=True)
+    return batch

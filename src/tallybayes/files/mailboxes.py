@@ -1,0 +1,125 @@
+"""Files and folders of mail, with a row for each message."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import cache
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+
+from .. import limits
+from . import source
+from .folders import Entry, no_labels, notice_splits
+from .inputs import Input, display
+from .mail import looks_like_mail, split_mailbox
+from .source import Batches, Cells, RawBlock, Request, Source
+
+_SUFFIXES = (".eml", ".mbox", ".mbx")
+_INDEXES = (".msf", ".lock", ".cmeta", ".ibex.index", ".ibex.index.data")  # Kept beside mailboxes.
+_SAMPLED_FILES = 25
+
+
+class Mailboxes(Source):
+    """`entries` are the files of a folder, or just the one file that is open as `data`."""
+
+    format = "mail"
+    keep_only = ("path", "number")
+
+    def __init__(self, name: str, entries: list[Entry], request: Request, data: Input | None = None) -> None:
+        self.name, self._entries, self._data = name, entries, data
+        labelled = any(label for _, label in entries)
+        if request.target is not None and not labelled:
+            raise no_labels(name, request)
+        notice_splits(name, entries, request)
+        self._column = request.mail_column or "text"
+        self.names = [*["label"] * labelled, self._column, *self.keep_only]
+        self.types = {self._column: pa.large_binary()}
+
+    def batches(self, names: Sequence[str]) -> Batches:
+        rows: list[tuple[Entry, int, bytes]] = []
+        size = 0
+        for entry, number, message, done in self._messages():
+            rows.append((entry, number, message))
+            size += len(message) + 100
+            if size >= source.BLOCK_BYTES:
+                yield self._block(rows, done)
+                rows, size = [], 0
+        if rows:
+            yield self._block(rows, 1)
+
+    def _messages(self) -> Iterator[tuple[Entry, int, bytes, float]]:
+        """Each with its file, its number there, and the fraction of all the files read so far."""
+        for at, entry in enumerate(self._entries):
+            with ExitStack() as cleanup:
+                data = self._data or Input(entry.path, "utf-8", cleanup)
+                # A message on its own may quote a mailbox's separator, since nothing has escaped it.
+                alone = data.suffix == ".eml" or _is_in_maildir(entry.path)
+                messages = [data.raw_head(limits.MAIL_BYTES)] if alone else split_mailbox(data.raw_blocks())
+                for number, message in enumerate(messages, 1):
+                    yield entry, number, message, (at + (data.done or 0)) / len(self._entries)
+
+    def _block(self, rows: list[tuple[Entry, int, bytes]], done: float) -> RawBlock:
+        entries, numbers, messages = map(list, zip(*rows, strict=True))
+        offsets = np.cumsum([0, *map(len, messages)], dtype=np.int64)
+        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(messages))]
+        cells: dict[str, Cells] = {
+            "label": [entry.label for entry in entries],
+            "path": [entry.path for entry in entries],
+            "number": numbers,
+            self._column: pa.Array.from_buffers(pa.large_binary(), len(rows), buffers),
+        }
+
+        def place(index: int) -> str:
+            return (
+                f"{self._data.name if self._data else display(entries[index].path)}, message {numbers[index]}"
+            )
+
+        return RawBlock(cells, len(entries), place, done)
+
+
+def is_mail(data: Input, request: Request) -> bool:
+    """Whether a file holds mail. One header is too little to say so of a .txt file, say, unless asked."""
+    fewest = 2 if data.suffix and not request.mail_column else 1
+    return data.suffix in _SUFFIXES or looks_like_mail(data.raw_head(1 << 16), fewest)
+
+
+def is_mostly_mail(entries: list[Entry], request: Request) -> bool:
+    """Judged by files from all over the folder. Empty ones may be empty mailboxes, and have no say."""
+    votes = []
+    for entry in islice(entries, 0, None, len(entries) // _SAMPLED_FILES + 1):
+        with ExitStack() as cleanup:
+            if (data := Input(entry.path, "utf-8", cleanup)).start:
+                votes.append(is_mail(data, request))
+    return 2 * sum(votes) > len(votes)
+
+
+def mail_entries(folder: str, entries: list[Entry]) -> list[Entry]:
+    """A folder's files without the bookkeeping of mail programs. A Maildir's cur and new are no classes."""
+    is_maildir, kept = cache(_is_maildir), []
+    for path, label in entries:
+        parent = os.path.dirname(path)
+        above, inner = os.path.split(parent)
+        if path.endswith(_INDEXES) or (inner == "tmp" and is_maildir(above)):
+            continue
+        if is_maildir(parent):  # Servers keep their indexes here.
+            with ExitStack() as cleanup:
+                if not looks_like_mail(Input(path, "utf-8", cleanup).raw_head(1 << 16)):
+                    continue
+        at_top = label == inner in ("cur", "new") and is_maildir(folder)
+        kept.append(Entry(path, None if at_top else label))
+    return kept
+
+
+def _is_in_maildir(path: str) -> bool:
+    above, inner = os.path.split(os.path.dirname(path))
+    return inner in ("cur", "new") and _is_maildir(above)
+
+
+def _is_maildir(folder: str) -> bool:
+    """Archives and version control drop empty folders, so not all three need be there."""
+    cur, new, tmp = (os.path.isdir(os.path.join(folder, name)) for name in ("cur", "new", "tmp"))
+    return cur or (new and tmp)

@@ -1,0 +1,150 @@
+"""How a file of delimited text is laid out, as its first rows show: its separator and its header."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice, pairwise
+
+from .. import limits
+from .header import SEARCHED_ROWS, Header, find_header
+from .inputs import Input
+from .records import ALIGNED, records
+from .source import Request, fold
+
+_SEPARATORS = "\t;|,"  # In a tie the comma loses, being the likeliest to occur inside cells.
+_NO_SEPARATOR = "\x1f"  # For a file of one column, whose commas are text.
+_DECLARED = re.compile(r'"?sep=([\t -~])"?[,;\t]*(?:[\r\n]|$)', re.I)  # Excel's way to name it.
+
+
+@dataclass
+class Sample:
+    """The first rows of a file, if its separator is this one."""
+
+    text: str
+    separator: str
+    rows: list[list[str]]
+    ends: list[int]  # Of each row in the text.
+    request: Request
+
+    @classmethod
+    def of(cls, text: str, separator: str, request: Request, *, final: bool) -> Sample:
+        width = 0
+        if separator == "\t":
+            width = Counter(line.count("\t") + 1 for line in text.split("\n", 50)[:50]).most_common(1)[0][0]
+        found = list(islice(records(text, separator, final=final, width=width, lenient=True), SEARCHED_ROWS))
+        return cls(text, separator, [cells for cells, _ in found], [end for _, end in found], request)
+
+    @cached_property
+    def header(self) -> Header:
+        return find_header(self.rows, self.request)
+
+    def through(self, row: int) -> str:
+        """The text to the end of this row, which may be -1."""
+        return self.text[: self.ends[row]] if row >= 0 else ""
+
+    @cached_property
+    def regularity(self) -> float:
+        """The share of rows with the usual number of cells, if most have it and it is more than one."""
+        lengths = Counter(len(row) for row in self.rows if any(row))
+        length, count = lengths.most_common(1)[0] if lengths else (0, 0)
+        return count / lengths.total() if length > 1 and count > 0.6 * lengths.total() else 0
+
+    @cached_property
+    def has_row_names(self) -> bool:
+        """Whether each row starts with a name that has no column in the header, as R writes tables.
+
+        Rows that all have an unquoted separator in their first cell look the same, so more is asked for.
+        """
+        below = self._below_header()
+        if not (self.request.header and below):
+            return False
+        width = len(self.rows[self.header.row]) + 1
+        sound = [at for at in below if len(self.rows[at]) == width]
+        names = [self.rows[at][0] for at in sound]
+        if len(sound) <= 0.9 * len(below) or not all(names) or len(set(names)) < len(names):
+            return False
+        if not any(self.rows[at][-1].strip() for at in sound):  # The rows only end with a separator.
+            return False
+        if all(self._starts_with_quote(at) for at in (self.header.row, *sound)) or self.separator == "\t":
+            return True
+        if not all(name.isdecimal() and len(name) < 10 for name in names):
+            return False
+        # After a comma, "1,5" and "2,5" may be two numbers, but hardly if they count up for long.
+        counts_up = all(int(a) + 1 == int(b) for a, b in pairwise(names))
+        return self.separator != "," or (counts_up and len(names) >= 4 and width > 2)
+
+    @property
+    def is_split(self) -> bool:
+        return bool(self.rows) and len(self.rows[self.header.row]) + self.has_row_names > 1
+
+    def shows_columns(self) -> bool:
+        """Whether spaces separate columns here, and not words: every row must have as many as the header."""
+        below = self._below_header()
+        if not (below and self.is_split):
+            return False
+        width = len(self.rows[self.header.row]) + self.has_row_names
+        if sum(len(self.rows[at]) == width for at in below) <= 0.9 * len(below):
+            return False
+        # Lines of text, one of which has the word "text", can be equally long by chance.
+        only_strings = self.request.target is None and list(self.request.columns.values()) == ["string"]
+        return not only_strings or (self.request.header and self._starts_with_quote(self.header.row))
+
+    def _below_header(self) -> list[int]:
+        return [at for at in range(self.header.row + 1, len(self.rows)) if "".join(self.rows[at]).strip()]
+
+    def _starts_with_quote(self, row: int) -> bool:
+        return self.text.startswith('"', self.ends[row - 1] if row else 0)
+
+
+def best_sample(data: Input, request: Request) -> Sample:
+    """Under the separator with which a row names the most wanted columns, or else rows are most regular."""
+    samples, final = _samples(data, request)
+    text = samples[0].text
+    if declared := _DECLARED.match(text):
+        sample = Sample.of(text, declared[1], request, final=True)
+        sample.rows[0] = []
+        return sample
+    best = max(samples, key=_merit)
+    if (best.header.matches and best.is_split) or (best.regularity and not request.header):
+        return best
+    # Spaces come last, since any text has them.
+    for separator in " ", ALIGNED:
+        spaced = Sample.of(text, separator, request, final=final)
+        better = spaced.header.matches > best.header.matches or not (best.header.matches or best.regularity)
+        # Under single spaces, a header that is lined up with its columns has empty names.
+        if better and spaced.shows_columns() and all(spaced.rows[spaced.header.row][1:]):
+            return spaced
+    return best
+
+
+def _merit(sample: Sample) -> tuple[object, ...]:
+    one_column = sample.separator == _NO_SEPARATOR
+    if sample.header.matches:
+        return sample.header, sample.is_split, one_column
+    return Header(0, 0, 0), sample.is_split and sample.regularity, one_column
+
+
+def _samples(data: Input, request: Request) -> tuple[list[Sample], bool]:
+    """One for each possible separator, and whether they are of the whole file."""
+    size = 1 << 18
+    while True:
+        head = data.head(size)
+        text, final = head.decode(errors="surrogateescape"), len(head) < size
+        separators = _evident_separators(text, request) or _SEPARATORS + _NO_SEPARATOR
+        samples = [Sample.of(text, separator, request, final=final) for separator in separators]
+        if final or size > limits.CELL_BYTES or all(sample.rows for sample in samples):
+            return samples, final
+        size = min(size * 8, limits.CELL_BYTES + 1)
+
+
+def _evident_separators(text: str, request: Request) -> str:
+    """Most files name every wanted column in their first line, which leaves little to try."""
+    line, wanted = re.split("[\r\n]", text[:10_000], maxsplit=1)[0], set(map(fold, request.names))
+    return "".join(
+        separator
+        for separator in (_SEPARATORS if request.header and wanted else "")
+        if separator in line and wanted <= {fold(cell.strip(' "')) for cell in line.split(separator)}
+    )

@@ -1,0 +1,65 @@
+"""A program that copies the sheets of a workbook, given as its standard input, into a file of pickles.
+
+Calamine holds a sheet as a full rectangle, so one stray cell in a far corner can ask for any amount of
+memory, and when that fails it aborts the process. In a process of its own it can be given a limit, and
+the reader lives to say what happened. So that it starts quickly, this imports nothing of ours.
+"""
+
+import json
+import os
+import pickle
+import resource
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+
+def main(output: int, memory: int, block_bytes: int, wanted: list[str] | None) -> None:
+    """Report each step as a line of JSON. If no sheets are `wanted` by name, copy the visible ones."""
+    import python_calamine as calamine
+
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(ValueError, OSError):  # A lower limit holds already, or the system takes none.
+        resource.setrlimit(resource.RLIMIT_AS, (memory, resource.getrlimit(resource.RLIMIT_AS)[1]))
+    with open(output, "ab") as file:
+        # Opened as a stream, a workbook is recognised by its content and not its extension.
+        sys.stdin.buffer.seek(0)
+        book = calamine.CalamineWorkbook.from_filelike(sys.stdin.buffer)
+        sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
+        visible = [sheet.name for sheet in sheets if sheet.visible == calamine.SheetVisibleEnum.Visible]
+        _report({"titles": [sheet.name for sheet in sheets], "visible": visible})
+        for title in visible if wanted is None else wanted:
+            blocks = []
+            for block in _blocks(book.get_sheet_by_name(title), block_bytes):
+                blocks.append(file.tell())
+                pickle.dump(block, file)
+            file.flush()
+            _report({"title": title, "blocks": blocks})
+
+
+def _blocks(sheet: Any, block_bytes: int) -> Iterator[list[tuple[int, list[Any]]]]:
+    """The rows that are not blank, each with its number."""
+    block, size = [], 0
+    for number, row in enumerate(sheet.iter_rows() if sheet.height else (), 1):
+        if row.count("") < len(row):
+            block.append((number, row))
+            size += 8 * len(row) + sum(len(cell) for cell in row if isinstance(cell, str))
+        if size >= block_bytes:
+            yield block
+            block, size = [], 0
+    if block:
+        yield block
+
+
+def _report(step: dict[str, Any]) -> None:
+    print(json.dumps(step), flush=True)
+
+
+if __name__ == "__main__":
+    try:
+        main(*json.loads(sys.argv[1]))
+    except MemoryError:
+        os.abort()  # As Calamine does.
+    except BaseException as error:  # A panic in Rust is no Exception.
+        _report({"error": str(error)})
