@@ -1,0 +1,156 @@
+"""Raw mail: each message is decoded into six texts, which are counted apart so that tuning can weigh them.
+
+mime        bytes -> headers and parts
+markup      HTML -> words, tags and links
+texts       those -> the six texts
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from threading import Lock
+from typing import ClassVar, Self
+
+from ...data.batch import Batch
+from ...data.columns import Column, cell_type, strings
+from ...kernels import Array
+from ..base import Arrays, Feature, FieldSettings, Step
+from ..events import Event
+from ..evidence import Reasons, TopFeature
+from ..held_out import Classes, HeldOut, Parts
+from ..kind import ColumnFacts, Field, Kind
+from ..text import Text
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Mail(Kind):
+    r"""Raw messages, as `bytes`, `str` or `email.message.Message`. Needs the `mail` extra.
+
+    MIME, transfer encodings, charsets, encoded headers and HTML are decoded. Words are counted apart for
+    the subject, the sender, the other headers, the body, the structure (the parts' types, file names and
+    HTML tags) and the hosts of links, and explanations name that part. A malformed message is read as far
+    as it can be. Files of mail get this kind by themselves; strings get it only when asked.
+
+    The options are those of `Text`, and apply to all six.
+
+    >>> import tallybayes as tb
+    >>> messages = ["Subject: hi\n\ncheap pills", "Subject: hi\n\nteam meeting"]
+    >>> model = tb.NaiveBayes(tb.Mail(), tune=False).fit(messages, ["spam", "ham"])
+    >>> model.predict(["Content-Transfer-Encoding: base64\n\nY2hlYXAgcGlsbHM="]).tolist()
+    ['spam']
+    """
+
+    event: Event | None = None
+    ngrams: int | None = None
+    alpha: float | None = None
+    buckets: int | None = None
+
+    cells: ClassVar = "bytes"
+    views: ClassVar = ("subject", "sender", "headers", "body", "structure", "links")
+    scoring_options: ClassVar = ("event", "alpha")
+    shared_options: ClassVar = ("event",)
+    free_form: ClassVar = True
+    tuning_rows: ClassVar = Text.tuning_rows
+
+    def __post_init__(self) -> None:
+        checked = Text(**self.options)
+        for option in self.options:
+            object.__setattr__(self, option, getattr(checked, option))
+
+    @property
+    def is_likelihood(self) -> bool:
+        return Text(**self.options).is_likelihood
+
+    @classmethod
+    def claim(cls, column: ColumnFacts) -> int:
+        return 2 if column.values is not None and cell_type(column.values) == "bytes" else 0
+
+    def fields(self, column: str, batch: Batch) -> list[Field]:
+        return [Field(self, (column,), view=view) for view in self.views]
+
+    def is_sound(self, field: Field, matrix_width: int) -> bool:
+        return super().is_sound(field, matrix_width) and field.view in self.views and not matrix_width
+
+    def resolved(self, tuned: bool) -> Self:
+        return replace(self, ngrams=self.text(tuned).ngrams)
+
+    def text(self, tuned: bool) -> Text:
+        """How each of the six is counted. Negation tells sentiments apart, but nothing about mail."""
+        return Text(negation=False, **self.options).resolved(tuned)
+
+    def feature(self, field: Field, tuned: bool, n_classes: int) -> Feature:
+        return MailFeature(field, tuned, n_classes)
+
+
+class MailFeature(Feature):
+    """One of the six texts: a text feature, which is handed decoded batches."""
+
+    def __init__(self, field: Field, tuned: bool, n_classes: int) -> None:
+        super().__init__(field, tuned, n_classes)
+        assert isinstance(field.kind, Mail)
+        kind = field.kind.text(tuned)
+        self.text = kind.feature(Field(kind, (_part_name(field.column(), field.view),)), tuned, n_classes)
+
+    def _decoded(self, batch: Batch) -> Batch:
+        """The batch's six texts, made once for all six features, which tuning runs on several threads."""
+        column = self.field.column()
+        with batch.cached(("mail lock", column), Lock):
+            return batch.cached(("mail", column), lambda: _decode(batch, column))
+
+    @property
+    def size(self) -> int:
+        return self.text.size
+
+    def count(self, batch: Batch, codes: Array, weights: Array | None) -> None:
+        self.text.count(self._decoded(batch), codes, weights)
+
+    def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
+        return self.text.stage(other.text, classes, scale, min_count)
+
+    def stage_removal(self, other: Self, classes: Array, rows: Array) -> list[Step]:
+        return self.text.stage_removal(other.text, classes, rows)
+
+    def export(self) -> dict[str, Array]:
+        return self.text.export()
+
+    def restore(self, arrays: Arrays) -> None:
+        self.text.restore(arrays)
+
+    def initial_weights(self) -> Array:
+        return self.text.initial_weights()
+
+    def initial_choices(self) -> dict[str, float]:
+        return self.text.initial_choices()
+
+    def leave_out(self, held: HeldOut) -> Parts:
+        return self.text.leave_out(replace(held, batch=self._decoded(held.batch)))
+
+    def prepare(self, settings: FieldSettings, classes: Classes) -> None:
+        self.text = self.text.prepared(settings, classes)
+
+    def score(self, batch: Batch, out: Array, informed: Array) -> None:
+        self.text.score(self._decoded(batch), out, informed)
+
+    def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
+        decoded = self._decoded(batch)
+        if decoded.strings(self.text.field.column())[0] is not None:  # Most mail lacks one part or another.
+            self.text.explain(decoded, label, against, reasons)
+
+    def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
+        return self.text.top(label, n, classes)
+
+
+def _part_name(column: str, view: str) -> str:
+    return view if column == "text" else f"{column} {view}"
+
+
+def _decode(batch: Batch, column: str) -> Batch:
+    from .texts import texts_of  # The parsers are slow to import.
+
+    rows = [texts_of(message) if message else None for message in batch.messages(column)]
+    columns: dict[str, Column] = {
+        _part_name(column, view): strings([(row and getattr(row, view)) or None for row in rows])
+        for view in Mail.views
+    }
+    return Batch(batch.rows, columns, place=batch.place)
