@@ -1,3 +1,4 @@
+import contextlib
 import copy
 import pickle
 import signal
@@ -181,27 +182,36 @@ def test_an_interrupt_at_any_line_leaves_the_old_model_or_the_finished_one(verb)
     states = [
         (saved(m), m.predict_proba(X).tolist()) for m in (start, getattr(copy.deepcopy(start), verb)(*rows))
     ]
-    outcomes = []
-    for patience in range(1, 100_000, 11):
-        model, lines = copy.deepcopy(start), iter(range(patience, -1, -1))
+
+    def interrupted_at(stop):
+        """The model afterwards, and how many lines ran."""
+        model, lines = copy.deepcopy(start), 0
         model.predict(X)
 
-        def trace(frame, event, argument, lines=lines):
-            if event == "line" and "tallybayes" in frame.f_code.co_filename and next(lines, None) == 0:
+        def trace(frame, event, argument):
+            nonlocal lines
+            if "tallybayes" not in frame.f_code.co_filename:
+                return None
+            lines += event == "line"
+            if event == "line" and lines == stop:
                 raise KeyboardInterrupt
             return trace
 
         previous = sys.gettrace()
         sys.settrace(trace)
         try:
-            getattr(model, verb)(*rows)
-            break
-        except KeyboardInterrupt:
-            pass
+            with contextlib.suppress(KeyboardInterrupt):
+                getattr(model, verb)(*rows)
         finally:
             sys.settrace(previous)
+        return model, lines
+
+    _, total = interrupted_at(None)
+    outcomes = []
+    for stop in [*range(1, total - 60, total // 40), *range(total - 60, total)]:
+        model, _ = interrupted_at(stop)
         outcomes.append(states.index((saved(model), model.predict_proba(X).tolist())))
-    assert len(outcomes) > 20 and sum(outcomes) <= 2
+    assert outcomes == sorted(outcomes) and 0 < sum(outcomes) < 30
 
 
 def test_ctrl_c_stops_every_thread_long_before_the_end():
