@@ -2,7 +2,7 @@
 
 from .api import audit, evaluate, report, train
 from .errors import InputError, Notice
-from .features import Categorical, Counts, Gaussian, Histogram, Image, Poisson, Text, Vector
+from .features import Categorical, Counts, Gaussian, Histogram, Image, Mail, Poisson, Text, Vector
 from .model import NaiveBayes, load
 
 __version__ = "0.1.0"
@@ -13,6 +13,7 @@ __all__ = [
     "Histogram",
     "Image",
     "InputError",
+    "Mail",
     "NaiveBayes",
     "Notice",
     "Poisson",

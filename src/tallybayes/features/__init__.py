@@ -8,6 +8,7 @@ from .histogram import Histogram
 from .image import Image
 from .joint import Joint
 from .kind import Kind
+from .mail import Mail
 from .pair import Pair
 from .poisson import Poisson
 from .regions import Regions
@@ -23,6 +24,7 @@ __all__ = [
     "Image",
     "Joint",
     "Kind",
+    "Mail",
     "Pair",
     "Poisson",
     "Regions",
