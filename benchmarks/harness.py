@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import gc
+import hashlib
+import os
+import pickle
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow.parquet as pq
 
 import tallybayes as tb
+from tallybayes.atomic import replacing
 
 LONG_TEXTS = ("imdb", "20news")
 COMPARISON = ("Work", "Ours", "Peer", "Its figure", "Ratio", "Target")
 
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tallybayes-benchmarks"
+
+Value = TypeVar("Value")
 Row = Sequence[str]
 
 
@@ -26,6 +33,17 @@ def texts(data: Path, name: str, part: str = "train") -> tuple[list[str], list[s
 def frame(data: Path, name: str, part: str = "train") -> tuple[Any, list[str]]:
     table = pq.read_table(data / name / f"{part}.parquet").to_pandas()
     return table.drop(columns="label"), table["label"].tolist()
+
+
+def cached(key: str, compute: Callable[[], Value]) -> Value:
+    """For what is slow and never changes: a peer's accuracy, or a set's vectors. Never for a timing."""
+    path = CACHE / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.pickle"
+    if not path.exists():
+        result = pickle.dumps(compute())
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as file:
+            file.write(result)
+    return pickle.loads(path.read_bytes())
 
 
 def megabytes(strings: Iterable[str]) -> float:
