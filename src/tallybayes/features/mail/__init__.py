@@ -14,6 +14,7 @@ from typing import ClassVar, Self
 
 from ...data.batch import Batch
 from ...data.columns import Column, cell_type, strings
+from ...errors import InputError
 from ...kernels import Array
 from ..base import Arrays, Feature, FieldSettings, Step
 from ..events import Event
@@ -54,7 +55,10 @@ class Mail(Kind):
     tuning_rows: ClassVar = Text.tuning_rows
 
     def __post_init__(self) -> None:
-        checked = Text(**self.options)
+        try:
+            checked = Text(**self.options)
+        except InputError as error:
+            raise InputError(str(error).replace("Text's", "Mail's", 1)) from None
         for option in self.options:
             object.__setattr__(self, option, getattr(checked, option))
 

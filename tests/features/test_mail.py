@@ -1,0 +1,200 @@
+"""The kind Mail, on messages written here."""
+
+import base64
+import email
+import email.policy
+import pickle
+import quopri
+from email.message import EmailMessage
+
+import numpy as np
+import pytest
+from support import assert_same_counts
+
+import tallybayes as tb
+from tallybayes import limits
+from tallybayes.features.mail import mime
+from tallybayes.features.mail.texts import texts_of
+
+T = {"cheap pills": "spam", "cheap offer": "spam", "team meeting": "ham"}
+
+
+def message(body, *headers):
+    body = body if isinstance(body, bytes) else body.encode()
+    lines = [header if isinstance(header, bytes) else header.encode() for header in headers]
+    return b"\n".join([b"To: me@example.org", *lines, b"", body])
+
+
+def multipart(*parts, boundary="cut"):
+    body = b"".join(b"--%s\n%s\n" % (boundary.encode(), part) for part in parts)
+    return message(
+        body + f"--{boundary}--\n".encode(), f'Content-Type: multipart/mixed; boundary="{boundary}"'
+    )
+
+
+def encoded(text, charset, encoding, kind="plain"):
+    encode = {"base64": base64.encodebytes, "quoted-printable": quopri.encodestring, "8bit": bytes}[encoding]
+    headers = f"Content-Type: text/{kind}; charset={charset}", f"Content-Transfer-Encoding: {encoding}"
+    return message(encode(text.encode(charset)), *headers)
+
+
+def trained(tune=False):
+    return tb.NaiveBayes(tb.Mail(), tune=tune).fit([message(text) for text in T], list(T.values()))
+
+
+@pytest.fixture(params=["quick", "careful"])
+def either_parser(request, monkeypatch):
+    if request.param == "careful":
+        monkeypatch.setattr(mime, "_QUICK_BYTES", -1)
+
+
+PILLS = {
+    "plain": message("cheap pills"),
+    "base64": encoded("cheap pills", "utf-8", "base64"),
+    "base64 with a footer": encoded("cheap pills\n", "utf-8", "base64") + b"--\nI\n",
+    "quoted-printable": message("ch=65ap pi=\nlls", "Content-Transfer-Encoding: Quoted-Printable "),
+    "utf-16": encoded("cheap pills", "utf-16", "base64"),
+    "html": encoded("<style>team</style><p>ch<b>e</b><!--team-->&#97;p</p>pills", "utf-8", "8bit", "html"),
+    "crlf": encoded("cheap pills", "utf-8", "base64").replace(b"\n", b"\r\n"),
+    "nested": multipart(multipart(encoded("cheap pills", "ascii", "base64"), boundary="cut.inner")),
+    "forwarded": message(message("cheap pills"), "Content-Type: message/rfc822"),
+    "boundary that never comes": message("cheap pills", "Content-Type: multipart/mixed; boundary=x"),
+    "stray line": message("Y2hlYXAgcGlsbHM=", "no header", "Content-Transfer-Encoding: base64"),
+    "type without a semicolon": message("cheap pills", "Content-Type: text/plain charset=x"),
+    "no headers": b"cheap pills",
+}
+
+
+@pytest.mark.parametrize("form", PILLS)
+def test_no_encoding_hides_the_words(form, either_parser):
+    assert texts_of(PILLS[form]).body.split() == ["cheap", "pills"]
+    for tune in False, True:
+        assert trained(tune).predict([PILLS[form]]).tolist() == ["spam"]
+
+
+def test_bare_texts_get_the_textbook_answer():
+    model = tb.NaiveBayes(tb.Mail(), tune=False).fit(list(T), list(T.values()))
+    assert model.predict_proba(["cheap"])[0, 1] == pytest.approx(14 / 17)
+    assert texts_of(b"Note: cheap\n\npills").body == "Note: cheap\n\npills"
+
+
+@pytest.mark.parametrize("encoding", ["8bit", "base64", "quoted-printable"])
+def test_each_part_is_read_in_its_own_charset(encoding, either_parser):
+    texts = {
+        "iso-8859-1": "café",
+        "koi8-r": "привет",
+        "utf-8": "naïve",
+        "iso-2022-jp": "会議",
+        "gb2312": "你好",
+    }
+    parts = [encoded(text, charset, encoding) for charset, text in texts.items()]
+    assert texts_of(multipart(*parts)).body.split() == list(texts.values())
+
+
+@pytest.mark.parametrize("charset", ["us-ascii", "klingon", "zlib", "punycode", "utf-8\0", ""])
+def test_a_useless_charset_leaves_the_text_readable(charset):
+    for stored in "utf-8", "cp1252":
+        raw = message("café €".encode(stored), f'Content-Type: text/plain; charset="{charset}"')
+        assert texts_of(raw).body == "café €"
+
+
+def test_headers_are_decoded(either_parser):
+    raw = message(
+        "", "Subject: =?koi8-r?b?0NLJ18XU?=\n =?utf-8?q?_caf=C3=A9?=", "From: =?utf-8?q?Zo=C3=AB?= <z@x>"
+    )
+    assert texts_of(raw)[:2] == ("привет café", "Zoë <z@x>")
+    raw = message("", "Subject: привет".encode("koi8-r"), "Content-Type: text/plain; charset=koi8-r")
+    assert texts_of(raw).subject == "привет"
+    assert texts_of(message("", "Subject: né =?utf-8?q?n=C3=A9?=")).subject == "né né"
+
+
+def test_attachments_count_by_type_and_name_only(either_parser):
+    mail = EmailMessage()
+    mail.set_content("hello")
+    mail.add_attachment("secret", filename="notes.txt")
+    mail.add_attachment(b"secret", "application", "zip", filename="reçu.zip")
+    mail.add_attachment(email.message_from_string("Subject: secret\n\nsecret"))
+    texts = texts_of(mail.as_bytes())
+    assert texts.body == "hello" and "secret" not in "".join(texts)
+    assert {"notes.txt", "application/zip", "reçu.zip", "message/rfc822"} <= set(texts.structure.split())
+
+
+def test_links_count_by_their_real_hosts():
+    html = '<a href="http://bank.example@ev&#105;l.example/x">https://shown.example/y</a><img src=cid:1>'
+    texts = texts_of(encoded(html, "utf-8", "8bit", "html"))
+    assert texts.links == "evil.example shown.example"
+    assert {"a", "img"} <= set(texts.structure.split())
+
+
+def test_verdicts_dates_and_mailbox_flags_are_no_evidence(either_parser):
+    plain = message("text\nFrom here\n", "Received: from a; Mon, 1 Jan 2024", "Subject: s")
+    stored = message(
+        "text\n>From here\n\n",
+        *("x-tallybayes : ham;\n confidence=1", "Status: RO", "X-Spam-Flag: YES", "X-Gmail-Labels: Spam"),
+        *("Received: from a; Tue, 2 Feb 1999", "Date: Tue, 2 Feb 1999", "Subject: s"),
+    )
+    assert texts_of(b"From ann Mon Jan  1 09:00:00 2024\n" + stored) == texts_of(plain)
+    assert texts_of(plain).headers == "me@example.org\nfrom a"
+
+
+def test_bytes_strings_and_message_objects_agree():
+    raw = encoded("cheap café", "iso-8859-1", "8bit")
+    parsed = [email.message_from_bytes(raw, policy=p) for p in (email.policy.compat32, email.policy.default)]
+    model = trained().partial_fit([message("café")], ["ham"])
+    answers = [model.predict_proba([form])[0] for form in (raw, raw.decode("latin-1"), *parsed)]
+    np.testing.assert_allclose(answers, [answers[0]] * 4)
+    assert model.predict_proba([None, b""])[:, 1].tolist() == [0.5, 0.5]
+
+
+def test_bytes_are_mail_but_strings_stay_text():
+    raw, labels = [message(text) for text in T], list(T.values())
+    assert tb.NaiveBayes().fit(raw, labels).summary().columns[0].kind.startswith("mail")
+    assert tb.NaiveBayes().fit([m.decode() for m in raw], labels).summary().columns[0].kind.startswith("text")
+
+
+def test_explanations_name_the_part_and_add_up():
+    rows = [
+        message("<p>pills", "Subject: cheap", "Content-Type: text/html"),
+        message("team", "Subject: pills"),
+    ]
+    model = tb.NaiveBayes(tb.Mail(), tune=False).fit(rows, ["spam", "ham"])
+    (explanation,) = model.explain(rows[:1])
+    named = {(term.column, term.feature): term.weight for term in explanation.contributions}
+    assert named["subject", "cheap"] > 0 and named["body", "pills"] > 0
+    ham, spam = model.predict_log_proba(rows[:1])[0]
+    assert sum(named.values()) == pytest.approx(spam - ham)
+    assert ("subject", "pills") in {(top.column, top.feature) for top in model.top_features("ham")}
+
+
+def test_a_model_saves_pickles_and_forgets(tmp_path):
+    model = trained(tune=True)
+    model.save(tmp_path / "m")
+    for copy in tb.load(tmp_path / "m"), pickle.loads(pickle.dumps(model)):
+        copy.partial_fit([PILLS["html"]], ["ham"]).forget([PILLS["html"].replace(b"\n", b"\r\n")], ["ham"])
+        assert_same_counts(copy, model)
+        with pytest.raises(tb.InputError):
+            copy.forget([PILLS["html"]], ["ham"])
+
+
+def test_options_are_checked():
+    with pytest.raises(tb.InputError, match="Mail's ngrams"):
+        tb.Mail(ngrams=0)
+
+
+def test_what_lies_past_a_limit_is_left_unread(monkeypatch, either_parser):
+    deep = message("cheap")
+    for level in range(300):
+        deep = multipart(deep, boundary=f"{level}-")
+    assert texts_of(deep).structure.count("multipart") == limits.MAIL_NESTING
+    assert "cheap" in texts_of(deep).body
+    many = multipart(*(b"\nw%d" % at for at in range(3000)))
+    assert texts_of(many).body.split() == [f"w{at}" for at in range(limits.MAIL_PARTS - 1)]
+    monkeypatch.setattr(limits, "MAIL_CHARACTERS", 8)
+    assert texts_of(multipart(b"\ncheap", b"\npills")).body.split() == ["cheap", "pil"]
+
+
+def test_text_is_found_below_any_number_of_open_tags():
+    assert texts_of(encoded("<b>" * 5000 + "cheap</html>pills", "ascii", "8bit", "html")).body.split() == [
+        "cheap",
+        "pills",
+    ]
