@@ -68,7 +68,7 @@ class Mail(Kind):
 
     @classmethod
     def claim(cls, column: ColumnFacts) -> int:
-        return 2 if column.values is not None and cell_type(column.values) == "bytes" else 0
+        return 4 if column.values is not None and cell_type(column.values) == "bytes" else 0
 
     def fields(self, column: str, batch: Batch) -> list[Field]:
         return [Field(self, (column,), view=view) for view in self.views]

@@ -17,14 +17,14 @@ from email.header import decode_header
 from email.message import Message
 from email.parser import BytesFeedParser
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from ... import limits
 from ...errors import require
 from ...files.mail import as_sent
 
-Headers = dict[str, list[str]]  # Each name's values, in order.
+Headers = dict[str, list[str]]  # The values under each spelling of a name, in order.
 
 # The quick parser copies a message once for each level of nesting in it, of which it allows 256.
 _QUICK_BYTES = 256 << 10
@@ -62,33 +62,36 @@ def parse(message: bytes) -> tuple[Headers, list[Part]]:
     """As much of the message as can be read within the limits. This never fails."""
     quick = require("fast_mail_parser", "mail")
     message = as_sent(message)
-    # The quick parser drops 8-bit bytes from quoted-printable text, and reads 8-bit headers as Latin-1.
-    if len(message) <= _QUICK_BYTES and message.isascii():
+    seven_bit = message.isascii()
+    # The quick parser reads 8-bit headers as Latin-1, whatever the message declares.
+    if len(message) <= _QUICK_BYTES and (seven_bit or message[: message.find(b"\n\n")].isascii()):
         with suppress(quick.ParseError, _Irregular):
             root = quick.parse_email_tree(message, mode="lazy")
-            return _decoded(root.headers, ""), list(islice(_quick_parts(root, 0), limits.MAIL_PARTS))
+            parts = list(islice(_quick_parts(root, 0, seven_bit), limits.MAIL_PARTS))
+            return _decoded(root.headers, ""), parts
     return _parse_carefully(message)
 
 
-def _quick_parts(node: Any, depth: int) -> Iterator[Part]:
+def _quick_parts(node: Any, depth: int, seven_bit: bool) -> Iterator[Part]:
     declared = {name.lower(): values[0] for name, values in node.headers.items() if name[:1] in "Cc"}
     kind, encoding = node.content_type, declared.get("content-transfer-encoding", "").lower()
-    lost_body = kind.startswith("multipart/") and not node.children
+    children, filename = node.children, node.filename
     if (
-        lost_body
-        or depth > limits.MAIL_NESTING
+        depth > limits.MAIL_NESTING
         or encoding not in _TRANSFER_ENCODINGS
         or not _TYPE.fullmatch(kind)
+        or (kind.startswith("multipart/") and not children)  # It has dropped the body.
+        or (not seven_bit and (encoding == "quoted-printable" or filename))  # It drops or misreads 8-bit bytes.
     ):
         raise _Irregular
     attached = (node.disposition or "").lower() == "attachment"
-    charset = (
-        "" if node.children else _declared_charset(declared.get("content-type", "")[:_HEADER_CHARACTERS])
-    )
-    text = _text(node.content, charset) if kind.startswith("text/") and not attached else ""
-    yield Part(kind, charset, encoding, _header_text(node.filename, ""), text)
-    for child in () if attached else node.children:
-        yield from _quick_parts(child, depth + 1)
+    charset = "" if children else _declared_charset(declared.get("content-type", "")[:_HEADER_CHARACTERS])
+    text = ""
+    if kind.startswith("text/") and not attached:
+        text = (_text if encoding in ("base64", "quoted-printable") else _eight_bit_text)(node.content, charset)
+    yield Part(kind, charset, encoding, filename and _header_text(filename, ""), text)
+    for child in () if attached else children:
+        yield from _quick_parts(child, depth + 1, seven_bit)
 
 
 @lru_cache(256)
@@ -181,16 +184,18 @@ def _body_text(data: bytes, encoding: str, charset: str) -> str:
 
 
 def _decoded(headers: Headers, charset: str) -> Headers:
-    """The headers under names in lower case, as text. Their 8-bit bytes are taken to be in `charset`."""
-    decoded: Headers = {}
+    """The headers as text. Their 8-bit bytes are taken to be in `charset`."""
+    everything = "".join(chain.from_iterable(headers.values()))
+    if everything.isascii() and "=?" not in everything:
+        return headers
+    decoded: Headers = {name: [] for name in headers}
     room = _ALL_HEADER_CHARACTERS
     for name, values in headers.items():
-        texts = decoded.setdefault(name.lower(), [])
         for value in values:
             if value.isascii() and "=?" not in value:
-                texts.append(value[:_HEADER_CHARACTERS])
+                decoded[name].append(value)
             elif (room := room - len(value)) >= 0:
-                texts.append(_header_text(value, charset))
+                decoded[name].append(_header_text(value, charset))
     return decoded
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from ... import limits
 from .markup import Markup
-from .mime import parse
+from .mime import Headers, Part, parse
 
-_SENDER = ("from", "reply-to")
 # Headers that begin like this are never evidence.
 _UNCOUNTED = (
     # The verdicts of filters, ours first, which a sender can forge and which would echo themselves.
@@ -17,8 +18,8 @@ _UNCOUNTED = (
     # What mailboxes add. It gives the folder away, and changes between learning and forgetting.
     *("status", "x-status", "x-keywords", "x-label", "x-uid", "x-imap", "content-length", "lines"),
     *("x-mozilla-", "x-evolution", "x-gmail-labels", "x-gm-", "x-folder", "x-tuid"),
-    # These are counted in other texts.
-    *("subject", "from", "reply-to", "content-type", "content-transfer-encoding"),
+    # These are part of the structure.
+    *("content-type", "content-transfer-encoding"),
 )
 # What follows a scheme, less any user name, which is there to be mistaken for the host.
 _HOST = re.compile(r"://(?:[^\s/@?#<>\"']{0,100}@)?([\w.%-]{1,253})")
@@ -35,12 +36,37 @@ class Texts(NamedTuple):
 
 def texts_of(message: bytes) -> Texts:
     headers, parts = parse(message)
-    others = [
-        value.rpartition(";")[0] or value if name == "received" else value
-        for name, values in headers.items()
-        if not name.startswith(_UNCOUNTED) and not name.endswith(("date", "time"))
-        for value in values
-    ]
+    subject, sender, others = (text[: limits.MAIL_CHARACTERS] for text in _header_texts(headers))
+    return Texts(subject, sender, others, *_body_texts(parts))
+
+
+def _header_texts(headers: Headers) -> Iterator[str]:
+    subject: list[str] = []
+    sender: list[str] = []
+    others: list[str] = []
+    for name, values in headers.items():
+        match _role(name[:100]):
+            case "other":
+                others += values
+            case "received":  # Its date follows the last semicolon.
+                others += [value.rpartition(";")[0] or value for value in values]
+            case "from" | "reply-to":
+                sender += values
+            case "subject":
+                subject += values
+    return map("\n".join, (subject, sender, others))
+
+
+@lru_cache(1024)
+def _role(name: str) -> str | None:
+    name = name.lower()
+    if name in ("subject", "from", "reply-to", "received"):
+        return name
+    return None if name.startswith(_UNCOUNTED) or name.endswith(("date", "time")) else "other"
+
+
+def _body_texts(parts: list[Part]) -> tuple[str, str, str]:
+    """The body, the structure and the links."""
     body, structure, links = [], [], []
     room = limits.MAIL_CHARACTERS
     for part in parts:
@@ -54,11 +80,5 @@ def texts_of(message: bytes) -> Texts:
             structure.append(" ".join(markup.tags))
             links += markup.links
         body.append(text.strip())
-    return Texts(
-        "\n".join(headers.get("subject", ()))[: limits.MAIL_CHARACTERS],
-        "\n".join(value for name in _SENDER for value in headers.get(name, ()))[: limits.MAIL_CHARACTERS],
-        "\n".join(others)[: limits.MAIL_CHARACTERS],
-        "\n".join(body),
-        "\n".join(structure),
-        " ".join(dict.fromkeys(_HOST.findall("\n".join([*links, *body])))),
-    )
+    hosts = dict.fromkeys(_HOST.findall("\n".join(links + body)))
+    return "\n".join(body), "\n".join(structure), " ".join(hosts)
