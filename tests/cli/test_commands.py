@@ -1,7 +1,5 @@
 """The commands, run in this process."""
 
-import csv
-import io
 import json
 import math
 import sys
@@ -9,50 +7,9 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+from commanding import REVIEWS, TINY, write
 
 import tallybayes as tb
-from tallybayes.cli import main
-
-REVIEWS = Path(__file__).parents[2] / "examples" / "phone_reviews.csv"
-# Three words, and three tokens in each class: P(good | yes) = 3/6 and P(good | no) = 1/6.
-TINY = "text,mood\ngood good phone,yes\nbad bad phone,no\n"
-
-
-class Terminal:
-    def __init__(self, capsys):
-        self.capsys = capsys
-
-    def __call__(self, command, *more, status=0):
-        """The words of `command`, then `more` as they are. Gives the standard output."""
-        assert main([*command.split(), *map(str, more)]) == status, self.capsys.readouterr().err
-        out, self.err = self.capsys.readouterr()
-        return out
-
-    def rows(self, *args):
-        return list(csv.DictReader(io.StringIO(self(*args))))
-
-    def json(self, *args):
-        return json.loads(self(*args, "--json"), parse_constant=pytest.fail)
-
-    def error(self, *args, status=1):
-        assert self(*args, status=status) == ""
-        assert self.err.startswith("Error: ") and self.err.count("\n") == 1
-        return self.err
-
-
-def write(name, text):
-    Path(name).write_text(text, encoding="utf-8")
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    """In a folder with tiny.csv and its textbook model, tiny."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("FORCE_COLOR", raising=False)
-    write("tiny.csv", TINY)
-    terminal = Terminal(capsys)
-    terminal("train tiny.csv --target mood --no-tune -o tiny")
-    return terminal
 
 
 def test_version_and_help(run):
@@ -223,7 +180,7 @@ def test_a_missing_extra_names_its_install_command(run, monkeypatch):
     Path("images/cat/1.png").write_bytes(b"\x89PNG\r\n\x1a\n")
     for module in "PIL", "PIL.Image", "PIL.ImageOps":
         monkeypatch.setitem(sys.modules, module, None)
-    assert 'pip install "tallybayes[images]"' in run.error("train images -o m")
+    assert 'pip install "pillow' in run.error("train images -o m")
 
 
 @pytest.mark.parametrize(

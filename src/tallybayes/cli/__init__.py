@@ -2,6 +2,8 @@
 
 options     the arguments that commands share, and what their values mean
 paths       opening data and models, and guarding what is written
+status      signals, and what the exit status promises
+costs       the file that --costs names
 terminal    plain text, JSON and progress bars
 tables      Rich's tables, fed only with plain text
 The other files are the commands.
@@ -20,6 +22,7 @@ import typer
 
 from .. import __version__
 from ..errors import InputError, Notice
+from . import status
 from .terminal import tell
 
 __all__ = ["main"]
@@ -31,38 +34,56 @@ _COMMANDS = {
     "evaluate": "evaluate",
     "explain": "explain",
     "inspect": "inspect",
+    "audit": "audit",
     "update": "change",
     "forget": "change",
     "retune": "change",
     "merge": "derive",
     "prune": "derive",
     "report": "report",
+    "filter": "filter",
+    "serve": "serve",
 }
+# Mail programs take this status, EX_TEMPFAIL, to mean "keep the message and try again later".
+_TRY_AGAIN_LATER = 75
 
 
 def main(args: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit status."""
-    args = list(sys.argv[1:] if args is None else args) or ["--help"]
+    """Run one command, and return its exit status. With no `args`, it is the process's own command."""
+    words = list(sys.argv[1:] if args is None else args) or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    code = status.run(lambda: _run(words), then_exit=args is None)
+    return _TRY_AGAIN_LATER if code and words[0] == "filter" else code
+
+
+def _run(words: list[str]) -> int:
     try:
         with warnings.catch_warnings():
             # Files may be read twice, and "default" shows each notice once.
             warnings.simplefilter("default", Notice)
             warnings.showwarning = lambda message, *_, **__: tell(f"Note: {message}")
-            return _app(args[0]).main(args, "tallybayes", standalone_mode=False) or 0
-    except KeyboardInterrupt:
-        return 130
+            return _app(words[0]).main(words, "tallybayes", standalone_mode=False) or 0
     except typer.TyperException as error:
-        command = f" {args[0]}" if args[0] in _COMMANDS else ""
+        command = f" {words[0]}" if words[0] in _COMMANDS else ""
         tell(f"Error: {error.format_message()} (See 'tallybayes{command} --help'.)")
         return error.exit_code
+    except SystemExit:  # How Typer and Rich end, in silence, on a closed pipe.
+        return 1
     except (InputError, ImportError) as error:
-        tell(f"Error: {error}")
+        problem = str(error)
     except OSError as error:
-        tell(f"Error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.")
+        problem = f"{f'{error.filename}: ' if error.filename else ''}{error.strerror or error}."
     except MemoryError:
-        tell("Error: Out of memory. For a huge vocabulary, train with --kind COLUMN=text:buckets=1000000.")
+        problem = "Out of memory. For a huge vocabulary, train with --kind COLUMN=text:buckets=1000000."
+    except Exception:  # A fault of ours. It is caught so that the status still keeps its promises.
+        sys.excepthook(*sys.exc_info())
+        return 1
+    tell(
+        f"Note: The model was saved, but not the output: {problem}"
+        if status.is_committed()
+        else f"Error: {problem}"
+    )
     return 1
 
 

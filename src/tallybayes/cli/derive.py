@@ -10,7 +10,7 @@ from ..errors import InputError
 from ..model import engine_of, load
 from .change import holding
 from .options import Model, NewModel, Prior, parse_priors
-from .paths import check_output, locked
+from .paths import check_output, locked, save
 from .terminal import say
 
 
@@ -33,7 +33,7 @@ def merge(
                 raise InputError(f"Cannot merge {path} into {paths[0]}. {error}") from None
         if prior:
             total.set_params(priors=parse_priors(prior))
-        total.save(output)
+        save(total, output)
     say(f"Merged {count(len(paths), 'model')}. {holding(output, total)}")
 
 
@@ -47,7 +47,7 @@ def prune(
     with locked(output):
         model, old_size = load(path), os.path.getsize(path)
         pruned = model.prune(min_count)
-        pruned.save(output)
+        save(pruned, output)
     before, after = (amount(engine_of(each).trained().tally.size) for each in (model, pruned))
     say(f"Kept {after} of {before} features: {os.path.getsize(output):,} bytes, from {old_size:,}.")
     say(f"{output} predicts and explains, but cannot be updated, forget, retune or merge.")

@@ -9,13 +9,10 @@ from typer import Argument, BadParameter, Option
 from ..analysis import explain as reasons
 from ..analysis.explain import Explanation
 from ..analysis.highlight import segments
-from ..analysis.views.plain import count, percent, signed, some, terms
-from ..data.batch import Batch
-from ..data.stream import Stream
-from ..errors import InputError
+from ..analysis.views.plain import percent, short, signed, some, terms
 from ..model import engine_of
-from .options import Encoding, Json, Model, NoHeader, Prior, Sheet
-from .paths import open_data, open_model, text_batch
+from .options import Encoder, Encoding, Json, Keep, Model, NoHeader, Prior, Sheet
+from .paths import open_data, open_model, rows_at, text_batch
 from .tables import console, facts, show, table
 from .terminal import plain, say_json
 
@@ -32,42 +29,38 @@ def explain(
     text: Annotated[str | None, Option(metavar="TEXT", help="The text to explain.")] = None,
     row: Annotated[int, Option(metavar="N", min=1, help="The row of DATA; the header is not counted.")] = 1,
     top: Annotated[int, Option(metavar="N", min=0, help="How many terms to list.")] = 12,
+    keep: Keep = None,
     prior: Prior = None,
     as_json: Json = False,
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
     no_header: NoHeader = False,
+    encoder: Encoder = None,
 ) -> None:
     """Show why a text or a row gets its answer."""
     if bool(data) == (text is not None):
         raise BadParameter("give one or the other.", param_hint="DATA or --text")
-    model = open_model(path, None, prior)
-    if data:
-        with open_data("Reading", model, data, None, encoding, sheet, no_header, labelled=False) as stream:
-            batch = _find(stream, row)
-    else:
-        batch = text_batch(model, [text or ""])
+    model = open_model(path, None, prior, encoder)
     with engine_of(model).answering() as predictor:
+        if data:
+            reading = None, encoding, sheet, no_header
+            with open_data("Reading", model, data, *reading, labelled=False, keep=keep) as stream:
+                ((_, batch, kept),) = rows_at(stream, [row - 1])
+        else:
+            batch, kept = text_batch(predictor, [text or ""], keep or [])[0], {}
         (explanation,) = reasons.explain(predictor, batch)
     if as_json:
-        say_json(explanation.to_dict())
+        say_json(explanation.to_dict() | ({"kept": kept} if kept else {}))
         return
+    about = [("Row", f"{row:,} ({batch.place(0)})")] if data else []
+    about += [(name, short(cell, 200)) for name, cell in kept.items()]
     several = len(explanation.texts) > 1
     show(
-        facts([*([("Row", f"{row:,} ({batch.place(0)})")] if data else ()), *_verdict(explanation)]),
+        facts([*about, *_verdict(explanation)]),
         *(_highlighted(explanation, column, several) for column in explanation.texts),
         _terms(explanation, top) if explanation.against is not None else None,
         facts([("Ignored", some(explanation.ignored, 20))]) if explanation.ignored else None,
     )
-
-
-def _find(stream: Stream, row: int) -> Batch:
-    before = 0
-    for chunk in stream.files:
-        if row <= before + chunk.rows:
-            return stream.batch(chunk)[row - before - 1 : row - before]
-        before += chunk.rows
-    raise InputError(f"There is no row {row:,}: the data has {count(before, 'row')}. Give a lower --row.")
 
 
 def _verdict(explanation: Explanation) -> list[tuple[str, str]]:

@@ -12,7 +12,7 @@ from typer import Argument, BadParameter, Option
 from ..engine.inference import Features
 from ..engine.settings import Priors
 from ..errors import listing, quote
-from ..features import Kind, Pair
+from ..features import Kind
 
 Model = Annotated[str, Argument(metavar="MODEL", help="A model file.")]
 Data = Annotated[list[str], Argument(metavar="DATA", help="Files or folders; - is standard input.")]
@@ -29,8 +29,45 @@ Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbo
 NoHeader = Annotated[bool, Option("--no-header", help="The first row is data; columns are 1, 2, ...")]
 Jobs = Annotated[int | None, Option(metavar="N", help="Threads. Default: all cores, or OMP_NUM_THREADS.")]
 Json = Annotated[bool, Option("--json", help="Write JSON, with nothing left out or rounded.")]
+Keep = Annotated[list[str] | None, Option(metavar="COLUMN", help="Copy it to the output. Repeatable.")]
+Encoder = Annotated[
+    str | None, Option(metavar="NAME_OR_FOLDER", help="Where the model's encoder is, if it has moved.")
+]
 
-KINDS = {name: kind for name, kind in Kind.registry.items() if kind is not Pair}
+# Labels.
+SkipLabel = Annotated[
+    list[str] | None, Option(metavar="NAME", help="Rows with this label count as unlabelled. Repeatable.")
+]
+GivenLabel = Annotated[str | None, Option(metavar="NAME", help="Give every row this label.")]
+Groups = Annotated[
+    str | None,
+    Option(
+        metavar="COLUMN", help="Rows that share a value here (a customer, a thread) are left out together."
+    ),
+]
+Learned = Annotated[
+    bool, Option("--learned", help="These are training rows: score each as if it had not been learned.")
+]
+
+# How probabilities become answers.
+MinConfidence = Annotated[
+    float | None, Option(metavar="P", min=0, max=1, help="Answer only with at least this probability.")
+]
+Accuracy = Annotated[
+    float | None, Option(metavar="P", min=0, max=1, help="Answer only where right this often.")
+]
+CostsFile = Annotated[
+    str | None, Option(metavar="FILE", help="A CSV of truth,answer,cost. The cheapest answer wins.")
+]
+Flag = Annotated[
+    str | None, Option(metavar="LABEL", help="A class to catch, at the given --recall or --precision.")
+]
+Recall = Annotated[float | None, Option(metavar="P", min=0, max=1, help="The share of that class to catch.")]
+Precision = Annotated[
+    float | None, Option(metavar="P", min=0, max=1, help="The share of the flags that should be right.")
+]
+
+KINDS = {name: kind for name, kind in Kind.registry.items() if not (kind.derived or kind.internal)}
 
 
 def parse_priors(given: list[str] | None) -> Priors:
@@ -78,7 +115,8 @@ def _kind(name: str, options: str | None) -> Kind:
         option, _, value = map(str.strip, item.partition("="))
         if option not in known or not value:
             raise _bad_kind(f"{quote(item)}. Give OPTION=VALUE; the options of {name} are {listing(known)}.")
-        values[option] = _value(value.lower())
+        # An encoder's name is a path or a repository, in which letter case matters.
+        values[option] = value if option == "encoder" else _value(value.lower())
     return KINDS[name](**values)
 
 

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+from .. import atomic
+from ..analysis.views.plain import count
 from ..data.batch import Batch
+from ..data.names import match
 from ..data.stream import Stream
+from ..engine.predictor import Predictor
 from ..engine.sources import open_for
-from ..errors import InputError, listing
+from ..errors import InputError, listing, quote
 from ..model import NaiveBayes, engine_of, load
+from . import status
 from .options import parse_priors
 from .terminal import progress, tell
 
 
-def open_model(path: str, jobs: int | None = None, prior: list[str] | None = None) -> NaiveBayes:
-    model = load(path).set_params(n_jobs=jobs)
+def open_model(
+    path: str, jobs: int | None = None, prior: list[str] | None = None, encoder: str | None = None
+) -> NaiveBayes:
+    model = load(path, encoder=encoder).set_params(n_jobs=jobs)
     return model.set_params(priors=parse_priors(prior)) if prior else model
 
 
@@ -33,7 +40,8 @@ def open_data(
     **options: Any,
 ) -> Iterator[Stream]:
     """The model's columns of some files, under a progress bar that names the `activity`."""
-    options = {"encoding": encoding, "sheet": sheet, "header": not no_header, "once": True} | options
+    given = {name: value for name, value in options.items() if value is not None}
+    options = {"encoding": encoding, "sheet": sheet, "header": not no_header, "once": True} | given
     with (
         progress(activity) as advance,
         open_for(engine_of(model).trained(), data, target, progress=advance, **options) as stream,
@@ -41,15 +49,39 @@ def open_data(
         yield stream
 
 
-def text_batch(model: NaiveBayes, texts: list[str]) -> Batch:
-    """What --text gives, in place of files."""
-    schema = engine_of(model).trained().tally.schema
-    if list(schema.columns.values()) != ["string"]:
-        needed = f"the columns {listing(schema.columns)}" if schema.columns else f"{schema.width} numbers"
+def text_batch(predictor: Predictor, texts: list[str], keep: list[str]) -> tuple[Batch, dict[str, Any]]:
+    """What --text gives in place of files: the rows, and the cells to --keep."""
+    schema = predictor.tally.schema
+    needed = [name for name in schema.columns if name not in predictor.state.weightless] or [*schema.columns]
+    if len(needed) != 1 or schema.columns[needed[0]] not in ("string", "bytes"):
+        read = f"the columns {listing(needed)}" if needed else f"{schema.width} numbers"
+        raise InputError(f"--text needs a model of one text column, but this one reads {read}. Give a file.")
+    for name in keep:
+        if not match(name, needed):
+            raise InputError(f"With --text, the only column to --keep is {quote(needed[0])}. Name that.")
+    return predictor.state.read(texts), dict.fromkeys(keep, texts)
+
+
+def rows_at(stream: Stream, positions: Iterable[int]) -> Iterator[tuple[int, Batch, dict[str, Any]]]:
+    """The rows at these positions from 0, in the files' order and with their kept cells."""
+    wanted, chunks, start, end = sorted(positions), iter(stream.files), 0, 0
+    for position in wanted:
+        while position >= end:
+            if (chunk := next(chunks, None)) is None:
+                raise InputError(
+                    f"There is no row {position + 1:,}: the data has {count(end, 'row')}. Give a lower --row."
+                )
+            start, end, batch, kept = end, end + chunk.rows, stream.batch(chunk), chunk.kept
+        at = position - start
+        yield position, batch[at : at + 1], {name: cells[at].as_py() for name, cells in kept.items()}
+
+
+def check_kept(keep: list[str], output_columns: Collection[str]) -> None:
+    if clashes := [name for name in keep if name in output_columns]:
         raise InputError(
-            f"--text needs a model of one text column, but this one reads {needed}. Give a file."
+            f"--keep names {listing(clashes)}, and so does the output. Column names match in any letter "
+            f"case, so keep {quote(clashes[0].upper())} instead."
         )
-    return schema.read(texts)
 
 
 def check_output(output: str, inputs: Iterable[str]) -> None:
@@ -68,17 +100,19 @@ def check_output(output: str, inputs: Iterable[str]) -> None:
 
 @contextmanager
 def locked(path: str) -> Iterator[None]:
-    """Be the only command that writes this model. Readers need no lock, since saving is atomic."""
-    from filelock import FileLock, Timeout
+    """Be the only command that writes this model, and say so if that takes a wait."""
+    with ExitStack() as held:
+        try:
+            held.enter_context(atomic.locked(path, patience=1))
+        except atomic.Busy:
+            tell(f"Note: Waiting for another command to finish writing {path}.")
+            held.enter_context(atomic.locked(path))
+        yield
 
-    if os.path.exists(path) and not os.path.isfile(path):  # Such as /dev/null.
-        yield
-        return
-    lock = FileLock(os.path.realpath(path) + ".lock")
-    try:
-        held = lock.acquire(timeout=1)
-    except Timeout:
-        tell(f"Note: Waiting for another command to finish writing {path}.")
-        held = lock.acquire()
-    with held:
-        yield
+
+def save(model: NaiveBayes, path: str) -> None:
+    """Write the model, under its lock. If this returns, the command's status is 0 whatever follows."""
+    with status.committing() as point_of_no_return, atomic.replacing(path) as file:
+        model.save(file)
+        file.flush()
+        point_of_no_return()

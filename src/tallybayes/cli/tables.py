@@ -42,7 +42,7 @@ def facts(rows: Iterable[tuple[str, str]]) -> Table:
     grid.add_column(style="bold", no_wrap=True)
     grid.add_column(overflow="fold")
     for name, value in rows:
-        grid.add_row(name, Text(plain(value)))
+        grid.add_row(text(name), Text(plain(value)))
     return grid
 
 
@@ -51,7 +51,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], words: int =
     made = Table(box=None, pad_edge=False, header_style="bold")
     for at, header in enumerate(headers):
         made.add_column(
-            header, justify="left" if at < words else "right", no_wrap=at >= words, overflow="fold"
+            text(header), justify="left" if at < words else "right", no_wrap=at >= words, overflow="fold"
         )
     for row in rows:
         made.add_row(*(cell if isinstance(cell, Text) else text(cell) for cell in row))

@@ -6,7 +6,7 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 # Control characters, line separators, marks that reorder text, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -22,19 +22,22 @@ def say(result: str) -> None:
 
 
 def tell(message: str) -> None:
-    print(plain(message), file=sys.stderr)
+    """A message that cannot be shown is dropped, and does not change how the command ends."""
+    if sys.stderr:
+        with suppress(OSError):
+            print(plain(message), file=sys.stderr)
 
 
 def say_json(result: object) -> None:
     # JSON has no NaN or infinity, and reading them back is the shortest way to make them null.
-    finite = json.loads(json.dumps(result), parse_constant=lambda _: None)
+    finite = json.loads(json.dumps(result, default=str), parse_constant=lambda _: None)
     print(json.dumps(finite, indent=2), flush=True)
 
 
 @contextmanager
 def progress(activity: str | None) -> Iterator[Callable[[float], None] | None]:
     """A bar on standard error, if that is a terminal. Gives the function that moves it."""
-    if not (activity and sys.stderr.isatty()):
+    if not (activity and sys.stderr and sys.stderr.isatty()):
         yield None
         return
     from rich.console import Console

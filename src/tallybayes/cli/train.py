@@ -12,15 +12,17 @@ from .options import (
     KINDS,
     Data,
     Encoding,
+    Groups,
     Jobs,
     NewModel,
     NoHeader,
     Prior,
     Sheet,
+    SkipLabel,
     parse_features,
     parse_priors,
 )
-from .paths import check_output, locked
+from .paths import check_output, locked, save
 from .tables import show
 from .terminal import plain, progress
 
@@ -32,6 +34,19 @@ def train(
         str | None, Option(metavar="COLUMN", help="The label column. Default: that of --like, or 'label'.")
     ] = None,
     no_tune: Annotated[bool, Option("--no-tune", help="Train the textbook model.")] = False,
+    no_interactions: Annotated[
+        bool, Option("--no-interactions", help="Read each column on its own, and still tune.")
+    ] = False,
+    groups: Groups = None,
+    skip_label: SkipLabel = None,
+    remember: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="Keep up to N rows in the model, so that it can retune itself."),
+    ] = None,
+    encoder: Annotated[
+        str | None,
+        Option(metavar="NAME_OR_FOLDER", help="Add this pretrained encoder's vector to every text column."),
+    ] = None,
     event: Annotated[
         str | None, Option(metavar="NAME", help="For text: multinomial, bernoulli or complement.")
     ] = None,
@@ -64,6 +79,11 @@ def train(
             priors=parse_priors(prior),
             tune=not no_tune,
             n_jobs=jobs,
+            interactions=not no_interactions,
+            remember=remember,
+            groups=groups,
+            skip_labels=skip_label or (),
+            encoder=encoder,
             event=event and event.lower(),
             like=None if like is None else load(like),
             encoding=encoding,
@@ -72,5 +92,5 @@ def train(
             progress=advance,
         )
     with locked(output):
-        model.save(output)
+        save(model, output)
     show(*overview(Summary.of(engine_of(model).trained(), model.priors)), plain(f"Saved {output}."))

@@ -1,0 +1,100 @@
+"""tallybayes audit"""
+
+from typing import Annotated, Any
+
+import numpy as np
+from rich.console import RenderableType
+from typer import Option
+
+from ..analysis import audit as auditing
+from ..analysis.audit import Doubt
+from ..analysis.views.plain import count, percent, short
+from ..data.stream import Stream
+from ..files.writing import open_writer
+from ..model import engine_of
+from .options import (
+    Data,
+    Encoder,
+    Encoding,
+    Groups,
+    Jobs,
+    Json,
+    Keep,
+    Model,
+    NoHeader,
+    Sheet,
+    SkipLabel,
+    Target,
+)
+from .paths import check_kept, check_output, open_data, open_model, rows_at
+from .tables import show, table
+from .terminal import say, say_json
+
+_MOST_SHOWN = 20
+_COLUMNS = ["row", "label", "suggestion", "confidence", "label_probability", "place"]
+
+
+def audit(
+    path: Model,
+    data: Data,
+    top: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help=f"How many to list. Default: {_MOST_SHOWN} in a table, else all."),
+    ] = None,
+    keep: Keep = None,
+    output: Annotated[
+        str | None, Option("-o", "--output", metavar="FILE", help="Write CSV, JSON Lines or Parquet.")
+    ] = None,
+    as_json: Json = False,
+    target: Target = None,
+    groups: Groups = None,
+    skip_label: SkipLabel = None,
+    encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+    no_header: NoHeader = False,
+    encoder: Encoder = None,
+    jobs: Jobs = None,
+) -> None:
+    """List the learned rows whose labels are most in doubt."""
+    if output not in (None, "-"):
+        check_output(output, [path, *data])
+    check_kept(keep := keep or [], _COLUMNS)
+    model = open_model(path, jobs, encoder=encoder)
+    options = {"once": False, "keep": keep, "groups": groups, "skip_labels": skip_label}
+    with (
+        engine_of(model).answering() as predictor,
+        open_data("Auditing", model, data, target, encoding, sheet, no_header, **options) as stream,
+    ):
+        doubts = auditing.audit(predictor, stream, jobs)
+        listed = _located(doubts[: top or (None if output or as_json else _MOST_SHOWN)], stream, keep)
+    if output:
+        with open_writer(output) as writer:
+            writer.write({name: [doubt[name] for doubt in listed] for name in (*_COLUMNS, *keep)})
+    elif as_json:
+        say_json(listed)
+    elif not doubts:
+        say("No label is in doubt: left out, each row still gets its own.")
+    else:
+        rest = len(doubts) - len(listed)
+        show(_table(listed, keep), f"and {count(rest, 'more row')}; -o FILE lists them all" if rest else None)
+
+
+def _located(doubts: list[Doubt], stream: Stream, keep: list[str]) -> list[dict[str, Any]]:
+    """Each doubt with its kept cells, its place in the files, and the number that `explain --row` takes."""
+    # The doubts count only labelled rows. This is how many of those come before each skipped one.
+    labelled_before = stream.skipped_rows - np.arange(len(stream.skipped_rows))
+    positions = [doubt.row + int(np.searchsorted(labelled_before, doubt.row, "right")) for doubt in doubts]
+    found = {at: (row.place(0), kept) for at, row, kept in rows_at(stream, positions)}
+    return [
+        doubt.to_dict() | {"row": at + 1, "place": found[at][0]} | {name: found[at][1][name] for name in keep}
+        for doubt, at in zip(doubts, positions, strict=True)
+    ]
+
+
+def _table(listed: list[dict[str, Any]], keep: list[str]) -> RenderableType:
+    words = [*keep, "label", "suggestion"]
+    rows = [
+        (doubt["row"], *(short(doubt[name]) for name in words), percent(doubt["confidence"]))
+        for doubt in listed
+    ]
+    return table(["Row", *keep, "Label", "Suggestion", "Confidence"], rows, words=len(words) + 1)
