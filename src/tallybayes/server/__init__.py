@@ -1,0 +1,13 @@
+"""`tallybayes serve`: a model file behind HTTP. It needs the `server` extra.
+
+running     the socket, the token and uvicorn
+app         the routes, and what every request passes through
+access      who may call: tokens, hosts and origins
+wire        JSON bodies in and out, and their limits
+rows        a body's rows as a batch
+questions   /predict and /explain
+snapshot    one version of the model, which never changes
+keeper      the thread that follows the model file, and saves lessons to it
+receipts    idempotency keys, kept in step with the model file
+metrics, openapi, page
+"""

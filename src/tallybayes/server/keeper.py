@@ -1,0 +1,229 @@
+"""The one thread that follows the model file and saves lessons to it.
+
+It changes the file as `tallybayes update` does: lock, load, learn, save. So a lesson builds on whatever
+other processes have saved, and requests, which use the previous snapshot meanwhile, never wait for a
+lesson or see one that is not on disk. Lessons that arrive during a save share the next one.
+"""
+
+from __future__ import annotations
+
+import os
+import queue
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from ..atomic import Busy, locked, replacing
+from ..errors import InputError
+from ..model import NaiveBayes, engine_of, load
+from . import logs
+from .metrics import Metrics
+from .receipts import Receipt, Receipts
+from .rows import labelled
+from .snapshot import Snapshot, rows_in
+from .wire import Refusal, listening
+
+# How long a lesson waits for another process to release the model, before its caller is told to retry.
+PATIENCE_SECONDS = 30
+# How often the file is looked at. It is soon enough to seem immediate, and a look costs microseconds.
+_LOOK_SECONDS = 0.1
+# A pause before each save. Without it, a stream of lessons could keep a waiting command from the lock.
+_PAUSE_SECONDS = 0.002
+
+# What tells one version of a file from another: its inode, size and time of change.
+_Version: TypeAlias = tuple[int, int, int]
+
+
+class Acknowledgement(NamedTuple):
+    rows: float  # The model's, just after the lesson.
+    notices: list[str]
+    replayed: bool = False
+
+
+@dataclass(frozen=True)
+class Lesson:
+    verb: Literal["learn", "forget"]
+    rows: list[Any]
+    key: bytes | None = None  # A digest of the idempotency key.
+    request: bytes = b""  # A digest of what was asked under that key.
+    outcome: Future[Acknowledgement] = field(default_factory=Future)
+
+
+class _Replaced(Exception):
+    """Something that does not take the lock, such as `mv`, put another file in the model's place."""
+
+
+class Keeper:
+    """Holds the `snapshot` of the model at `path`, and is the only one to replace it."""
+
+    def __init__(self, path: str, target: str | None, n_jobs: int | None, metrics: Metrics) -> None:
+        self._path, self._target, self._n_jobs, self._metrics = path, target, n_jobs, metrics
+        self._lessons: queue.SimpleQueue[Lesson] = queue.SimpleQueue()
+        self._complaint = ""
+        self._version: _Version | None = _version(path)
+        self._publish(Snapshot(self._load(), target))
+
+    def check_can_learn(self) -> None:
+        """Fail at the start and not at the first lesson, and clear up after a server that was killed."""
+        self.snapshot.state.require_unpruned("learn")
+        with suppress(Busy), locked(self._path, patience=0):
+            Receipts(self._path).settle()
+
+    def submit(self, lesson: Lesson) -> Future[Acknowledgement]:
+        """The future is done once the lesson is on disk and in the snapshot, or has been refused."""
+        self._lessons.put(lesson)
+        return lesson.outcome
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        stop = threading.Event()
+        thread = threading.Thread(target=self._work, args=[stop], name="keeper", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+    def _work(self, stop: threading.Event) -> None:
+        while not stop.is_set():
+            if lessons := self._next_lessons():
+                self._acknowledge(lessons)
+            self._follow_file()
+
+    def _load(self) -> NaiveBayes:
+        return load(self._path).set_params(n_jobs=self._n_jobs)
+
+    def _publish(self, snapshot: Snapshot) -> None:
+        self.snapshot, self._complaint = snapshot, ""
+        self._metrics.rows.set(snapshot.rows)
+        self._metrics.stale.set(0)
+
+    # Following the file.
+
+    def _follow_file(self) -> None:
+        try:
+            if (version := _version(self._path)) != self._version:
+                self._version = version
+                self._publish(Snapshot(self._load(), self._target))
+                self._metrics.reloads.inc()
+                logs.note(f"Reloaded {self._path}.")
+        except OSError as error:
+            self._version = None  # This may pass while the file stays the same, so keep trying.
+            self._complain(f"{self._path}: {error.strerror}.")
+        except Exception as error:  # Whatever is wrong with the new file, the old model goes on.
+            self._complain(str(error) if isinstance(error, InputError) else type(error).__name__)
+
+    def _complain(self, problem: str) -> None:
+        self._metrics.stale.set(1)
+        if problem != self._complaint:
+            self._complaint = problem
+            logs.note(f"Still serving the previous model. {problem}")
+
+    # Lessons.
+
+    def _next_lessons(self) -> list[Lesson]:
+        lessons = []
+        with suppress(queue.Empty):
+            lessons.append(self._lessons.get(timeout=_LOOK_SECONDS))
+            time.sleep(_PAUSE_SECONDS)
+            while True:
+                lessons.append(self._lessons.get_nowait())
+        return [lesson for lesson in lessons if lesson.outcome.set_running_or_notify_cancel()]
+
+    def _acknowledge(self, lessons: list[Lesson]) -> None:
+        outcomes: list[Acknowledgement | Exception]
+        try:
+            with locked(self._path, PATIENCE_SECONDS):
+                outcomes = self._teach_and_save(lessons)
+        except Exception as error:
+            outcomes = [self._refusal(error)] * len(lessons)
+        for lesson, outcome in zip(lessons, outcomes, strict=True):
+            if isinstance(outcome, Exception):
+                lesson.outcome.set_exception(outcome)
+            else:
+                lesson.outcome.set_result(outcome)
+
+    def _teach_and_save(self, lessons: list[Lesson]) -> list[Acknowledgement | Exception]:
+        receipts = Receipts(self._path)
+        receipts.settle()
+        known = receipts.find([lesson.key for lesson in lessons if lesson.key])
+        version, model = _version(self._path), self._load()
+        new: dict[bytes, Receipt] = {}
+        outcomes: list[Acknowledgement | Exception] = []
+        taught = []
+        for lesson in lessons:
+            if lesson.key and (receipt := known.get(lesson.key) or new.get(lesson.key)):
+                outcomes.append(_replay(lesson, receipt))
+                continue
+            outcomes.append(outcome := self._teach(model, lesson))
+            if isinstance(outcome, Acknowledgement):
+                taught.append(lesson)
+                if lesson.key:
+                    new[lesson.key] = Receipt(lesson.request, outcome.rows)
+        if taught:
+            self._save(model, version, receipts, new)
+            for lesson in taught:
+                self._metrics.taught.labels(lesson.verb).inc(len(lesson.rows))
+        return outcomes
+
+    def _teach(self, model: NaiveBayes, lesson: Lesson) -> Acknowledgement | Exception:
+        """A lesson that fails leaves the model as it was, so the others are still saved."""
+        state = engine_of(model).trained()
+        try:
+            with listening() as notices:
+                X, y = labelled(lesson.rows, state, self._target or state.target or "label")
+                (model.partial_fit if lesson.verb == "learn" else model.forget)(X, y)
+        except Exception as error:
+            return error
+        return Acknowledgement(rows_in(model), notices)
+
+    def _save(
+        self, model: NaiveBayes, loaded: _Version, receipts: Receipts, new: dict[bytes, Receipt]
+    ) -> None:
+        # Whatever can fail comes before the rename, so that a refused lesson has not been saved.
+        snapshot = Snapshot(model, self._target)
+        try:
+            with self._metrics.saves.time(), replacing(self._path, receipts.draft) as file:
+                model.save(file)
+                file.flush()
+                saved = _version(receipts.draft)
+                receipts.store(new)
+                if _version(self._path) != loaded:
+                    raise _Replaced
+        except Exception:
+            receipts.settle()
+            raise
+        self._version = saved
+        self._publish(snapshot)
+
+    def _refusal(self, error: Exception) -> Exception:
+        """For lessons that were not saved, through no fault of their own."""
+        if isinstance(error, Busy | _Replaced):
+            problem = "Another process is writing the model."
+        elif isinstance(error, OSError):
+            problem = f"{error.filename or self._path}: {error.strerror}."
+        elif isinstance(error, sqlite3.Error):
+            problem = f"{Receipts(self._path).path}: {error}. If that file is damaged, delete it."
+        elif isinstance(error, InputError):
+            problem = str(error)
+        else:
+            return error
+        logs.note(message := f"Nothing was saved. {problem}")
+        return Refusal(503, f"{message} Send the lesson again later.", {"Retry-After": "1"})
+
+
+def _replay(lesson: Lesson, receipt: Receipt) -> Acknowledgement | Exception:
+    if receipt.request == lesson.request:
+        return Acknowledgement(receipt.rows, [], replayed=True)
+    return Refusal(422, "This Idempotency-Key was used for a different request. Give each lesson its own.")
+
+
+def _version(path: str) -> _Version:
+    status = os.stat(path)
+    return status.st_ino, status.st_size, status.st_mtime_ns

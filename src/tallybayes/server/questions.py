@@ -1,0 +1,93 @@
+"""/predict and /explain: from a body to the JSON of its answers. They may run on any thread."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from ..analysis.answers import OPTIONS, Rule
+from ..analysis.decide import Costs
+from ..analysis.explain import explain
+from ..data.batch import Batch
+from ..engine.drift import notice_drift
+from ..errors import InputError
+from .rows import unlabelled
+from .snapshot import Snapshot
+from .wire import Refusal, encode, listening
+
+# A response is held whole in memory, at about 40 bytes for each label or probability.
+MOST_VALUES = 5_000_000
+# Explanations are made one by one, and each lists all of its row's words.
+MOST_EXPLAINED = 1_000
+# Encoding JSON holds the interpreter. This many values take about a millisecond, and then others get a turn.
+_VALUES_AT_ONCE = 2_000
+
+EXPLAIN_OPTIONS = (*OPTIONS, "html")
+
+
+def answer(snapshot: Snapshot, rows: list[Any], options: dict[str, Any]) -> str:
+    """{"answers": [...]}, with any thresholds that the options led to."""
+    with listening() as notices:
+        rule = _rule(snapshot, options) if options else snapshot.plain_rule
+        if len(rows) * len(rule.names) > MOST_VALUES:
+            raise Refusal(
+                413,
+                f"With these options a request takes at most {MOST_VALUES // len(rule.names):,} rows. "
+                "Send fewer, or ask for fewer classes with top.",
+            )
+        step = max(_VALUES_AT_ONCE // len(rule.names), 1)
+        notice_drift(snapshot.predictor, batch := _batch(snapshot, rows))
+        pieces = [
+            encode(rule.answer(snapshot.predictor, batch[at : at + step], snapshot.n_jobs).records())[1:-1]
+            for at in range(0, len(rows), step)
+        ]
+    thresholds = {"threshold": rule.threshold, "flag_threshold": rule.flag_threshold} if options else {}
+    return _response("answers", pieces, **thresholds, notices=notices or None)
+
+
+def explain_rows(snapshot: Snapshot, rows: list[Any], options: dict[str, Any]) -> str:
+    """{"explanations": [...]}. With `html`, each also has the view that a notebook would show."""
+    if len(rows) > MOST_EXPLAINED:
+        raise Refusal(413, f"A request explains at most {MOST_EXPLAINED:,} rows. Send fewer.")
+    if not isinstance(html := options.pop("html", False), bool):
+        raise InputError("html is neither true nor false. Give one of those.")
+    with listening() as notices:
+        # An explanation is of the likeliest class whatever these say, but one body serves both routes.
+        _rule(snapshot, options)
+        pieces = [
+            encode(explanation.to_dict() | ({"html": explanation._repr_html_()} if html else {}))
+            for explanation in (explain(snapshot.predictor, _batch(snapshot, rows)) if rows else ())
+        ]
+    return _response("explanations", pieces, notices=notices or None)
+
+
+def _batch(snapshot: Snapshot, rows: list[Any]) -> Batch:
+    return snapshot.state.read(unlabelled(rows, snapshot.state))
+
+
+def _rule(snapshot: Snapshot, options: dict[str, Any]) -> Rule:
+    if isinstance(options.get("flag"), list | dict):
+        raise InputError("flag is not a label. Give one of the model's classes.")
+    if "costs" in options:
+        options = options | {"costs": _costs(options["costs"])}
+    return Rule(snapshot.predictor, **options)
+
+
+def _costs(given: Any) -> Costs:
+    """JSON has no pairs as keys, so costs come as the rows of a costs file do."""
+    try:
+        entries = [
+            (entry["truth"], entry["answer"], entry["cost"]) if isinstance(entry, dict) else entry
+            for entry in given
+        ]
+        return {(truth, answer): float(cost) for truth, answer, cost in entries}
+    except (TypeError, ValueError, KeyError, OverflowError):
+        raise InputError(
+            'costs is not a list of costs. Give one such as [{"truth": "ham", "answer": "spam", "cost": 9}].'
+        ) from None
+
+
+def _response(name: str, encoded: Iterable[str], **more: object) -> str:
+    """An object with a list whose items are already encoded, and those of `more` that are not None."""
+    rest = "".join([f',"{key}":{encode(value)}' for key, value in more.items() if value is not None])
+    return f'{{"{name}":[{",".join(encoded)}]{rest}}}'

@@ -1,0 +1,109 @@
+"""JSON bodies in and out, with their limits, and the notices that go out with them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from starlette.requests import ClientDisconnect
+from starlette.responses import Response
+from starlette.types import Receive
+
+from ..errors import InputError, listing, quote
+
+# Parsing JSON holds the interpreter, so the size of a body bounds how long it can delay other requests.
+MOST_BYTES = 16 << 20
+# Each row costs about a kilobyte while it is answered, however short it was in the body.
+MOST_ROWS = 100_000
+
+EXAMPLE = '{"rows": ["a text"]} or {"rows": [{"column": "value"}]}'
+
+# ASCII, since a label or a text may hold a lone surrogate, which UTF-8 cannot.
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+_heard: ContextVar[list[str] | None] = ContextVar("notices", default=None)
+
+
+class Refusal(Exception):
+    """A request that is not carried out, for a reason that has its own status. An `InputError` gets 400."""
+
+    def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.status, self.headers = status, headers
+
+
+async def read_body(headers: Mapping[bytes, bytes], receive: Receive) -> bytes:
+    """The whole body. One that is too large is refused unread, or as soon as it passes the limit."""
+    _require_size(int(headers.get(b"content-length", 0)))
+    parts, size = [], 0
+    while True:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        parts.append(message.get("body", b""))
+        _require_size(size := size + len(parts[-1]))
+        if not message.get("more_body"):
+            return b"".join(parts)
+
+
+def _require_size(size: int) -> None:
+    if size > MOST_BYTES:
+        raise Refusal(413, f"The body is over {MOST_BYTES >> 20} MB. Send fewer rows in each request.")
+
+
+def parse(body: bytes, options: Collection[str] = ()) -> tuple[list[Any], dict[str, Any]]:
+    """The body's rows, and those of the `options` that it gives."""
+    try:
+        given = json.loads(body)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"The body is not valid JSON ({error.msg}: character {error.pos + 1}). Send {EXAMPLE}."
+        ) from None
+    except UnicodeDecodeError:
+        raise InputError("The body is not UTF-8. Send JSON, uncompressed, in that encoding.") from None
+    except (ValueError, RecursionError):
+        raise InputError(f"The body is nested too deep, or has too long a number. Send {EXAMPLE}.") from None
+    rows = given.pop("rows", None) if isinstance(given, dict) else None
+    if not isinstance(rows, list):
+        raise InputError(f"The body has no list of rows. Send {EXAMPLE}.")
+    if len(rows) > MOST_ROWS:
+        raise Refusal(413, f"The body has over {MOST_ROWS:,} rows. Send fewer in each request.")
+    for name in given:
+        if name not in options:
+            raise InputError(
+                f"The body has the key {quote(name)}, but this route takes only "
+                f"{listing(['rows', *options])}. Leave it out."
+            )
+    return rows, {name: value for name, value in given.items() if value is not None}
+
+
+def encode(value: object) -> str:
+    """Strict JSON, in which NaN and infinity are null."""
+    try:
+        return _encode(value)
+    except ValueError:
+        return _encode(json.loads(json.dumps(value), parse_constant=lambda _: None))
+
+
+def reply(text: str, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    """A response of JSON that is already encoded."""
+    return Response(text, status, headers, "application/json")
+
+
+@contextmanager
+def listening() -> Iterator[list[str]]:
+    """Gather this thread's notices for its caller. They may quote users' texts, so they are never logged."""
+    notices: list[str] = []
+    before = _heard.set(notices)
+    try:
+        yield notices
+    finally:
+        _heard.reset(before)
+
+
+def hear(message: Warning | str, *_: object, **__: object) -> None:
+    """Takes the place of `warnings.showwarning`."""
+    if (notices := _heard.get()) is not None and str(message) not in notices:
+        notices.append(str(message))
