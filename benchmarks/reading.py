@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from harness import COMPARISON, Row, best, duration, timed, within
 from pyarrow import csv
 
-from tallybayes.files import Files
+from tallybayes.data.files import Files
 
 COPIES = {"imdb": 2, "adult": 16}  # About 65 MB each.
 

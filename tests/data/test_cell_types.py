@@ -17,6 +17,7 @@ import tallybayes as tb
 from tallybayes import limits
 from tallybayes.data.batch import Batch
 from tallybayes.data.columns import cell_type, digests
+from tallybayes.data.files import Files
 from tallybayes.data.labels import attach
 from tallybayes.data.memory import JsonRows, for_model, for_training
 from tallybayes.model import engine_of
@@ -166,8 +167,6 @@ def test_images_of_several_sizes_and_missing_ones_make_one_column():
 
 
 def test_small_compressed_images_are_decoded_a_few_at_a_time(tmp_path):
-    from tallybayes.data.files import Files
-
     Image.new("L", (8, 8)).save(tmp_path / "a.png")
     cell = {"bytes": (tmp_path / "a.png").read_bytes(), "path": None}
     pq.write_table(
@@ -184,5 +183,14 @@ def test_rows_that_somebody_sent_never_open_a_file(tmp_path):
     Image.new("L", (2, 2)).save(path := str(tmp_path / "a.png"))
     assert for_model([path], {"image": "image"}, 0).rows == 1
     for row in path, {"image": path}, {"image": {"bytes": None, "path": path}}:
-        with pytest.raises(tb.InputError, match="is not an image. Give its pixels as nested lists"):
+        with pytest.raises(tb.InputError, match=r"is not an image\. Give its pixels as nested lists"):
             for_model(JsonRows([row]), {"image": "image"}, 0)
+
+
+def test_bytes_that_look_like_mail_are_messages_wherever_they_are_held(tmp_path):
+    raw = [b"From: ann@example.org\nSubject: caf\xe9\n\nbody\n", None]
+    for form in raw, {"text": pa.array(raw)}, pl.DataFrame({"text": raw}):
+        assert for_training(form)[0].columns["text"].tolist() == raw
+    pq.write_table(pa.table({"text": raw}), tmp_path / "a.parquet")
+    with Files([tmp_path / "a.parquet"], others=True) as files:
+        assert [chunk.columns["text"].tolist() for chunk in files] == [raw]

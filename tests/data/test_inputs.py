@@ -14,6 +14,7 @@ from support import C, G, T, chance, people, saved, squares, take, textbook, top
 
 import tallybayes as tb
 from tallybayes import limits
+from tallybayes.model import engine_of
 
 X, Y = people(300)
 TABLE = pa.table({name: pa.array(column, from_pandas=True) for name, column in X.items()})
@@ -33,7 +34,7 @@ FORMS = {
 
 
 def kinds(model):
-    return {name: kind.name for name, kind in model._state.tally.schema.kinds().items()}
+    return {name: kind.name for name, kind in engine_of(model).trained().tally.schema.kinds().items()}
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -82,7 +83,11 @@ def test_sparse_and_dense_agree_gaps_included(kind, tune):
     dense = np.where(
         random.random((150, 5)) < 0.05, np.nan, random.poisson(0.5 + y[:, None] * np.arange(5) / 4)
     )
-    a, b = (tb.NaiveBayes(kind, tune=tune).fit(form, y) for form in (dense, sparse.csr_array(dense)))
+    # A sparse matrix gets no derived parts.
+    a, b = (
+        tb.NaiveBayes(kind, tune=tune, interactions=False).fit(form, y)
+        for form in (dense, sparse.csr_array(dense))
+    )
     np.testing.assert_allclose(
         a.predict_joint_log_proba(dense), b.predict_joint_log_proba(sparse.csc_array(dense)), atol=1e-6
     )
@@ -157,7 +162,8 @@ def test_explanations_speak_in_the_users_terms():
     (explanation,) = model.explain(take(X, [0]) | {"age": [40], "job": ["Wizard"]})
     (age,) = (term.feature.split() for term in explanation.contributions if term.column == "age")
     assert age[::2] == ["age", "to"] and 30 < int(age[1]) <= 40 <= int(age[3]) < 50
-    assert "job = Wizard" in explanation.ignored
+    alone = tb.NaiveBayes(interactions=False).fit(*people(300))
+    assert "job = Wizard" in alone.explain(take(X, [0]) | {"job": ["Wizard"]})[0].ignored
     (explanation,) = tb.NaiveBayes().fit(*T).explain(["Cheaper? CHEAP!"])
     spans = {term.feature: term.spans for term in explanation.contributions}
     assert spans == {"prior": (), "cheaper": ((0, 7),), "cheap": ((9, 14),)} and explanation.ignored == [

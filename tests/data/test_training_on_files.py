@@ -4,6 +4,7 @@ import pytest
 from support import assert_same_counts, people, topics
 
 import tallybayes as tb
+from tallybayes.model import engine_of
 
 
 def write(path, text):
@@ -46,7 +47,7 @@ def test_unlabelled_rows_and_labels_alike_but_for_case_are_reported(tmp_path):
         model = tb.train(path, tune=False)
     skipped, alike = (str(notice.message) for notice in caught)
     assert "Skipped 2 rows" in skipped and "data.csv, row 3" in skipped and "'Spam', 'spam'" in alike
-    assert model._state.tally.class_weights.sum() == 3
+    assert engine_of(model).trained().tally.class_weights.sum() == 3
 
 
 def test_like_gives_a_model_that_merges(tmp_path):

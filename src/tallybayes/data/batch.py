@@ -29,6 +29,7 @@ from .convert import to_column
 
 Value = TypeVar("Value")
 
+_WORK_PER_PIECE = 1 << 19  # In bytes of text, or stored numbers: a few milliseconds' worth.
 _WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 _MONTHS = "January February March April May June July August September October November December"
 DATE_PARTS = {
@@ -136,13 +137,13 @@ class Batch:
 
     def cuts(self, most_rows: int | None = None) -> Iterator[slice]:
         """Even pieces: enough to share among threads and to hear Ctrl-C, and no more."""
-        if is_sparse(self.matrix):
-            work = self.matrix.nnz / max(1 << 19, self.matrix.shape[1])
-        elif self.matrix is not None:
-            work = min(self.matrix.size / (1 << 21), self.rows / 256)
-        else:
+        if is_sparse(self.matrix):  # Each piece also pays for the whole width.
+            work = self.matrix.nnz / max(_WORK_PER_PIECE, self.matrix.shape[1])
+        elif self.matrix is not None:  # Dense numbers are several times quicker, given enough rows.
+            work = min(self.matrix.size / (4 * _WORK_PER_PIECE), self.rows / 256)
+        else:  # Each piece pays a Python call for each column, so wider tables get larger pieces.
             sizes = [size_in_bytes(column) + 16 * self.rows for column in self.columns.values()]
-            work = sum(sizes) / (min(len(sizes), 64) << 19)
+            work = sum(sizes) / (min(len(sizes), 64) * _WORK_PER_PIECE)
         step = max(1, -(-self.rows // (int(work) + 1)))
         step = min(step, most_rows or step)
         return (slice(start, start + step) for start in range(0, self.rows, step))
@@ -167,6 +168,7 @@ class Batch:
         if not view:
             return as_strings(self._flat(name))
         moments = self.dates(name)
+        # Counted from the start of 1970, which was a Thursday: day 3 of its week.
         unit, shift = {"weekday": ("D", 3), "month": ("M", 0), "hour": ("h", 0)}[view]
         names = np.array([*DATE_PARTS[view], None], object)
         codes = (moments.astype(f"M8[{unit}]").view(np.int64) + shift) % (len(names) - 1)
@@ -199,7 +201,7 @@ class Batch:
         if name is None:
             if is_sparse(self.matrix):
                 raise InputError("A sparse matrix cannot be read as vectors. Give X.toarray().")
-            return vectors.checked(self.matrix, spec)
+            return vectors.checked(self.block(()), spec)
         column = self.column(name)
         if isinstance(column, Strings) or column.ndim != 2:
             return np.asarray(to_column(column.tolist(), spec))
@@ -256,9 +258,7 @@ class Batch:
         values = column.tolist()
         if not any(values):
             return np.full(self.rows, None, "M8[us]" if what == "dates" else np.float64)
-        if what == "numbers" and set(values) <= {"true", "false", None}:
-            return np.array([value and value == "true" for value in values], np.float64)
-        from . import cells
+        from . import cells  # It needs PyArrow, which is slow to import.
 
         parsed = to_column(getattr(cells, what)(cells.strings(values), name, self.place), Spec(name))
         assert not isinstance(parsed, Strings)

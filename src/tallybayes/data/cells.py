@@ -10,7 +10,6 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -62,8 +61,8 @@ def infer(cells: pa.Array, column: str, place: str) -> CellType:
     if _are_vectors(distinct):
         return "list"
     counts = Counter(cells.filter(pc.match_substring_regex(cells, _DIGIT)).to_pylist())
-    tests: dict[Literal["number", "date"], Callable[[str], object]] = {"number": _number, "date": _date}
-    for kind, read in tests.items():
+    readers: dict[CellType, Callable[[str], object]] = {"number": _number, "date": _date}
+    for kind, read in readers.items():
         fitting = sum(count for text, count in counts.items() if read(text) != (None, None))
         strays = len(cells) - fitting
         if strays <= len(cells) / 10 or (strays == 1 and fitting >= 3):
@@ -74,17 +73,20 @@ def infer(cells: pa.Array, column: str, place: str) -> CellType:
                 f"because only {fitting / len(cells):.0%} of its values are {kind}s."
             )
             return "string"
-    measures = [
-        found
-        for text in counts
-        if len(text) < 40 and (found := re.fullmatch(r"-?[\d.,]+ ?([^\d\s.,]{1,5})", text))
-    ]
-    if len({found[1] for found in measures}) == 1 and sum(counts[m[0]] for m in measures) >= 0.9 * len(cells):
+    if example := _measurement(counts, len(cells)):
         notify(
             f"{place}: column {quote(column)} is read as strings, because of the unit in values such as "
-            f"{quote(measures[0][0])}. Remove the unit to have them read as numbers."
+            f"{quote(example)}. Remove the unit to have them read as numbers."
         )
     return "string"
+
+
+def _measurement(counts: Counter[str], total: int) -> str | None:
+    """One of the values, if nine in ten are a number followed by the same unit."""
+    short = (text for text in counts if len(text) < 40)
+    found = list(filter(None, map(re.compile(r"-?[\d.,]+ ?([^\d\s.,]{1,5})").fullmatch, short)))
+    one_unit = len({match[1] for match in found}) == 1
+    return found[0][0] if one_unit and sum(counts[match[0]] for match in found) >= 0.9 * total else None
 
 
 def _are_vectors(cells: pa.Array) -> bool:
@@ -103,8 +105,9 @@ def _has_codes(cells: pa.Array) -> bool:
 
 # Numbers
 
-_TWO_WAYS = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
+_TWO_WAYS = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"  # Such as 1,234: its mark may or may not be the decimal one.
 _PLAIN = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)", re.I)
+# With a currency, a percent sign, or digits in groups of three (or of two, as in India).
 _DRESSED = re.compile(
     r"(?P<sign>[+-]?)(?:[$€£¥₹] ?)?(?P<inner>-?)"
     r"(?P<whole>\d+|(?!0)\d{1,3}(?P<gap>[, '])\d{3}(?:(?P=gap)\d{3})*|\d\d?(?:,\d\d)+,\d{3})"
@@ -112,6 +115,7 @@ _DRESSED = re.compile(
 )
 # A time of day, or a duration as pandas and Python write one. It counts as its number of seconds.
 _CLOCK = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
+_BOOLEANS = {"false": 0.0, "true": 1.0}
 _TYPOGRAPHY = str.maketrans("−–－．，’\u00a0\u202f\u2009", "---.,'   ")
 _SWAP_MARKS = str.maketrans(".,", ",.")
 
@@ -124,6 +128,7 @@ def numbers(
     Only values such as 1,234 depend on the `decimal` mark, which the other cells may show if it is not
     given. 1.234 is taken at face value unless there is reason to `doubt_points`.
     """
+    # Arrow's quick cast takes every point as decimal, so it is `plain` only if no cell needs otherwise.
     if (doubt_points or decimal == ",") and pc.match_substring_regex(cells, _TWO_WAYS).true_count:
         decimal = decimal or decimal_mark(cells)
         plain = decimal == "."
@@ -166,6 +171,8 @@ def _number(text: str) -> tuple[float | None, float | None]:
     """The value with a decimal point, and with a decimal comma."""
     if len(text) > 400:  # The largest float has 309 digits.
         return None, None
+    if text.lower() in _BOOLEANS:
+        return (value := _BOOLEANS[text.lower()]), value
     if clock := _CLOCK.fullmatch(text):
         days, hours, minutes, seconds = (float(part or 0) for part in clock.groups())
         return (total := 86400 * days + 3600 * hours + 60 * minutes + seconds), total
@@ -265,7 +272,7 @@ def _instant(parts: re.Match[str], day: str, month: str) -> int | None:
         int(part or 0) for part in parts.group("year", "hour", "minute", "second", "hours", "minutes")
     )
     if len(parts["year"]) == 2:
-        year += 1900 if year >= 69 else 2000
+        year += 1900 if year >= 69 else 2000  # As POSIX's strptime does.
     if parts["half"]:
         hour = hour % 12 + 12 * (parts["half"] == "pm")
     try:

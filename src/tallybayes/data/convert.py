@@ -26,6 +26,7 @@ from .columns import Column, Spec, as_bytes, as_strings, spell, strings
 
 _EXACT_INTEGERS = 2**53  # Larger ones do not all have a float of their own.
 _STRUCTURED = ("list", "bytes", "image")  # The cell types for which a string is more than a string.
+_PLAIN_NUMBERS = frozenset({int, float, type(None)})
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -89,8 +90,11 @@ def _from_numpy(values: Array, spec: Spec) -> Column:
 
 
 def _from_objects(values: Sequence[Any], spec: Spec) -> Column:
-    if spec.wanted not in _STRUCTURED and (column := Strings.of(values)) is not None:
-        return column
+    if spec.wanted not in _STRUCTURED:  # The two commonest cases are quick.
+        if (column := Strings.of(values)) is not None:
+            return column
+        if _PLAIN_NUMBERS.issuperset(map(type, values)) and _are_exact(values):
+            return np.array(values, np.float64)
     cells = _with_gaps_as_none(values)
     types = set(map(type, cells)) - {type(None)}
     found = spec.wanted if spec.wanted in _STRUCTURED else _structure(cells, types, spec)
@@ -102,6 +106,11 @@ def _from_objects(values: Sequence[Any], spec: Spec) -> Column:
         _require_types(cells, types, (bytes, bytearray, memoryview, str, *_message_type()), spec)
         return as_bytes(cells)
     return _from_scalars(cells, types, spec)
+
+
+def _are_exact(numbers: Sequence[Any]) -> bool:
+    """Whether every integer among these has a float of its own."""
+    return all(abs(int(value)) <= _EXACT_INTEGERS for value in numbers if isinstance(value, int | np.integer))
 
 
 def _with_gaps_as_none(values: Sequence[Any]) -> list[Any]:
@@ -133,7 +142,9 @@ def _structure(cells: list[Any], types: set[type], spec: Spec) -> str | None:
 
 
 def _is_mail(cell: bytes) -> bool:
-    return False
+    from ..files.mail import looks_like_mail  # Only bytes need its imports.
+
+    return looks_like_mail(cell)
 
 
 def _require_types(cells: list[Any], types: set[type], allowed: tuple[type, ...], spec: Spec) -> None:
@@ -175,10 +186,9 @@ def _from_scalars(cells: list[Any], types: set[type], spec: Spec) -> Column:
     elif all_are(time):
         return np.array([cell and _seconds_of_day(cell) for cell in cells], float)
     elif all_are(Real, Decimal):
-        whole = [abs(int(cell)) for cell in cells if isinstance(cell, int | np.integer)]
-        if max(whole, default=0) <= _EXACT_INTEGERS:
+        if _are_exact(cells):
             return np.array(cells, np.float64)
-        if len(whole) == len(cells) and max(whole) < 2**63:
+        if all(isinstance(cell, int | np.integer) and abs(int(cell)) < 2**63 for cell in cells):
             return np.array(cells, np.int64)
     return strings([_written(cell, spec) for cell in cells])
 

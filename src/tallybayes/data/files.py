@@ -28,7 +28,7 @@ from .conventions import Conventions
 from .convert import is_category, to_column
 from .frames import open_frame
 from .layout import Layout, holds_objects, lay_out
-from .memory import notice_no_keys
+from .names import notice_absent_keys, notice_no_keys
 
 _SAMPLE_ROWS = 10_000  # That a column's type is inferred from, where its file does not state it.
 
@@ -88,13 +88,15 @@ class Files:
         check_encoding(encoding)
         request = Request(target, columns, others, list(ignore), keep, encoding, sheet, header, image_shape)
         self._request, self._progress, self._legacy = request, progress, legacy
-        self._shapes, self._other_type, self._told_of_keys = dict(shapes), other_type, False
+        self._shapes, self._other_type = dict(shapes), other_type
+        self._keys_checked: set[Source] = set()
+        self._told_of_no_keys = False
         # Readers choose how to read a file by the columns that it must have.
-        needed = {key: kind for key, kind in columns.items() if key not in optional} or columns
-        asked = replace(request, columns=needed, ignore=[*ignore, *optional])
+        self._needed = {key: kind for key, kind in columns.items() if key not in optional} or columns
+        asked = replace(request, columns=self._needed, ignore=[*ignore, *optional])
         with ExitStack() as cleanup:
             opened = [_open(path, asked, cleanup, once=once and len(paths) == 1) for path in paths]
-            self._folders = [os.path.dirname(path) if _is_path(path) else "" for path in paths]
+            self._folders = list(map(_folder_of_images, paths, opened))
             self._layouts = lay_out(opened, request, set(optional))
             first = self._layouts[0]
             self.format_of_input, self.inputs = first.source.format, _inputs(first, target)
@@ -164,7 +166,7 @@ class Files:
         }
         cells = {key: block.cells[name] for key, name in layout.columns.items() if key != target}
         if holds_objects(layout.source) and not self._request.others:
-            self._notice_no_keys(cells, block.place)
+            self._notice_keys(layout.source, cells, block)
         kept = {key: _as_kept(block.cells[name]) for key, name in layout.kept.items()}
         done = None if block.done is None else (index + block.done) / len(self._layouts)
         categories = frozenset(key for key in cells if is_category(cells[key]))
@@ -184,6 +186,8 @@ class Files:
         elif wanted == "string" and self._blanks_are_missing(self._layouts[index].source, cells):
             cells = empty_to_null(_spelt(cells, spec))
         column = to_column(cells, spec)
+        if wanted == "string" and not self._layouts[index].source.types:  # Else one block could be numbers.
+            column = as_strings(column)
         if (row := oversized_row(column)) is not None:
             raise sources.too_long(f"{block.place(row)}, column {quote(spec.name)},")
         if (found := cell_type(column)) in ("list", "image", "bytes"):  # Later chunks must agree with this.
@@ -200,13 +204,16 @@ class Files:
             return False
         return bool(self._legacy) or (isinstance(cells, list) and not holds_objects(source))
 
-    def _notice_no_keys(self, cells: Mapping[str, Cells], place: Place) -> None:
-        if self._told_of_keys or not all(isinstance(own, list) and None in own for own in cells.values()):
+    def _notice_keys(self, source: Source, cells: Mapping[str, Cells], block: RawBlock) -> None:
+        if source not in self._keys_checked:
+            self._keys_checked.add(source)
+            notice_absent_keys(self._needed, source.names, 0 if source.live else block.rows)
+        if self._told_of_no_keys or not all(None in own for own in cells.values()):
             return
         for row, values in enumerate(zip(*cells.values(), strict=True)):
             if values.count(None) == len(values):
-                self._told_of_keys = True
-                return notice_no_keys(place(row), cells)
+                self._told_of_no_keys = True
+                return notice_no_keys(block.place(row), cells)
 
     # Inferring types
 
@@ -226,11 +233,9 @@ class Files:
             types[key] = self._request.columns.get(key) or self._other_type or self._evident_type(key, kind)
             if types[key] is None and kind is None:
                 unknown.append(key)
-        for key, sample in self._samples(unknown).items():
-            types[key] = (
-                sample if isinstance(sample, str) else infer(sample, key, self._layouts[0].source.name)
-            )
-        return types
+        samples, evident = self._samples(unknown)
+        name = self._layouts[0].source.name
+        return types | {key: evident.get(key) or infer(samples[key], key, name) for key in unknown}
 
     def _evident_type(self, key: str, stated: pa.DataType | None) -> CellType | None:
         if stated is None:
@@ -248,10 +253,10 @@ class Files:
             return "bytes"
         return "string" if stated in (pa.string(), pa.bool_()) else None
 
-    def _samples(self, keys: list[str]) -> dict[str, Any]:
-        """Each column's first values as strings, from however far in they start, or their evident type."""
+    def _samples(self, keys: list[str]) -> tuple[dict[str, pa.Array], dict[str, CellType]]:
+        """Each column's first values as strings, from however far in; and the types of those that are not."""
         found = {key: [sources.strings([])] for key in keys}
-        evident: dict[str, Any] = {}
+        evident: dict[str, CellType] = {}
         wanting, rows = keys, 0
         for layout, block in self._lookahead() if keys else ():
             for key in wanting:
@@ -268,7 +273,7 @@ class Files:
                 wanting = [key for key in wanting if key not in evident and not any(map(len, found[key]))]
                 if not wanting:
                     break
-        return {key: pa.concat_arrays(arrays) for key, arrays in found.items()} | evident
+        return {key: pa.concat_arrays(arrays) for key, arrays in found.items()}, evident
 
     def _lookahead(self) -> Iterator[tuple[Layout, RawBlock]]:
         first, *later = self._layouts
@@ -283,6 +288,11 @@ class Files:
 
 def _is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
+
+
+def _folder_of_images(data: Any, source: Source) -> str:
+    """A table that names image files usually names them from where it lies."""
+    return os.path.dirname(data) if _is_path(data) and source.format != "folder" else ""
 
 
 def _open(data: Any, request: Request, cleanup: ExitStack, *, once: bool) -> Source:

@@ -81,9 +81,11 @@ class _Streamed(ArrowSource):
         yield from self.blocks((batch.select(wanted) for batch in self._pass()), names, _NAME, self._rows)
 
     def _pass(self) -> Iterator[pa.RecordBatch]:
-        if self.live or self._table is not None:
-            yield from _read(self._reader) if self.live else self._table.to_batches()
-            return
+        if self._table is not None:
+            return iter(self._table.to_batches())
+        return _read(self._reader) if self.live else self._read_copy()
+
+    def _read_copy(self) -> Iterator[pa.RecordBatch]:
         self._copy.seek(0)
         for batch in pa.ipc.open_stream(self._copy):
             # Another pass may move the file on meanwhile, to look for how numbers are written.

@@ -158,6 +158,7 @@ def _notice_other_order(index: Any, **beside: Any) -> None:
 
 
 def only(rows: Labelled, keep: Array) -> Labelled:
+    """The rows where `keep` is true, and only the labels that they have."""
     rows = rows[np.flatnonzero(keep)]
     used, codes = np.unique(rows.codes, return_inverse=True)
     return replace(rows, labels=[rows.labels[code] for code in used], codes=codes.astype(np.int32))
@@ -222,6 +223,7 @@ def matcher(classes: Sequence[Label]) -> Callable[[Label], Label]:
 
 
 def union(ours: Sequence[Label], theirs: Sequence[Label]) -> list[Label]:
+    """The sorted classes of both, which must be of one type."""
     if ours and theirs and len({(isinstance(x, str), isinstance(x, bool)) for x in (*ours, *theirs)}) > 1:
         raise InputError(
             f"The labels {listing(theirs, 4)} are not of the same type as the classes {listing(ours, 4)}. "
@@ -237,6 +239,7 @@ def union(ours: Sequence[Label], theirs: Sequence[Label]) -> list[Label]:
 
 
 def refuse_continuous(rows: Labelled) -> None:
+    """Refuse a target with many distinct values, most of them fractions. About 100 are looked at."""
     labels = rows.labels
     if len(labels) > 5 and len(labels) > min(50, rows.rows / 2):
         labels = labels[:: len(labels) // 100 + 1]

@@ -16,11 +16,14 @@ from ..kernels._core import Strings
 from .batch import Batch, is_sparse
 from .columns import Legacy, Spec, cell_type
 from .convert import is_category, to_column
-from .names import Names
+from .names import Names, notice_absent_keys, notice_no_keys
 from .names import match as match
 from .names import require_column as require_column
 
 Shapes = Mapping[str, tuple[int, ...]]
+
+# A longer Series is a column, even if its index happens to hold the name of one.
+_MOST_UNREAD_COLUMNS = 500
 
 
 class JsonRows(list[Any]):
@@ -57,7 +60,8 @@ def for_training(
     """
 
     def spec(name: str) -> Spec:
-        return Spec(name, wanted(name), image_size if wanted(name) == "image" else ())
+        cells = wanted(name)
+        return Spec(name, cells, image_size if cells == "image" else ())
 
     held = unpack([X] if isinstance(X, Mapping) and _is_one_row(X, {}) else X)
     if isinstance(held, _Bare):
@@ -131,7 +135,7 @@ def for_model(
     elif isinstance(held, _Objects):
         held = _columns_of(held.rows) if width else _pick_keys(held.rows, list(columns), needed)
     if width:
-        if len(held) == 1 < width and (vectors := _as_matrix(*held.values(), width=width)):
+        if len(held) == 1 < width and (vectors := _as_matrix(next(iter(held.values())), width)):
             return _with_index(vectors, X)
         return _with_index(_table(_number_columns(held, width), spec), X)
     return _with_index(_table(_pick_columns(held, columns, needed, inputs or list(columns)), spec), X)
@@ -150,10 +154,11 @@ def _as_rows(X: Any, columns: Mapping[str, str], width: int) -> Any:
     """X, or if it is just one row a list of that row."""
     if isinstance(X, Mapping):
         return [X] if _is_one_row(X, columns) else X
-    if hasattr(X, "iloc") and X.ndim == 1 and len(X) <= limits.COLUMNS:  # Such as frame.iloc[0].
+    if hasattr(X, "iloc") and X.ndim == 1:  # Perhaps frame.iloc[0].
         if 1 < width == len(X) and isinstance(X.iloc[0], Real):
             return [X.to_dict()]
-        if X.index.dtype.kind == "O" and any(match(name, list(map(str, X.index))) for name in columns):
+        could_be_names = X.index.dtype.kind == "O" and len(X) <= len(columns) + _MOST_UNREAD_COLUMNS
+        if could_be_names and any(match(name, list(map(str, X.index))) for name in columns):
             return [X.to_dict()]
     return [X] if hasattr(X, "getbands") or hasattr(X, "as_bytes") else X  # An image, or a message.
 
@@ -236,6 +241,8 @@ def _pick_keys(rows: Sequence[Any], columns: list[str], needed: list[str]) -> di
     if len(needed) == 1:  # Then a bare text can stand for its row.
         rows = [row if isinstance(row, Mapping) else {needed[0]: row} for row in rows]
     keys = _keys(rows)
+    if keys.keys() != set(columns):
+        notice_absent_keys(needed, keys, len(rows))
     if not keys.keys() <= set(columns) or any(type(key) is not str for key in keys.values()):
         names = Names(columns)
         renamed = {key: found[0] for name, key in keys.items() if len(found := names.matches(name)) == 1}
@@ -245,13 +252,6 @@ def _pick_keys(rows: Sequence[Any], columns: list[str], needed: list[str]) -> di
     if not all(rows):
         notice_no_keys(f"row {rows.index({})}", columns)
     return {name: [row.get(name) for row in rows] for name in columns}
-
-
-def notice_no_keys(place: str, columns: Iterable[str]) -> None:
-    notify(
-        f"Some rows have none of the model's columns ({listing(columns, 6)}), and so give no evidence. "
-        f"The first is {place}. Check the names of their keys."
-    )
 
 
 def _keys(rows: Sequence[Any]) -> dict[str, Any]:
@@ -343,7 +343,9 @@ def _arrow_table(X: Any) -> dict[str, Any] | _Bare:
     import pyarrow as pa
 
     whole = pa.chunked_array(X) if hasattr(X, "__arrow_c_stream__") else pa.array(X)
-    return _named(whole.type.names, whole.flatten()) if pa.types.is_struct(whole.type) else _Bare(whole)
+    if not pa.types.is_struct(whole.type):
+        return _Bare(whole)
+    return _named((field.name for field in whole.type), whole.flatten())
 
 
 def _sequence(rows: Sequence[Any]) -> Batch | dict[str, Any] | _Bare | _Objects:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 Paths: TypeAlias = Any
 
 # Training makes two or three passes. Rows that take less memory than this are parsed only once.
-HELD_BYTES = 96 << 20
+HELD_BYTES = 48 << 20
 
 
 class Stream:
@@ -146,10 +145,9 @@ class Stream:
 
 def _as_list(data: Paths) -> list[Any]:
     """The paths or tables in `data`, which may also be a pattern's matches, or one table of dicts."""
-    is_table = isinstance(data, Mapping) or hasattr(data, "columns") or hasattr(data, "__arrow_c_stream__")
-    if isinstance(data, str | os.PathLike) or hasattr(data, "collect_schema") or is_table:
-        return [data]
-    if not hasattr(data, "__iter__") or getattr(getattr(data, "dtype", None), "names", None):
+    is_table = any(hasattr(type(data), mark) for mark in ("columns", "__arrow_c_stream__", "keys"))
+    is_records = getattr(getattr(data, "dtype", None), "names", None)  # A structured NumPy array.
+    if isinstance(data, str) or is_table or is_records or not hasattr(data, "__iter__"):
         return [data]
     items = list(data)
     return [items] if items and isinstance(items[0], Mapping) else items

@@ -56,7 +56,7 @@ def from_objects(cells: Sequence[Any], spec: Spec) -> Array:
     except ValueError:
         values = np.array(None)
     if values.dtype.kind not in "biuf" or values.ndim > 2:
-        values = np.array([_floats(cell, row, spec) for row, cell in zip(rows, lists, strict=True)])
+        values = np.array([_floats(cell, row, spec) for row, cell in zip(rows.tolist(), lists, strict=True)])
     return spread(values.reshape(len(rows), width), rows, len(cells), spec)
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from ..data import memory, suspect_labels
 from ..data.batch import Batch
-from ..data.labels import Label, Labelled, attach
+from ..data.labels import Label, Labelled, attach, matcher
 from ..data.stream import Paths, Stream
 from ..errors import InputError, notify
 from ..features import Kind
@@ -90,6 +90,7 @@ def as_source(rows: Source | Iterable[Labelled]) -> Source:
 
 def in_memory(X: Any, y: Any, sample_weight: Any, features: Features, groups: Any = None) -> Source:
     """Rows to train a new model on."""
+    inference.check_features(features)
 
     def wanted(column: str) -> str | None:
         kind = inference.given_kind(features, column)
@@ -107,21 +108,38 @@ def in_memory(X: Any, y: Any, sample_weight: Any, features: Features, groups: An
     return Batches([rows], inputs)
 
 
+def to_judge(
+    state: State, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, learned: bool = False
+) -> Iterator[Labelled]:
+    """Labelled rows to measure a model on. For a path or a table, `y` and `groups` may name its columns."""
+    optional = () if learned else state.weightless  # Learned rows are taken out of every column's counts.
+    has_columns = memory.is_path(X) or hasattr(type(X), "columns") or hasattr(X, "__arrow_c_stream__")
+    if not (has_columns and isinstance(y, str | None)):
+        rows = attach(state.tally.schema.read(X, optional), y, sample_weight, groups=groups)
+        yield rows.renamed(matcher(state.tally.classes))
+        return
+    if sample_weight is not None:
+        raise InputError("sample_weight needs the labels as a list. Give y, or leave the weights out.")
+    with open_for(state, X, y, groups=groups, optional=optional, once=True) as stream:
+        yield from stream
+
+
 def open_for(
     state: State, data: Paths, target: str | None = None, *, labelled: bool = True, **options: Any
 ) -> Stream:
     """The columns of these files that a trained model reads. `options` are those of `Stream`."""
     schema = state.tally.schema
     columns = schema.columns or dict.fromkeys(map(str, range(schema.width)), "number")
-    images = (field for field in schema.fields if field.kind.cells == "image")
-    shapes = {field.column(): tuple(map(int, field.shape[:3])) for field in images}
     target = target or state.target or "label" if labelled else None
-    options |= {"columns": columns, "shapes": shapes, "legacy": schema.legacy}
+    options |= {"columns": columns, "shapes": schema.image_shapes, "legacy": schema.legacy}
+    if not labelled:
+        options["optional"] = state.weightless
     return Stream(data, target, state.known_classes, **options)
 
 
 def open_for_training(data: Paths, target: str, features: Features, **options: Any) -> Stream:
     """All the columns of these files, but those that `features` drops. `options` are those of `Stream`."""
+    inference.check_features(features)
     inference.refuse_kind_for(target, features)
     if isinstance(features, Kind) and features.cells != "number":
         # A folder or a mailbox is read by what is asked of the one column that it can give.
