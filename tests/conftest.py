@@ -1,9 +1,12 @@
+import os
 import warnings
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import tallybayes as tb
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 settings.register_profile(
     "seeded",

@@ -1,11 +1,14 @@
 """However rows arrive, and whatever is forgotten on the way, the counts are those of the net rows."""
 
 import pickle
+import tempfile
 from functools import cache
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pytest
+import tiny_encoder
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
@@ -13,6 +16,8 @@ from support import assert_same_counts, people, squares, take, topics
 
 import tallybayes as tb
 from tallybayes.data.batch import Batch
+from tallybayes.features import Kind
+from tallybayes.model import engine_of
 
 N = 300
 RANDOM = np.random.default_rng(0)
@@ -20,6 +25,17 @@ TEXTS = [text if at % 17 else None for at, text in enumerate(topics(N, length=5)
 NUMBERS = np.where(RANDOM.random((N, 3)) < 0.1, np.nan, RANDOM.normal(100, 3, (N, 3)))
 EVENTS = RANDOM.poisson(0.6, (N, 6))
 FLAGS = RANDOM.integers(2, size=(2, N))
+LABELS = FLAGS[0] ^ FLAGS[1]
+# No one or two of these say anything about the label, but the sign of their product does.
+CORNERS = RANDOM.uniform(0.5, 1, (3, N)) * [
+    2 * FLAGS[0] - 1,
+    THIRD := RANDOM.choice([-1, 1], N),
+    THIRD * (2 * FLAGS[1] - 1),
+]
+VECTORS = RANDOM.normal(size=(N, 6)) + LABELS[:, None]
+MESSAGE = "From: u{at}@example.org\nSubject: re {at}\nContent-Type: text/html\n\n<p>{text}<a href='http://h{at}.example/'>"
+FOLDER = tempfile.TemporaryDirectory()
+# The rows, the features (or a function that gives them) and whether to tune.
 KINDS = {
     "text": (TEXTS, None, False),
     "tuned text": (TEXTS, None, True),
@@ -39,6 +55,25 @@ KINDS = {
     "pixels": (squares(N, side=4)[0], None, False),
     "ferns": (squares(N, side=6)[0], tb.Image(ferns=9), True),
     "table with pairs": (people(N)[0] | {"p": FLAGS[0], "q": FLAGS[1]}, None, True),
+    "table with regions": (dict(zip("abc", CORNERS, strict=True)), None, True),
+    "table with a joint Gaussian": (
+        {"a": CORNERS[0], "b": CORNERS[0] + 0.02 * LABELS + CORNERS[1] / 50},
+        None,
+        True,
+    ),
+    "vectors": (VECTORS, tb.Vector(), True),
+    "textbook vectors": (VECTORS, tb.Vector(), False),
+    "vectors with gaps": (
+        {"v": [row if at % 17 else None for at, row in enumerate(VECTORS.tolist())]},
+        None,
+        True,
+    ),
+    "mail": (
+        [text and MESSAGE.format(at=at % 5, text=text).encode() for at, text in enumerate(TEXTS)],
+        tb.Mail(),
+        True,
+    ),
+    "encoded text": (TEXTS, lambda: tb.Text(encoder=tiny_encoder.build(Path(FOLDER.name))), True),
 }
 every_kind = pytest.mark.parametrize("kind", KINDS)
 rows = st.lists(
@@ -52,7 +87,7 @@ rows = st.lists(
 @cache
 def template(kind):
     X, features, tune = KINDS[kind]
-    return tb.NaiveBayes(features, tune=tune, n_jobs=1).fit(X, FLAGS[0] ^ FLAGS[1])
+    return tb.NaiveBayes(features() if callable(features) else features, tune=tune, n_jobs=1).fit(X, LABELS)
 
 
 def arguments(kind, rows):
@@ -71,8 +106,10 @@ def assert_same(kind, a, b):
         np.testing.assert_allclose(a.predict_proba(asked), b.predict_proba(asked), atol=1e-4)
 
 
-def test_the_table_has_pairs_to_test():
-    assert any(field.kind.name == "pair" for field in template("table with pairs")._state.tally.schema.fields)
+def test_the_laws_cover_every_registered_kind():
+    schemas = [engine_of(template(kind)).trained().tally.schema for kind in KINDS]
+    covered = {type(field.kind) for schema in schemas for field in schema.fields}
+    assert {kind for kind in Kind.registry.values() if kind.__module__.startswith("tallybayes.")} <= covered
 
 
 @every_kind
@@ -142,6 +179,6 @@ def test_a_histogram_coarsens_the_same_in_any_order_and_keeps_its_precision():
     x, y = RANDOM.normal(size=(5000, 1)), RANDOM.integers(2, size=5000)
     whole = tb.NaiveBayes(tb.Histogram(), tune=False).fit(x, y)
     pieces = [tb.NaiveBayes(tb.Histogram(), tune=False).fit(x[at::9], y[at::9]) for at in range(9)]
-    assert 512 < whole._state.tally.size <= 1024
+    assert 512 < engine_of(whole).trained().tally.size <= 1024
     assert_same_counts(sum(pieces), whole)
     assert_same_counts(whole - sum(pieces[1:]), whole.blank().partial_fit(x[::9], y[::9]))

@@ -153,6 +153,16 @@ def test_updates_say_when_to_retune_or_fit_again():
         tb.NaiveBayes().fit(*people(50)).partial_fit(*people(600))
 
 
+def test_the_growth_notice_returns_as_the_model_grows_also_across_saves():
+    (X, y), told = topics(3300), []
+    model = tb.NaiveBayes().partial_fit(X[:10], y[:10])
+    for end in range(60, 3300, 50):
+        with warnings.catch_warnings(record=True, action="always") as notices:
+            model = copy.deepcopy(model).partial_fit(X[end - 50 : end], y[end - 50 : end])
+        told += [end] * len(notices)
+    assert told == [210, 810, 3210]
+
+
 def test_retuning_on_new_rows_leaves_the_counts_and_checks_the_claim():
     model, (X, y) = tb.NaiveBayes().fit(*topics(600)), topics(600, seed=1)
     before = copy.deepcopy(model)
