@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .data.labels import Label, Labelled, attach
+from .data.labels import Label, Labelled
 from .engine.inference import Features
 from .engine.settings import Priors
-from .engine.sources import open_for, open_for_training
+from .engine.sources import open_for, open_for_training, to_judge
 from .errors import InputError, notify
 from .model import NaiveBayes, engine_of
 
@@ -77,10 +77,18 @@ def train(
 
 
 def evaluate(
-    model: NaiveBayes, X: Any, y: Any, *, learned: bool = False, groups: Any = None, sample_weight: Any = None
+    model: NaiveBayes,
+    X: Any,
+    y: Any = None,
+    *,
+    learned: bool = False,
+    groups: Any = None,
+    sample_weight: Any = None,
 ) -> Evaluation:
     """Accuracy, log loss, calibration, ranking and per-class figures, and confusions on labelled rows.
 
+    X, y: the rows and their labels. If X is a path or a table, y may be the name of its label column, which
+        by default is the one that the model was trained on, or else "label".
     learned: these are training rows, so score each as if it had not been learned.
     groups: with `learned`, a value for each row. Rows with the same one are left out together.
     sample_weight: how many rows each counts as. With `learned`, the weights that they were learned with.
@@ -89,7 +97,7 @@ def evaluate(
 
     with engine_of(model).answering() as predictor:
         rows = _evaluated(model, X, y, learned, groups, sample_weight)
-        return evaluate(predictor, [rows], model.n_jobs, learned=learned)
+        return evaluate(predictor, rows, model.n_jobs, learned=learned)
 
 
 def report(
@@ -110,7 +118,7 @@ def report(
 
     with engine_of(model).answering() as predictor:
         rows = _evaluated(model, X, y, learned, groups, sample_weight)
-        return write_report(predictor, [rows], path, n_jobs=model.n_jobs, learned=learned)
+        return write_report(predictor, rows, path, n_jobs=model.n_jobs, learned=learned)
 
 
 def audit(model: NaiveBayes, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Doubts:
@@ -121,19 +129,22 @@ def audit(model: NaiveBayes, X: Any, y: Any, *, groups: Any = None, sample_weigh
     from .analysis.audit import audit
 
     with engine_of(model).answering() as predictor:
-        doubts = audit(predictor, [_evaluated(model, X, y, True, groups, sample_weight)], model.n_jobs)
+        doubts = audit(predictor, _evaluated(model, X, y, True, groups, sample_weight), model.n_jobs)
     if sample_weight is None or not np.ndim(sample_weight):
         return doubts
     given = np.flatnonzero(sample_weight)  # Rows of weight 0 were skipped, but they still have a number.
     return type(doubts)(replace(doubt, row=int(given[doubt.row])) for doubt in doubts)
 
 
-def _evaluated(model: NaiveBayes, X: Any, y: Any, learned: bool, groups: Any, sample_weight: Any) -> Labelled:
+def _evaluated(
+    model: NaiveBayes, X: Any, y: Any, learned: bool, groups: Any, sample_weight: Any
+) -> Iterable[Labelled]:
     if groups is not None and not learned:
         notify(
             "groups says which learned rows to leave out together, so it does nothing without learned=True."
         )
-    return attach(engine_of(model).trained().tally.schema.read(X), y, sample_weight, groups=groups)
+    rows = to_judge(engine_of(model).trained(), X, y, sample_weight, groups, learned=learned)
+    return list(rows) if learned else rows  # Leaving rows out takes several passes.
 
 
 def blank_like(like: NaiveBayes, asked: NaiveBayes, shared_option: object) -> NaiveBayes:

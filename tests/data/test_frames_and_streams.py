@@ -164,3 +164,17 @@ def test_a_column_without_weight_need_not_be_given(tmp_path):
         model.predict({"id": ["row1"]})
     with pytest.raises(tb.InputError, match="no column 'id'"):
         model.forget({"text": texts[:1]}, ["spam"])
+
+
+def test_a_model_is_evaluated_on_a_path_or_a_table(tmp_path):
+    frame, model = TABLE.to_pandas().rename(columns={"label": "answer"}), textbook().fit(X, Y)
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    for learned in False, True:
+        expected = tb.evaluate(model, X, Y, learned=learned).log_loss
+        for data in frame, tmp_path / "a.csv", pl.from_pandas(frame).lazy():
+            assert tb.evaluate(model, data, "answer", learned=learned).log_loss == pytest.approx(expected)
+    expected = tb.evaluate(model, X, Y).log_loss
+    assert tb.evaluate(model, TABLE).log_loss == pytest.approx(expected)
+    assert tb.evaluate(model, tmp_path / "a.csv", Y).log_loss == pytest.approx(expected)
+    with pytest.raises(tb.InputError, match="no column 'label'"):
+        tb.evaluate(model, tmp_path / "a.csv")
