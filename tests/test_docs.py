@@ -19,7 +19,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 RUN, SHOWN = {"python", "sh"}, {"console", "text", "json", "toml", "csv", "diff", "math", "mermaid", "c"}
 SPARK = os.environ.get("CI") or (
     find_spec("pyspark") and (shutil.which("java") or os.environ.get("JAVA_HOME"))

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from itertools import islice
 from types import ModuleType
 
@@ -18,7 +19,22 @@ class InputError(ValueError):
 
 
 class NotTrained(InputError, AttributeError):
-    """Also an AttributeError, so that `hasattr(model, "classes_")` is false before training."""
+    """Also an AttributeError, so that `hasattr(model, "classes_")` is false before training.
+
+    Once scikit-learn is imported, each one is also its `NotFittedError`.
+    """
+
+    def __new__(cls, *arguments: object) -> NotTrained:
+        sklearn = sys.modules.get("sklearn.exceptions")
+        return InputError.__new__(_not_fitted(sklearn.NotFittedError) if sklearn else cls, *arguments)
+
+    def __reduce__(self) -> tuple[type[NotTrained], tuple[object, ...]]:
+        return NotTrained, self.args
+
+
+@cache
+def _not_fitted(base: type) -> type[NotTrained]:
+    return type("NotTrained", (NotTrained, base), {"__module__": __name__})
 
 
 class NotLearned(InputError):

@@ -11,7 +11,7 @@ import tallybayes as tb
 
 def crossed(n, seed):
     random = np.random.default_rng(seed)
-    a, b, c = random.normal(size=(3, n))
+    a, b, c = random.normal(size=(3, n)).round(2)  # Few enough values for a histogram to keep them all.
     return {"a": a, "b": b, "c": c}, 2 * a * b + 2 * c + random.logistic(size=n) > 0
 
 

@@ -88,7 +88,7 @@ def test_it_trains_from_memory_and_parquet_saves_merges_and_explains(tune, tmp_p
     (X, y), (asked, truth) = sales(400), sales(300, seed=1)
     model = tb.NaiveBayes({"week": Peak()}, tune=tune).fit(X, y)
     assert model.score(asked, truth) > 0.85
-    assert [(column.name, column.kind) for column in model.summary().columns][0] == ("week", "peak")
+    assert {column.name: column.kind for column in model.summary().columns}["week"] == "peak"
 
     pq.write_table(pa.table(X | {"label": y}), tmp_path / "sales.parquet")
     tb.train(tmp_path / "sales.parquet", features={"week": Peak()}, tune=tune).save(tmp_path / "m.tally")

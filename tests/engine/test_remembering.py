@@ -65,7 +65,7 @@ def test_it_retunes_as_a_new_class_fills():
 
 
 def test_forget_and_prune_take_rows_out_of_the_saved_bytes():
-    secret = "My PIN: 1234; don't tell"
+    secret = "My PIN: Zanzibar; don't tell"
     model = tb.NaiveBayes(remember=400).fit([*X[:300], secret], [*Y[:300], "topic0"])
     assert secret.encode() in saved(model)
     assert secret.encode() not in saved(model.prune(1)) and model.prune(1).remember is None
@@ -73,7 +73,7 @@ def test_forget_and_prune_take_rows_out_of_the_saved_bytes():
     model.partial_fit([secret], ["topic0"]).forget([secret], ["topic0"])
     assert kept(model)[secret, "topic0"] == 1
     model.forget({"TEXT": [secret.lower()]}, ["topic0"])
-    assert b"1234" not in saved(model) + pickle.dumps(model) and len(kept(model)) == 300
+    assert b"zanzibar" not in (saved(model) + pickle.dumps(model)).lower() and len(kept(model)) == 300
 
 
 def test_subtracting_a_model_takes_its_rows_out_of_the_sample():

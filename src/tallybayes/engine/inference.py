@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +13,7 @@ import numpy as np
 
 from ..data import memory
 from ..data.batch import Batch, is_sparse
-from ..data.columns import Column
+from ..data.columns import Column, cell_type
 from ..errors import InputError, listing, notify, quote
 from ..features.categorical import calendar_fields
 from ..features.kind import ColumnFacts, Field, Kind
@@ -20,6 +21,9 @@ from ..kernels._core import Strings
 from .schema import Schema
 
 Features: TypeAlias = Kind | Mapping[Any, Kind | None] | None
+
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_NUMBER = re.compile(r" *[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)? *")
 
 
 def check_features(features: Any) -> None:
@@ -55,7 +59,7 @@ def refuse_kind_for(target: str, features: Features) -> None:
 def needs_sample(batch: Batch, features: Features) -> bool:
     """Whether some column's kind depends on its values."""
     return any(
-        (isinstance(column, Strings) and given_kind(features, name) is None and name.casefold() != "text")
+        _is_undecided(name, column, features)
         or getattr(column, "shape", ())[1:] == (0,)  # Lists, none of which has shown its length yet.
         for name, column in batch.columns.items()
     )
@@ -65,7 +69,7 @@ def infer(batch: Batch, features: Features, tuned: bool, shared: Mapping[str, An
     """The schema for rows like these. `shared` has options for every kind that takes them and has none."""
     width = 0 if batch.matrix is None else batch.matrix.shape[1]
     _require_named_columns(batch, width, features)
-    numeric = width or sum(not isinstance(column, Strings) for column in batch.columns.values())
+    numeric = width or sum(cell_type(column) in ("number", "date") for column in batch.columns.values())
     facts = ColumnFacts("", None, tuned, numeric, is_sparse(batch.matrix))
     whole = features if isinstance(features, Kind) else None if features else _best_claim(facts)
     if width and whole and (whole.grouped or whole.takes_matrix):
@@ -79,7 +83,7 @@ def infer(batch: Batch, features: Features, tuned: bool, shared: Mapping[str, An
     cells = {}
     for name in sorted(names, key=_name_order):
         given, values = given_kind(features, name), batch.columns.get(name)
-        if not given and isinstance(values, Strings) and name.casefold() != "text":
+        if isinstance(values, Strings) and _is_undecided(name, values, features):
             values = _as_dates(batch, name, values)
         kind = given or _best_claim(replace(facts, name=name, values=values))
         unset = {key: shared[key] for key in kind.shared_options if key in shared and key not in kind.options}
@@ -125,28 +129,30 @@ def _name_order(name: str) -> tuple[int, str, str]:
 
 def _as_dates(batch: Batch, name: str, column: Strings) -> Column:
     """Dates, if all the strings are ISO dates, as `pandas.read_csv` leaves them. Else the strings."""
-    values = [value for value in column.tolist() if value]
-    if values and all(re.match(r"\d{4}-\d\d-\d\d", value) for value in values):
-        with suppress(InputError):
-            return batch.dates(name)
+    # The first few rows rule most columns out, and spare reading the rest.
+    for some in column[:20], column:
+        if not all(map(_ISO_DATE.match, values := list(filter(None, some.tolist())))):
+            return column
+    with suppress(InputError):
+        return batch.dates(name) if values else column
     return column
 
 
 def notice_numbers_in_strings(batch: Batch, features: Features) -> None:
     """In memory a column's type is the user's word, but one stray cell may have set it."""
     for name, column in batch.columns.items():
-        if name in batch.categories:
+        if name in batch.categories or not _is_undecided(name, column, features):
             continue
-        if isinstance(column, Strings) and given_kind(features, name) is None and name.casefold() != "text":
-            values = [value for value in column[:1000].tolist() if value]
-            words = [
-                value
-                for value in values
-                if not re.fullmatch(r" *[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)? *", value[:50])
-            ]
-            if len(set(values)) > 5 and len(words) <= max(len(values) / 10, 1):
-                notify(
-                    f"Column {quote(name)} holds strings, so it is not read as numbers, though nearly all are"
-                    f"{f' (not {listing(dict.fromkeys(words), 3)})' if words else ''}. "
-                    "Convert it, or give it a kind in features."
-                )
+        assert isinstance(column, Strings)
+        counts = Counter(filter(None, column[:1000].tolist()))
+        words = [value for value in counts if not _NUMBER.fullmatch(value[:50])]
+        if len(counts) > 5 and sum(counts[word] for word in words) <= max(counts.total() / 10, 1):
+            notify(
+                f"Column {quote(name)} holds strings, so it is not read as numbers, though nearly all are"
+                f"{f' (not {listing(words, 3)})' if words else ''}. Convert it, or give it a kind in features."
+            )
+
+
+def _is_undecided(name: str, column: Any, features: Features) -> bool:
+    """Whether a column holds strings whose meaning only their values can tell."""
+    return isinstance(column, Strings) and given_kind(features, name) is None and name.casefold() != "text"

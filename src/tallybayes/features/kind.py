@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from ..data.columns import cell_type
 from ..errors import InputError, quote
 from ..kernels._core import Strings
 
@@ -41,7 +42,7 @@ class ColumnFacts:
     @property
     def holds_numbers(self) -> bool:
         """Dates and booleans included."""
-        return self.values is None or (isinstance(self.values, np.ndarray) and self.values.ndim == 1)
+        return self.values is None or cell_type(self.values) in ("number", "date")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
