@@ -89,7 +89,7 @@ def test_sparse_and_dense_agree_gaps_included(kind, tune):
         for form in (dense, sparse.csr_array(dense))
     )
     np.testing.assert_allclose(
-        a.predict_joint_log_proba(dense), b.predict_joint_log_proba(sparse.csc_array(dense)), atol=1e-6
+        a.predict_joint_log_proba(dense), b.predict_joint_log_proba(sparse.dok_array(dense)), atol=1e-6
     )
 
 
@@ -212,6 +212,9 @@ def test_images_can_differ_by_colour_or_brightness_alone():
         (lambda: textbook().fit(*C).predict(["red"]), "single column"),
         (lambda: textbook().fit(*G).predict([[1, 2]]), "2 columns.*trained on 1"),
         (lambda: textbook().fit({"a": [1], "b": [1, 2]}, [0]), "'b' has 2 rows"),
+        (lambda: textbook().fit(np.eye(2), [0, 1]).predict([1, 0]), r"give \[X\]"),
+        (lambda: textbook().fit(np.eye(2) * 1j, [0, 1]), "Complex data"),
+        (lambda: textbook().fit(np.empty((2, 0)), [0, 1]), "0 feature"),
         (lambda: textbook().fit([[1], [1, 2]], [0, 1]), "row 1"),
         (lambda: textbook().fit({"n": [1, 2]}, [0, 1]).predict({"n": [1, "many"]}), "row 1.*'n'.*'many'"),
         (lambda: textbook().fit([[1, 2], [3, np.inf]], [0, 1]), "row 1, column '1'.*infinite"),

@@ -165,6 +165,15 @@ class Batch:
 
     def strings(self, name: str, view: str = "") -> Strings:
         """A column as text or categories. `view` is one of DATE_PARTS."""
+        if not view and isinstance(column := self.columns.get(name), Strings):
+            return column
+        return self.cached(("strings", name, view), lambda: self._strings(name, view))
+
+    def hashes(self, name: str, view: str = "", exact: bool = False) -> Array:
+        """A hash of each category, or 0 if it is missing. Only `exact` heeds case and outer spaces."""
+        return self.cached(("hashes", name, view, exact), lambda: self.strings(name, view).hashes(exact))
+
+    def _strings(self, name: str, view: str) -> Strings:
         if not view:
             return as_strings(self._flat(name))
         moments = self.dates(name)
@@ -175,7 +184,13 @@ class Batch:
         return strings(names[np.where(np.isnat(moments), -1, codes)].tolist())
 
     def numbers(self, name: str, view: str = "") -> Array:
-        """A column as finite float64, with NaN for missing. The view "time" is days since 1970."""
+        """A column as finite float64, with NaN for missing. The view "time" is days since 1970.
+
+        Several features may share the array, so it must not be changed.
+        """
+        return self.cached(("numbers", name, view), lambda: self._numbers(name, view))
+
+    def _numbers(self, name: str, view: str) -> Array:
         if view:
             return (self.dates(name) - np.datetime64(0, "us")) / np.timedelta64(1, "D")
         column = self._flat(name)
@@ -186,7 +201,8 @@ class Batch:
                 0, name, "this is a date, where a number is needed. Convert it, or let its kind be inferred."
             )
         values = column.astype(np.float64)
-        self.refuse_infinite(values[:, None], (name,))
+        if column.dtype.kind == "f":
+            self.refuse_infinite(values[:, None], (name,))
         return values
 
     def vectors(self, name: str | None, width: int = 0) -> Array:

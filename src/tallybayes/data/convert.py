@@ -42,6 +42,8 @@ def to_column(values: Any, spec: Spec) -> Column:
         return _from_numpy(values, spec)
     if hasattr(values, "iloc") and isinstance(values.dtype, np.dtype):
         return _from_numpy(values.to_numpy(), spec)
+    if hasattr(values, "iloc") and getattr(values.dtype, "storage", None) == "pyarrow":
+        return _from_arrow(values.array.__arrow_array__(), spec)  # Far quicker to set up than a stream.
     if _has_python_objects(values):
         return _from_objects(list(values), spec)
     if hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):
@@ -55,6 +57,8 @@ def to_column(values: Any, spec: Spec) -> Column:
         except (pa.ArrowException, TypeError):  # pandas's sparse and mixed-category columns.
             return _from_objects(list(values), spec)
         return _from_arrow(values, spec)
+    if hasattr(values, "__array__") and not hasattr(values, "iloc"):
+        return _from_numpy(np.asarray(values), spec)
     if isinstance(values, str | bytes | set | frozenset | dict) or not hasattr(values, "__iter__"):
         name = spec.name if spec.name in ("X", "y", "groups") else f"Column {quote(spec.name)}"
         raise InputError(f"{name} is {quote(values)}. Give a list with one value per row.")
@@ -76,7 +80,7 @@ def _has_python_objects(values: Any) -> bool:
 
 def _from_numpy(values: Array, spec: Spec) -> Column:
     if values.ndim == 0:
-        raise InputError(f"Column {quote(spec.name)} is a single value. Give a list with one value per row.")
+        raise InputError(f"Column {quote(spec.name)} is one value. Give a list with one value per row.")
     if values.dtype.kind in "biuf":
         return vectors.checked(values, spec) if values.ndim == 2 else values
     if values.ndim == 1 and values.dtype.kind == "M":

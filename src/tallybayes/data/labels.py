@@ -71,7 +71,9 @@ def class_array(classes: Sequence[Label]) -> Array:
 def read_labels(y: Any, name: str = "y") -> tuple[list[Label], Array]:
     """The distinct labels, sorted, and each row's index among them: -1 where it has none."""
     if y is None:
-        raise InputError(f"{name} is None. Give one label per row.")
+        raise InputError(
+            f"{name} is None, but {name} should be a 1d array or a list. Give one label per row."
+        )
     if len(getattr(y, "shape", ())) == 2:
         if y.shape[1] != 1:
             raise InputError(f"{name} has {y.shape[1]} columns. {SEVERAL_LABELS}")

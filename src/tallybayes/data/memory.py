@@ -63,7 +63,7 @@ def for_training(
         cells = wanted(name)
         return Spec(name, cells, image_size if cells == "image" else ())
 
-    held = unpack([X] if isinstance(X, Mapping) and _is_one_row(X, {}) else X)
+    held = unpack([X] if _is_one_row(X, {}) else X)
     if isinstance(held, _Bare):
         held = _name_bare(held.cells, spec)
     if isinstance(held, Batch):
@@ -127,10 +127,7 @@ def for_model(
         if width > 1 and (vectors := _as_matrix(held.cells, width)):
             return _with_index(vectors, X)
         if len(held.cells) and len(needed) != 1 and width != 1:
-            lacking = f"the columns {listing(needed)}" if columns else f"{width} columns"
-            raise InputError(
-                f"X is a single column, but the model needs {lacking}. Give a table that has them."
-            )
+            raise _single_column(needed, width)
         held = dict.fromkeys(needed or ["0"], held.cells)
     elif isinstance(held, _Objects):
         held = _columns_of(held.rows) if width else _pick_keys(held.rows, list(columns), needed)
@@ -139,6 +136,17 @@ def for_model(
             return _with_index(vectors, X)
         return _with_index(_table(_number_columns(held, width), spec), X)
     return _with_index(_table(_pick_columns(held, columns, needed, inputs or list(columns)), spec), X)
+
+
+def _single_column(needed: list[str], width: int) -> InputError:
+    if width:
+        return InputError(
+            f"X is a single column, but the model needs {width} columns. "
+            "Reshape your data to rows x columns; if X is one row, give [X]."
+        )
+    return InputError(
+        f"X is a single column, but the model needs the columns {listing(needed)}. Give a table of them."
+    )
 
 
 def _from_file(path: Any, columns: Mapping[str, Any], width: int, **options: Any) -> Batch:
@@ -152,8 +160,8 @@ def _from_file(path: Any, columns: Mapping[str, Any], width: int, **options: Any
 
 def _as_rows(X: Any, columns: Mapping[str, str], width: int) -> Any:
     """X, or if it is just one row a list of that row."""
-    if isinstance(X, Mapping):
-        return [X] if _is_one_row(X, columns) else X
+    if _is_one_row(X, columns):
+        return [X]
     if hasattr(X, "iloc") and X.ndim == 1:  # Perhaps frame.iloc[0].
         if 1 < width == len(X) and isinstance(X.iloc[0], Real):
             return [X.to_dict()]
@@ -163,8 +171,10 @@ def _as_rows(X: Any, columns: Mapping[str, str], width: int) -> Any:
     return [X] if hasattr(X, "getbands") or hasattr(X, "as_bytes") else X  # An image, or a message.
 
 
-def _is_one_row(X: Mapping[Any, Any], columns: Mapping[str, str]) -> bool:
-    """Whether a mapping holds one cell under each name, rather than a whole column."""
+def _is_one_row(X: Any, columns: Mapping[str, str]) -> bool:
+    """Whether X maps names to single cells, rather than to whole columns."""
+    if not isinstance(X, Mapping) or is_sparse(X):  # SciPy's DOK matrices are dicts.
+        return False
 
     def is_cell(name: str, value: Any) -> bool:
         if isinstance(value, str | bytes | Mapping) or not hasattr(value, "__iter__"):
@@ -289,7 +299,7 @@ def common_length(columns: Mapping[str, Any]) -> int:
 
 def named_columns(table: Any) -> dict[str, Any]:
     """The columns of a table that must name them, not yet converted."""
-    held = unpack([table] if isinstance(table, Mapping) and _is_one_row(table, {}) else table)
+    held = unpack([table] if _is_one_row(table, {}) else table)
     if isinstance(held, Batch | _Bare):
         raise InputError(
             "The data has no named columns. Give paths, or a table with the labels in one column; "
@@ -369,8 +379,15 @@ def _sequence(rows: Sequence[Any]) -> Batch | dict[str, Any] | _Bare | _Objects:
 def _array(array: Any) -> Batch | dict[str, Any] | _Bare:
     if array.dtype.names:
         return {name: array[name] for name in array.dtype.names}
+    # These two errors have the words that scikit-learn's checks look for.
+    if array.dtype.kind == "c":
+        raise InputError("Complex data not supported. Give X's real and imaginary parts as separate columns.")
+    if array.ndim == 2 and not array.shape[1]:
+        raise InputError(
+            f"X has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required. Add one."
+        )
     numeric = array.dtype.kind in "biuf"
-    if array.ndim == 2 and array.shape[1]:
+    if array.ndim == 2:
         if numeric:
             return Batch(len(array), {}, array)
         return {str(at): column for at, column in enumerate(array.T)}

@@ -22,7 +22,7 @@ Total = TypeVar("Total")
 
 
 def no_rows() -> InputError:
-    return InputError("There are no rows to learn from. Give at least one with a label and a weight above 0.")
+    return InputError("There are no rows to learn from. Give at least one with a label and a weight above zero.")
 
 
 class Source(ABC):
