@@ -156,9 +156,8 @@ class Estimator:
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
 
-        accepted = InputTags(
-            one_d_array=True, three_d_array=True, sparse=True, categorical=True, string=True, allow_nan=True
-        )
+        # A list of texts is accepted too, but with `one_d_array` scikit-learn would try nothing else.
+        accepted = InputTags(three_d_array=True, sparse=True, categorical=True, string=True, allow_nan=True)
         return Tags(
             "classifier", TargetTags(required=True), classifier_tags=ClassifierTags(), input_tags=accepted
         )

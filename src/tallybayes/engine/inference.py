@@ -149,7 +149,8 @@ def notice_numbers_in_strings(batch: Batch, features: Features) -> None:
         if len(counts) > 5 and sum(counts[word] for word in words) <= max(counts.total() / 10, 1):
             notify(
                 f"Column {quote(name)} holds strings, so it is not read as numbers, though nearly all are"
-                f"{f' (not {listing(words, 3)})' if words else ''}. Convert it, or give it a kind in features."
+                f"{f' (not {listing(words, 3)})' if words else ''}. "
+                "Convert it, or give it a kind in features."
             )
 
 
