@@ -83,6 +83,12 @@ def test_a_class_of_few_rows_is_not_held_back_by_its_noisy_mean():
     assert (model.predict(x[300:][y[300:] == 0]) == 0).mean() > 0.7
 
 
+def test_vectors_on_another_scale_get_a_notice():
+    model = tb.NaiveBayes().fit({"photo": X.tolist()}, Y)
+    with pytest.warns(tb.Notice, match="'photo'.*far from the learned ones"):
+        model.predict({"photo": (10 * ASKED).tolist()})
+
+
 def test_equal_vectors_give_no_evidence():
     model = tb.NaiveBayes(tb.Vector()).fit(np.full((40, 5), 0.1), [0] * 30 + [1] * 10)
     assert_allclose(model.predict_proba([[9.0] * 5]), [[0.75, 0.25]])

@@ -147,7 +147,9 @@ class JointGaussianFeature(Feature):
         if ridges is not None:
             factors = settings.weights * ridges.scales
             self.slopes = self.sums.scatter.solve(self.gaps, ridges.ridges, factors)
-            self.allowance = factors @ self._mean_noise(ridges, self.slopes.traces, self.sums.weights, unit) / 2
+            self.allowance = (
+                factors @ self._mean_noise(ridges, self.slopes.traces, self.sums.weights, unit) / 2
+            )
             self.constants = self.allowance - self.slopes.squares / 2
 
     def score(self, batch: Batch, out: Array, informed: Array) -> None:

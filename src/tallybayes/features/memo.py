@@ -27,8 +27,8 @@ class _Memo:
         self.start()
 
     def start(self) -> None:
-        self.lock = threading.Lock()
-        self.users = 0
+        self.lock = threading.RLock()
+        self.jobs: set[object] = set()  # A token for each that is running.
         self.database: Any = None  # Opened for the first vector.
 
     def run(self, statement: str, *values: object) -> list[Any]:
@@ -36,7 +36,7 @@ class _Memo:
         import sqlite3
 
         with self.lock:
-            if not self.users:
+            if not self.jobs:
                 return []
             if self.database is None:
                 self.database = sqlite3.connect("", check_same_thread=False)
@@ -49,6 +49,12 @@ class _Memo:
             except sqlite3.DatabaseError:  # The disk is full, so this text will be encoded again.
                 return []
 
+    def close_if_idle(self) -> None:
+        with self.lock:
+            if self.database is not None and not self.jobs:
+                database, self.database = self.database, None
+                database.close()
+
 
 _memo = _Memo()
 if hasattr(os, "register_at_fork"):
@@ -58,21 +64,19 @@ if hasattr(os, "register_at_fork"):
 @contextmanager
 def one_job() -> Iterator[None]:
     """Within this, no text is encoded twice. It may be nested, and costs nothing without an encoder."""
-    with _memo.lock:
-        _memo.users += 1
+    token = object()
     try:
+        _memo.jobs.add(token)
         yield
     finally:
-        with _memo.lock:
-            _memo.users = max(_memo.users - 1, 0)  # A fork starts the count afresh.
-            if not _memo.users and _memo.database is not None:
-                _memo.database.close()
-                _memo.database = None
+        _memo.jobs.discard(token)
+        if _memo.database is not None:
+            _memo.close_if_idle()
 
 
 def once(encoder: str, text: str, encode: Callable[[str], Array]) -> Array:
     """`encode(text)`, a float32 vector, unless the encoder with this fingerprint has given it already."""
-    if not _memo.users:
+    if not _memo.jobs:
         return encode(text)
     key = digest(text)
     for (known,) in _memo.run("SELECT vector FROM memo WHERE text = ? AND encoder = ?", key, encoder):

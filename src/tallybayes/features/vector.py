@@ -18,10 +18,12 @@ from .gaussian import GaussianFeature
 from .held_out import Classes
 from .joint_gaussian import JointGaussianFeature, Ridges
 from .kind import ColumnFacts, Field, Kind
+from .oddities import Oddities
 
 # Each part's ridge is worth this many rows for each coordinate. Tuning blends them, which saves a search.
 _RIDGE_ROWS = np.array([0.1, 1.0, 10.0])
 _INITIAL_WEIGHT = 0.1  # Typical of fitted ones.
+_ODD_SQUARE = 4  # A vector is odd at twice the usual distance from the centre.
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -90,9 +92,14 @@ class VectorFeature(JointGaussianFeature):
         """The weight of the rows that the scatter has seen, beyond the one that places each mean."""
         return float((self.sums.weights - unit).clip(0).sum())
 
+    def _overall_variance(self, gaps: Array) -> float:
+        """The learned rows' mean squared distance from their centre."""
+        between = np.einsum("k,kj,kj->", self.sums.weights, gaps, gaps)
+        return float((self.sums.scatter.trace + between) / max(self.sums.weights.sum(), 1e-300))
+
     def _ridges(self, gaps: Array, unit: float) -> Ridges | None:
         weights, within, freedom = self.sums.weights, self.sums.scatter.trace, self._freedom(unit)
-        overall = (within + np.einsum("k,kj,kj->", weights, gaps, gaps)) / max(weights.sum(), 1e-300)
+        overall = self._overall_variance(gaps)
         # What a subtraction leaves of equal vectors is rounding, in proportion to their length.
         if not overall > 1e-24 * self.sums.magnitude / max(weights.sum(), 1e-300) + 1e-280:
             return None
@@ -110,6 +117,21 @@ class VectorFeature(JointGaussianFeature):
         expected = np.minimum(leverage / (1 - leverage) / unit, most)
         return np.multiply.outer(expected, (sizes > 0) * unit / np.maximum(sizes, unit))
 
+    def oddities(self, batch: Batch) -> Iterator[Oddities]:
+        """Vectors from another model, or not scaled as in training, lie far from all the learned ones."""
+        if self.speaks:
+            offsets = self._rows(batch) - self.centre
+            squares, usual = np.einsum("rj,rj->r", offsets, offsets), self._overall_variance(self.gaps)
+            far, present = (
+                np.count_nonzero(squares > _ODD_SQUARE * usual),
+                np.count_nonzero(~np.isnan(squares)),
+            )
+            problem = "of its vectors lie far from the learned ones"
+            # By Markov's inequality, at most this share of rows like the learned ones do.
+            yield Oddities(
+                [_title(self.field)], problem, np.array([far]), np.array([present]), 1 / _ODD_SQUARE
+            )
+
     def initial_weights(self) -> Array:
         return np.full(len(_RIDGE_ROWS), _INITIAL_WEIGHT)
 
@@ -126,6 +148,9 @@ class TextbookVectorFeature(GaussianFeature):
 
     def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
         self._explain_whole(_title(self.field), _title(self.field), batch, label, against, reasons)
+
+    def oddities(self, batch: Batch) -> Iterator[Oddities]:
+        return iter(())
 
     def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
         return iter(())
