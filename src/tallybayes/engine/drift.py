@@ -42,7 +42,10 @@ class Drift:
             looked_at = batch[np.sort(np.arange(_ROWS_LOOKED_AT) * 0.6180339887 % 1 * batch.rows).astype(int)]
         self._rows, self._rows_looked_at = self._rows + batch.rows, self._rows_looked_at + looked_at.rows
         stands_for = batch.rows / looked_at.rows
+        weightless = self._predictor.state.weightless
         for at, feature in enumerate(self._predictor.features):
+            if feature.field.columns and weightless.issuperset(feature.field.columns):
+                continue
             for odd in feature.oddities(looked_at):
                 found, among = np.multiply(odd.found, stands_for), np.multiply(odd.among, stands_for)
                 if before := self._sums.get((at, odd.what)):

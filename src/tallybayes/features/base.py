@@ -153,7 +153,7 @@ class Feature(ABC):
         """At least the `n` values that best mark the class `label` out from the others."""
 
     def oddities(self, batch: Batch) -> Iterator[Oddities]:
-        """For the notice that rows are unlike the training rows. Columns without weight are left out."""
+        """For the notice that rows are unlike the training rows."""
         return iter(())
 
     def _explain_whole(
