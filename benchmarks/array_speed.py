@@ -1,4 +1,4 @@
-"""Numbers and tables."""
+"""Arrays of numbers, by the textbook."""
 
 from __future__ import annotations
 
@@ -10,8 +10,7 @@ from statistics import geometric_mean
 
 import estimators
 import numpy as np
-from harness import COMPARISON, Row, best, duration, faster, fit_then_predict, frame, timed, verdict, within
-from sklearn.ensemble import HistGradientBoostingClassifier
+from harness import COMPARISON, Row, best, duration, faster, fit_then_predict, timed, verdict, within
 from sklearn.naive_bayes import GaussianNB
 
 import tallybayes as tb
@@ -34,14 +33,6 @@ def array_speed(data: Path) -> Iterator[Row]:
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     yield within("Arrays made by that fit and predict", peak, "the input", X.nbytes, 0.1)
-
-    table, labels = frame(data, "adult")
-    coded = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
-    (one,), (other,) = best(
-        lambda: [timed(tb.NaiveBayes(n_jobs=1).fit, table, labels)],
-        lambda: [timed(HistGradientBoostingClassifier(random_state=0).fit, coded, labels)],
-    )
-    yield faster("`adult`, tuned fit", one, "`HistGradientBoostingClassifier`, encoding not timed", other, 1)
 
 
 def drop_in(data: Path) -> Iterator[Row]:

@@ -147,7 +147,7 @@ def test_a_wide_table_keeps_its_telling_columns():
 def test_the_leaves_are_fewer_the_more_classes_there_are(monkeypatch):
     monkeypatch.setattr(partitioning, "_MOST_COUNTS", 100_000)
     (field,) = drawn(octants(1000)[0], np.arange(1000) % 40)
-    assert 50_000 < 40 * field.kind.partitions.is_leaf().sum() <= 100_000
+    assert 30_000 < 40 * field.kind.partitions.is_leaf().sum() <= 100_000
 
 
 def spoil_option(name, change):

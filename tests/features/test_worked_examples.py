@@ -8,6 +8,7 @@ from scipy import sparse
 from support import C, G, T, chance, saved, textbook
 
 import tallybayes as tb
+from tallybayes.model import engine_of
 
 both = pytest.mark.parametrize("tune", [False, True])
 near = pytest.approx
@@ -105,7 +106,7 @@ def test_forgetting_is_never_having_learned(tune):
     assert b"secretword" in saved(model)
     model.forget(["secretword invoice"], ["ham"])
     assert saved(model) == before and b"secretword" not in pickle.dumps(model)
-    assert model._state.tally.features[0].tables[0].n_ids == 1 + 5
+    assert engine_of(model).trained().tally.features[0].tables[0].n_ids == 1 + 5
     assert tune or chance(model, ["cheap"], "spam") == near(14 / 17)
 
 

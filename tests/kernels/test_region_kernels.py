@@ -80,7 +80,7 @@ def test_a_node_is_split_until_it_is_small_or_deep_or_its_rows_are_equal(rows):
             members.setdefault((node, depth), []).append(row)
     assert len(members) == len(nodes)  # No node is empty.
     for (node, depth), inside in members.items():
-        splittable = len(inside) >= 4 and depth < 16 and len(np.unique(codes[inside], axis=0)) > 1
+        splittable = len(inside) >= 4 and depth < 24 and len(np.unique(codes[inside], axis=0)) > 1
         assert (nodes[node] is not None) == splittable
 
 
@@ -155,7 +155,7 @@ def test_scores_and_each_columns_credit(left_out, size):
         SMALL + bytes([0]),
         bytes([2, 0, 4, LEAF, LEAF]),
         bytes([0, 5, 4, LEAF, LEAF]),
-        bytes([0, 0, 0, LEAF] * 17 + [LEAF]),
+        bytes([0, 0, 0, LEAF] * 25 + [LEAF]),
     ],
     ids=[
         "empty",
@@ -168,7 +168,7 @@ def test_scores_and_each_columns_credit(left_out, size):
     ],
 )
 def test_unsound_shapes_are_refused(shapes):
-    assert len(Partitions(SMALL + bytes([0, 0, 0, LEAF] * 16 + [LEAF]), 2)) == 2
+    assert len(Partitions(SMALL + bytes([0, 0, 0, LEAF] * 24 + [LEAF]), 2)) == 2
     with pytest.raises(ValueError, match="partitions"):
         Partitions(shapes, 2)
 

@@ -14,6 +14,7 @@ from ..kernels import Array, Formula, Rows, Term
 from ..kernels._core import Table
 from . import shares, tables
 from .base import Arrays, Feature, FieldSettings, Step
+from .cell_tables import distinct
 from .events import EventModel
 from .evidence import Reasons, TopFeature, most_telling
 from .held_out import Classes, HeldOut, Parts, remainder
@@ -152,12 +153,14 @@ class CategoricalFeature(Feature):
         tables.restore_spelled(self.table, arrays)
 
     def leave_out(self, held: HeldOut) -> Parts:
-        counts = self.table.dense(self._ids(held.batch))
+        ids, places = distinct(self._ids(held.batch), self.table.n_ids)
+        counts = self.table.dense(ids.astype(np.uint32))
         alpha, *others = alphas = held.candidates("alpha", shares.alphas(self.kind.alpha))
         if others:
-            own, total = counts[np.arange(len(counts)), held.codes], counts @ np.ones(self.n_classes)
-            alpha = shares.choose({alpha: shares.loss(own, total, alpha, held) for alpha in alphas}, held)
-        scores, known = shares.left_out(counts, alpha, held)
+            judges = shares.Judges(places, len(ids), held)
+            losses = judges.losses(counts[judges.wanted], alphas)
+            alpha = shares.choose(dict(zip(alphas, losses, strict=True)), held)
+        scores, known = shares.left_out(counts.take(places, axis=0), alpha, held)
         return Parts(scores[None], known, {"alpha": alpha}, constant=np.array([self.size < 2]))
 
     def prepare(self, settings: FieldSettings, classes: Classes) -> None:

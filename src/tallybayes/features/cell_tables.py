@@ -33,9 +33,11 @@ def dense_rows(block: Any) -> Array:
 
 def distinct(rows: Array, n_rows: int) -> tuple[Array, Array]:
     """The rows that occur, in order, and each one's place among them. It is `np.unique` without a sort."""
-    occurs = np.zeros(n_rows, bool)
+    occurs, places = np.zeros(n_rows, bool), np.empty(n_rows, np.int64)
     occurs[rows] = True
-    return np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[rows]
+    (wanted,) = occurs.nonzero()
+    places[wanted] = np.arange(len(wanted))
+    return wanted, places.take(rows)
 
 
 class ScoreTable:

@@ -190,12 +190,13 @@ class HistogramFeature(Feature):
         alphas = held.candidates("alpha", shares.alphas(self.kind.alpha))
         if len(bandwidths) == len(alphas) == 1:
             return bandwidths[0], alphas[0]
-        losses = {}
+        losses: dict[tuple[float, float], float] = {}
+        judges: dict[bool, shares.Judges] = {}  # All bandwidths but 0 put the cells in the same rows.
         for bandwidth in bandwidths:
-            wanted, places = distinct(cells.rows(bandwidth)[cell], cells.n_rows(bandwidth))
-            smoothed = cells.smoothed(bandwidth, wanted)
-            own, total = smoothed.take(places * self.n_classes + held.codes), smoothed.sum(axis=1)[places]
-            losses |= {(bandwidth, alpha): shares.loss(own, total, alpha, held) for alpha in alphas}
+            if (smooth := bandwidth > 0) not in judges:
+                judges[smooth] = shares.Judges(cells.rows(bandwidth)[cell], cells.n_rows(bandwidth), held)
+            tried = judges[smooth].losses(cells.smoothed(bandwidth, judges[smooth].wanted), alphas)
+            losses |= {(bandwidth, alpha): loss for alpha, loss in zip(alphas, tried, strict=True)}
         return shares.choose(losses, held)
 
     def _curve_left_out(self, x: Array, counted: ValueCounts, held: HeldOut) -> Array:

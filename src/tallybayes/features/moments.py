@@ -197,7 +197,8 @@ class MomentsFeature(Feature):
         return centre, _ODD_DEVIATIONS * np.sqrt(variance)
 
     def oddities(self, batch: Batch) -> Iterator[Oddities]:
-        if self.field.view or is_sparse(block := self._block(batch)):
+        # One pixel's range, or one coordinate's, says little.
+        if not self.field.kind.part_per_column or self.field.view or is_sparse(block := self._block(batch)):
             return
         centre, reach = self._usual_range
         used = np.flatnonzero(self.used & (reach > 0))

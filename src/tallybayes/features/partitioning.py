@@ -19,16 +19,20 @@ from .cuts import Cut, category_hashes
 from .kind import Field
 
 MOST_MARKS = _regions.GAP - 1  # So that every cell of a cut fits in a byte, below the gap's code.
-PARTITIONS = 63  # Half as many cost accuracy, and twice as many gain almost none.
+# Time and file size follow the rows that all partitions are grown on, so a small table can afford more
+# partitions, and it gains most from them. These bounds keep a model under 3 MB.
+_ROWS_IN_ALL, _MOST_ROWS, MOST_PARTITIONS = 200_000, 4000, 127
 _FEWEST_ROWS = 50  # With fewer, regions raise the log loss.
-_MOST_COLUMNS = 128  # A path has at most 16 tests, so weaker columns would only dilute the partitions.
+_MOST_COLUMNS = (
+    128  # A path has only about a dozen tests, so weaker columns would only dilute the partitions.
+)
 _SHARE_OF_ROWS = 2 / 3  # Each partition is grown on its own part of the sample, so that they differ.
-_MOST_ROWS = 5000  # For one partition. It keeps a model file under 3 MB.
-_ROWS_TO_SPLIT = 4
+# Splitting two rows would give most rows a region of their own, which is empty when they are left out.
+_ROWS_TO_SPLIT = 3
 # A count for every leaf and class must fit in memory, however many rows are learned later.
 _MOST_COUNTS = 1 << 24
 # A row that recurs by chance stands for at most this many, which is enough to get a region to itself.
-_MOST_REPEATS = 2 * _ROWS_TO_SPLIT
+_MOST_REPEATS = 8
 # This share of the tests goes to all columns alike: one that says nothing alone may matter with others.
 _EVEN_SHARE = 0.1
 # Of the columns that are taken to tell of the label, about this share may be noise.
@@ -62,9 +66,8 @@ def draw(fields: Sequence[Field], sample: Sample, threads: int) -> tuple[tuple[C
     codes = codes_of(cuts, batch)
     observations = _observations(codes, sample.weights)
     pool = np.repeat(np.arange(batch.rows, dtype=np.uint32), observations.clip(max=_MOST_REPEATS).astype(int))
-    # A partition has about half as many leaves as it is grown on rows.
-    n_drawn = min(int(_SHARE_OF_ROWS * len(pool)), _MOST_ROWS, 2 * _MOST_COUNTS // (PARTITIONS * n_classes))
-    if observations.sum() < _FEWEST_ROWS or n_drawn < 2 * _ROWS_TO_SPLIT:
+    n_partitions, n_drawn = _sizes(len(pool), n_classes)
+    if observations.sum() < _FEWEST_ROWS or n_drawn < _MOST_REPEATS:
         return None
 
     classes = _commonest_classes(sample.rows.codes)
@@ -77,7 +80,15 @@ def draw(fields: Sequence[Field], sample: Sample, threads: int) -> tuple[tuple[C
     def grow(seed: int) -> bytes:
         return _regions.grow(codes, pool, n_drawn, _ROWS_TO_SPLIT, ordered, chances, seed)
 
-    return tuple(cuts[j] for j in kept), b"".join(each(grow, range(PARTITIONS), threads))
+    return tuple(cuts[j] for j in kept), b"".join(each(grow, range(n_partitions), threads))
+
+
+def _sizes(n_rows: int, n_classes: int) -> tuple[int, int]:
+    """How many partitions to grow, and on how many rows each."""
+    n_drawn = min(math.ceil(_SHARE_OF_ROWS * n_rows), _MOST_ROWS)
+    n_partitions = min(_ROWS_IN_ALL // n_drawn, MOST_PARTITIONS)
+    # A partition has no more leaves than it is grown on rows.
+    return n_partitions, min(n_drawn, _MOST_COUNTS // (n_partitions * n_classes))
 
 
 def _cut(field: Field, batch: Batch) -> Cut:

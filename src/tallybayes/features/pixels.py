@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -15,7 +14,6 @@ from ..kernels._core import Strings
 from .evidence import Contribution, Picture, Reasons
 from .gaussian import GaussianFeature
 from .kind import Field
-from .oddities import Oddities
 
 
 def image_column(batch: Batch, column: str) -> Array:
@@ -92,9 +90,6 @@ class PixelFeature(GaussianFeature):
         return read_pixels(batch, self.field)
 
     _finite = _block  # `read_pixels` refuses infinities.
-
-    def oddities(self, batch: Batch) -> Iterator[Oddities]:
-        return iter(())  # One pixel's range says little. A wrong scale is refused outright.
 
     def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
         explain_areas(self.field, *self.gaps(batch, label, against), reasons)

@@ -83,7 +83,7 @@ class Regions(Kind):
         return (
             all(cut.is_sound(partitioning.MOST_MARKS) for cut in self.cuts)
             and (field.width, field.columns) == (1, self.columns)
-            and len(self.partitions) <= partitioning.PARTITIONS
+            and len(self.partitions) <= partitioning.MOST_PARTITIONS
         )
 
     def counted(self) -> Self:

@@ -6,11 +6,13 @@ frequencies, so a value with little evidence says nothing about any class.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from ..kernels import Array
+from .cell_tables import distinct
 from .held_out import ROUNDING, HeldOut
 
 Choice = TypeVar("Choice")
@@ -24,15 +26,38 @@ def alphas(given: float | None) -> tuple[float, ...]:
 
 
 def pseudocounts(alpha: float, frequencies: Array) -> Array:
+    """For each class. They average `alpha`, and are never 0."""
     return np.maximum(alpha * frequencies.shape[-1] * frequencies, 1e-200)
 
 
-def loss(own: Array, total: Array, alpha: float, held: HeldOut) -> float:
-    """The leave-one-out log loss of a column alone, from each row's value's counts: in the row's
-    class, and in all."""
-    alpha = max(alpha, ROUNDING) * len(held.classes.weights)
-    own, total = (own - held.copies).clip(0), (total - held.copies).clip(0)
-    return -float(held.weights @ np.log((own + alpha * held.own_frequency) / (total + alpha)))
+class Judges:
+    """The held rows by which a column's smoothing is chosen, given each one's row in a table of counts.
+
+    Rows that agree in that, in class and in copies have the same loss, so one of them judges for all.
+    """
+
+    def __init__(self, rows: Array, n_rows: int, held: HeldOut) -> None:
+        self.n_classes, everyone = len(held.classes.weights), np.arange(len(rows))
+        keys, one_with_key = rows * self.n_classes + held.codes, np.empty(n_rows * self.n_classes, np.intp)
+        one_with_key[keys] = everyone
+        alike = one_with_key[keys]
+        weights = np.bincount(np.where(held.copies == held.copies[alike], alike, everyone), held.weights)
+        judges = np.flatnonzero(weights)
+        self.weights, self.copies, self.frequency = (
+            weights[judges],
+            held.copies[judges],
+            held.own_frequency[judges],
+        )
+        # The table's rows that are needed, and each judge's place among them.
+        self.wanted, self.places = distinct(rows[judges], n_rows)
+        self.own_cells = self.places * self.n_classes + held.codes[judges]
+
+    def losses(self, counts: Array, alphas: Sequence[float]) -> list[float]:
+        """For each pseudocount, the leave-one-out log loss of the column alone, from the `wanted` rows."""
+        own = np.maximum(counts.take(self.own_cells) - self.copies, 0)
+        total = np.maximum((counts @ np.ones(self.n_classes))[self.places] - self.copies, 0)
+        added = np.maximum(alphas, ROUNDING)[:, None] * self.n_classes
+        return (np.log((total + added) / (own + added * self.frequency)) @ self.weights).tolist()
 
 
 def choose(losses: dict[Choice, float], held: HeldOut) -> Choice:
@@ -40,6 +65,7 @@ def choose(losses: dict[Choice, float], held: HeldOut) -> Choice:
 
     The same rows go on to fit the weights, and the best of many tries makes noise look useful there.
     """
+    # Rounding makes a tie go to the earlier choice on every machine.
     best = min(losses, key=lambda choice: round(losses[choice], 6))
     saved = -float(held.weights @ np.log(held.own_frequency)) - losses[best]
     return best if saved > held.chance else next(iter(losses))

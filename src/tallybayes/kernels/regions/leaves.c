@@ -9,25 +9,37 @@
 #define LARGEST_PRODUCT 1e150
 /* As in features/base.py: what a subtraction leaves below this share of the count is rounding. */
 #define ROUNDING 1e-9
+#define UNLISTED_LEVELS 8
 
 TB_INLINE uint32_t step(const Node *node, const uint8_t *row) {
     return node->next + ((uint8_t)(row[node->column] - node->low) > node->span);
 }
 
-/* Each step of a row waits for its last one, so many rows go down a level together. */
+/* Each step of a row waits for its last one, so many rows go down together. After every second step, those
+ * that have reached a leaf are dropped from the list, without a branch. */
 static void walk_partition(const Node *nodes, uint32_t root, Codes x, uint32_t *restrict leaves) {
+    uint32_t walking[TB_STRETCH];
     for (size_t first = 0; first < x.rows; first += TB_STRETCH) {
-        const size_t n = TB_MIN(TB_STRETCH, x.rows - first);
-        uint32_t *at = leaves + first, highest = root, before;
-        for (size_t i = 0; i < n; i++) at[i] = root;
-        /* Nodes are numbered level by level, so the highest number rises until every row is at a leaf. */
-        do {
-            const uint8_t *row = x.codes + first * x.width;
-            before = highest;
+        const uint8_t *codes = x.codes + first * x.width;
+        uint32_t *at = leaves + first;
+        size_t n = TB_MIN(TB_STRETCH, x.rows - first);
+        for (size_t i = 0; i < n; i++) at[i] = root, walking[i] = i;
+        /* Few rows end within the first levels, where the list would only cost time. */
+        for (size_t level = 0; level < UNLISTED_LEVELS; level++) {
 #pragma GCC unroll 4
-            for (size_t i = 0; i < n; i++, row += x.width) at[i] = step(nodes + at[i], row);
-            for (size_t i = 0; i < n; i++) highest = at[i] > highest ? at[i] : highest;
-        } while (highest > before);
+            for (size_t i = 0; i < n; i++) at[i] = step(nodes + at[i], codes + i * x.width);
+        }
+        while (n) {
+            size_t kept = 0;
+            for (size_t i = 0; i < n; i++) {
+                const uint32_t row = walking[i];
+                const uint8_t *values = codes + row * x.width;
+                const uint32_t node = step(nodes + step(nodes + at[row], values), values);
+                at[row] = node, walking[kept] = row;
+                kept += nodes[node].next != node;
+            }
+            n = kept;
+        }
     }
 }
 

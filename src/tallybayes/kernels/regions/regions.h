@@ -8,7 +8,7 @@
 #include "base.h"
 
 enum {
-    MOST_DEPTH = 16,   /* Tests on the way to a leaf. */
+    MOST_DEPTH = 24,   /* Tests on the way to a leaf. */
     GAP_CODE = 255,    /* A missing number, or a rare or unseen category. */
     LEAF_MARK = 255,   /* In a shape, where a split has its column. So columns number at most 255. */
     TB_BAD_SHAPE = -4, /* Follows the codes of base.h. */
