@@ -9,10 +9,11 @@ import pytest
 from support import people, squares, take, textbook, topics
 
 import tallybayes as tb
+from tallybayes.model import engine_of
 
 
 def estimate(model):
-    return model._state.settings.estimate["accuracy"]
+    return engine_of(model).trained().settings.estimate["accuracy"]
 
 
 def test_a_rare_class_keeps_its_rarity_when_the_sample_favours_it():
@@ -106,7 +107,7 @@ def test_iso_strings_are_dates():
     X, y = people(600)
     as_strings = X | {"joined": X["joined"].astype(str)}
     model = tb.NaiveBayes().fit(as_strings, y)
-    assert model._state.tally.schema.columns["joined"] == "date"
+    assert engine_of(model).trained().tally.schema.columns["joined"] == "date"
     np.testing.assert_allclose(model.predict_proba(as_strings), model.predict_proba(X))
     codes = textbook().fit({"code": ["2024-13-45", "2024-14-01"]}, ["a", "b"])
     assert list(codes.predict({"code": ["2024-14-01"]})) == ["b"]

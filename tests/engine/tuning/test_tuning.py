@@ -9,6 +9,7 @@ from tallybayes.data.labels import attach
 from tallybayes.data.memory import for_training
 from tallybayes.engine.sources import Batches
 from tallybayes.engine.training import Trainer
+from tallybayes.model import engine_of
 
 TEXTS, TEST = topics(2000), topics(4000, seed=1)
 
@@ -21,7 +22,7 @@ def test_the_default_is_calibrated_where_the_textbook_is_not_and_knows_its_accur
     # Real words come in company; the textbook takes each for fresh evidence.
     train, test = (([text + " " + text.replace(" ", "s ") for text in X], y) for X, y in (TEXTS, TEST))
     model, plain = tb.NaiveBayes().fit(*train), evaluate(*train, test, tune=False)
-    tuned, estimate = tb.evaluate(model, *test), summarise(model._state)["estimate"]
+    tuned, estimate = tb.evaluate(model, *test), summarise(engine_of(model).trained())["estimate"]
     assert tuned.ece < 0.04 and tuned.ece < plain.ece / 2 and tuned.log_loss < plain.log_loss
     assert estimate["accuracy"] == pytest.approx(tuned.accuracy, abs=0.03)
     assert set(estimate["alone"]) == {"multinomial", "bernoulli", "complement"}
@@ -34,7 +35,7 @@ def test_duplicates_do_not_make_it_overconfident(data, rows, copies):
     (X, y), test, again = data(rows), data(4000, seed=1), np.tile(np.arange(rows), copies)
     model = tb.NaiveBayes().fit(take(X, again), y[again])
     assert tb.evaluate(model, *test).log_loss < evaluate(X, y, test).log_loss + 0.03
-    assert summarise(model._state)["estimate"]["duplicates"] == rows * (copies - 1)
+    assert summarise(engine_of(model).trained())["estimate"]["duplicates"] == rows * (copies - 1)
 
 
 @pytest.mark.parametrize("data", [topics, people])
@@ -118,7 +119,9 @@ def test_a_pair_is_found_where_neither_column_tells_alone():
     X = np.random.default_rng(0).normal(size=(3000, 4))
     y = (X[:, 1] > 0) ^ (X[:, 3] > 0)
     model = tb.NaiveBayes().fit(X[:2000], y[:2000])
-    assert ["1", "3"] in summarise(model._state)["pairs"] and model.score(X[2000:], y[2000:]) > 0.88
+    assert ["1", "3"] in summarise(engine_of(model).trained())["pairs"] and model.score(
+        X[2000:], y[2000:]
+    ) > 0.88
 
 
 @pytest.mark.parametrize("kind", [tb.Gaussian(), tb.Poisson(), tb.Histogram(), tb.Categorical(), tb.Counts()])
@@ -128,7 +131,9 @@ def test_leaving_out_estimates_the_loss_on_new_rows(kind):
     X = random.poisson(3 + (y[:, None] == np.arange(12)) * 2.5)
     model = tb.NaiveBayes(kind).fit(X[:2000], y[:2000])
     loss = tb.evaluate(model, X[2000:], y[2000:]).log_loss
-    assert loss < 0.8 and summarise(model._state)["estimate"]["log_loss"] == pytest.approx(loss, abs=0.04)
+    assert loss < 0.8 and summarise(engine_of(model).trained())["estimate"]["log_loss"] == pytest.approx(
+        loss, abs=0.04
+    )
 
 
 def test_identifiers_constants_and_leaks_are_named():
@@ -146,7 +151,11 @@ def test_identifiers_constants_and_leaks_are_named():
         "These columns are constant, and get no weight: 'site'",
         "Column 'outcome' gives the label away: alone, it predicts nearly every row",
     ]
-    assert [summarise(model._state)["weights"][name] for name in ("row", "uuid", "site")] == [0, 0, 0]
+    assert [summarise(engine_of(model).trained())["weights"][name] for name in ("row", "uuid", "site")] == [
+        0,
+        0,
+        0,
+    ]
 
 
 def test_odd_targets_weights_and_columns_get_a_notice():
@@ -165,7 +174,11 @@ def test_an_option_that_the_user_sets_is_kept():
     )
     chosen = {
         field.columns: reading.chosen
-        for field, reading in zip(model._state.tally.schema.fields, model._state.settings.fields, strict=True)
+        for field, reading in zip(
+            engine_of(model).trained().tally.schema.fields,
+            engine_of(model).trained().settings.fields,
+            strict=True,
+        )
     }
     assert (chosen["age",]["alpha"], chosen["age",]["bandwidth"], chosen["job",]["alpha"]) == (3, 0.5, 7)
 
