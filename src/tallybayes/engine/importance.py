@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from .. import limits
 from .predictor import Predictor
 
 # Where importance is worked out from the counts, the largest classes stand for all,
@@ -13,10 +14,17 @@ _FEWEST_VALUES, _MOST_VALUES = 200, 20_000
 
 
 def importances(predictor: Predictor) -> dict[str, float]:
-    """Each column's share, in the order of the input. They add up to 1."""
+    """Each column's share, in the order of the input. They add up to 1.
+
+    Of a matrix wider than a table can be, only the columns that have a share are listed.
+    """
     schema = predictor.tally.schema
-    columns = list(schema.columns) or [str(at) for at in range(schema.width)]
-    moved = predictor.settings.importance or (_from_counts(predictor) if len(columns) > 1 else {})
+    single = (schema.width or len(schema.columns)) == 1
+    moved = predictor.settings.importance or ({} if single else _from_counts(predictor))
+    if schema.width > limits.COLUMNS:
+        columns = sorted(filter(str.isdecimal, moved), key=int) or ["0"]
+    else:
+        columns = list(schema.columns) or [str(at) for at in range(schema.width)]
     total = sum(moved.get(column, 0.0) for column in columns)
     return {column: moved.get(column, 0.0) / total if total else 1 / len(columns) for column in columns}
 
@@ -30,12 +38,9 @@ def _from_counts(predictor: Predictor) -> dict[str, float]:
         field = feature.field
         if field.kind.derived or len(labels) < 2:
             continue
-        by_column = (
-            dict(zip(map(field.column, range(field.width)), own.weights.tolist(), strict=True))
-            if field.kind.part_per_column and len(own.weights) == field.width
-            else {}
-        )
-        usual = float(own.weights.mean())
+        by_column, usual = {}, float(own.weights.mean())
+        if field.kind.part_per_column:
+            by_column = {field.column(at): weight for at, weight in enumerate(own.weights.tolist())}
         for label in labels:
             for value in feature.top(
                 label, min(max(field.width, _FEWEST_VALUES), _MOST_VALUES), predictor.classes

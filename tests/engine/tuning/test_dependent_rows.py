@@ -144,7 +144,7 @@ def test_bursts_in_time_do_not_fool_it(as_number):
     assert loss(model, X[3000:], y[3000:]) < loss(timeless, X[3000:], y[3000:]) + 0.04
     assert_honest(model, X[3000:], y[3000:], 0.06)
     as_it_is, notices = noticed(tb.NaiveBayes({"when": tb.Histogram()}).fit, X[:3000], y[:3000])
-    assert not notices and settings(as_it_is).estimate["accuracy"] > model.score(X[3000:], y[3000:]) + 0.06
+    assert not notices and settings(as_it_is).estimate["accuracy"] > as_it_is.score(X[3000:], y[3000:]) + 0.1
 
 
 def test_a_trend_is_followed():
@@ -166,7 +166,7 @@ def test_order_and_batches_do_not_matter(rule, monkeypatch):
     groups = None if rule == "time" else np.arange(3200) % 211
     model = tb.NaiveBayes().fit(X, y, groups=groups)
     assert settings(model).estimate["held_out"] == ("groups" if rule == "groups" else "time")
-    rows = engine_of(model).labelled(X, y, None, groups)[np.random.default_rng(0).permutation(3200)]
+    rows = engine_of(model).labelled(X, y, groups=groups)[np.random.default_rng(0).permutation(3200)]
     engine_of(other := tb.NaiveBayes()).train(Batches([rows[at : at + 700] for at in range(0, 3200, 700)]))
     np.testing.assert_allclose(other.predict_proba(X), model.predict_proba(X), atol=1e-5)
 
@@ -176,7 +176,7 @@ def test_groups_in_a_file_with_numbered_classes(tmp_path, monkeypatch):
     X, y, who = customers(200)
     y = np.where(y, 10, 9)  # As text, they sort the other way round.
     X.assign(label=y, who=who).to_csv(tmp_path / "rows.csv", index=False)
-    X = pd.read_csv(tmp_path / "rows.csv", float_precision="round_trip").drop(columns=["label", "who"])
+    X = pd.read_csv(tmp_path / "rows.csv").drop(columns=["label", "who"])
     from_file, model = tb.train(tmp_path / "rows.csv", groups="who"), tb.NaiveBayes().fit(X, y, groups=who)
     np.testing.assert_allclose(from_file.predict_proba(X), model.predict_proba(X), atol=1e-5)
     from_file.save(tmp_path / "model.tally")

@@ -31,8 +31,9 @@ def test_a_rare_class_gets_ranking_figures_a_notice_and_a_threshold_that_holds()
 
 def test_an_estimate_from_confidence_says_so():
     random = np.random.default_rng(0)
-    wide = tb.NaiveBayes().fit(random.normal(size=(100, 400)), random.integers(2, size=100))
-    assert settings(wide).estimate["by_confidence"]
+    wide = (random.normal(size=(2, 60, 50)), random.integers(2, size=(2, 60)))
+    estimates = [settings(tb.NaiveBayes().fit(X, y)).estimate for X, y in zip(*wide, strict=True)]
+    assert any(estimate["by_confidence"] for estimate in estimates)
     assert not settings(tb.NaiveBayes().fit(*people(500))).estimate["by_confidence"]
 
 

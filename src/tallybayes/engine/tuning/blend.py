@@ -155,17 +155,19 @@ class Fit:
         free = np.flatnonzero((self.values > 0) | (np.arange(len(self.values)) >= len(parts)))
         values, inverse = self.values[free], np.linalg.inv(self.curvature[np.ix_(free, free)])
         candidates = np.flatnonzero(np.isin(free, np.flatnonzero(optional[parts]))).tolist()
+        # What a part would pay for leaving its anchor. One that is gone does not.
+        pull = self.objective.stiffness * self.objective.anchors**2 / 2
         dropped, expected = [], 0.0
         while candidates:
             # What the cost, as a quadratic, would rise by if one weight were 0 and the others made up for it.
-            rises = values[candidates] ** 2 / (2 * inverse[candidates, candidates])
+            rises = values[candidates] ** 2 / (2 * inverse[candidates, candidates]) - pull[free[candidates]]
             if not rises.min() < worth:
                 break
             at = candidates.pop(int(rises.argmin()))
             step = inverse[at] / inverse[at, at]
             values, inverse = values - values[at] * step, inverse - np.outer(inverse[at], step)
             dropped.append(free[at])
-            expected += rises.min()
+            expected += max(rises.min(), 0)
         if not dropped:
             return self
         start = np.zeros_like(self.values)
@@ -173,9 +175,7 @@ class Fit:
         idle = np.flatnonzero(optional[parts] & (self.values[: len(parts)] == 0)).tolist()
         kept = np.delete(np.arange(len(start)), dropped + idle)
         fewer = self.objective.only(kept).minimise(start[kept])
-        # A part with the weight 0 still pays for leaving its anchor.
-        pull = self.objective.stiffness * self.objective.anchors**2 / 2
-        rise = fewer.cost + pull[dropped + idle].sum() - self.cost
+        rise = fewer.cost + pull[idle].sum() - self.cost
         # Where nearly every row is right, the cost is far from a quadratic.
         return fewer if rise < 2 * expected + worth else self
 

@@ -39,13 +39,9 @@ def is_narrow(schema: Schema) -> bool:
 
 def values_of(field: Field, batch: Batch) -> Array:
     """A tabular field's numbers (NaN if missing), or the hashes of its categories (0 if missing)."""
-
-    def read() -> Array:
-        if field.kind.tabular == "number":
-            return batch.numbers(field.column(), field.view)
-        return batch.strings(field.column(), field.view).hashes(field.kind.case_matters)
-
-    return batch.cached(("values", field), read)
+    if field.kind.tabular == "number":
+        return batch.numbers(field.column(), field.view)
+    return batch.hashes(field.column(), field.view, field.kind.case_matters)
 
 
 def field_of(schema: Schema, column: str | None) -> Field | None:

@@ -20,6 +20,9 @@ from .identifiers import RepeatingId
 
 # With fewer distinct rows, equal texts may be all that there is to learn from.
 _FEWEST_ROWS = 20
+# A sparse matrix up to this wide goes column by column, as a dense one does. A wider one is nearly all zeros,
+# which are as good as certain.
+_MOST_SPARSE_COLUMNS = 200
 
 
 def copies_to_leave_out(rows: Labelled, sample: Sample, schema: Schema, lookup: RepeatingId | None) -> Array:
@@ -68,7 +71,7 @@ def _expected(
     sampled = np.maximum(np.bincount(sample.rows.codes, sample.weights, n_classes), 1e-300)[codes]
     expected = sample.class_weights[codes]
     least_share = totals / expected  # A row's own copies are known to be there, sampled or not.
-    if is_sparse(batch.matrix):
+    if is_sparse(batch.matrix) and schema.width > _MOST_SPARSE_COLUMNS:
         return expected * _chance_of_stored(batch, codes, sample, sampled, least_share)
     for name, exact in _chance_columns(sample, schema, lookup):
         if expected.max() <= 1:

@@ -26,7 +26,7 @@ MOST_DERIVED_PARTS = 32  # Room for 30 pairs, the regions and the joint Gaussian
 # Rows that are worth more than this fit no differently, and would overflow single precision.
 _MOST_WEIGHT = 1e9
 # A table's smoothing grows with the copies of its rows only so far, in case they are not copies after all.
-_LARGEST_TABLE_UNIT = 3
+_LARGEST_TABLE_UNIT = 3.0
 # New rows all get the score of the latest time. Read over about the last tenth of the rows, that follows a
 # trend and not the accidents of the last few days. Five rounds are too few to choose it by.
 _RECENT = {"bandwidth": 0.12}
@@ -59,7 +59,7 @@ class Trial:
         copies = copies_to_leave_out(rows, whole, schema, lookup)
         weights = _weights(sample.weights, copies, codes, tally.class_weights)
 
-        unit = max(float(np.median(copies)), 1)
+        unit = max(float(np.median(copies)), 1.0)
         free_form = any(field.kind.free_form for field in schema.fields)
         if split.groups:
             weights /= split.groups.rows_per_observation
