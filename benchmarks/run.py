@@ -1,6 +1,7 @@
 """Run the benchmarks, print their tables, and write them into docs/benchmarks.md.
 
-DATA has a folder for each set, with train.parquet and test.parquet, and baselines.json.
+DATA has a folder for each set, with train.parquet and test.parquet.
+Targets are printed, but the page has only what was measured.
 """
 
 from __future__ import annotations
@@ -33,19 +34,29 @@ TABLES = {
     "table_accuracy": "accuracy",
     "image_accuracy": "accuracy",
     "behaviour": "accuracy",
+    "health": "health",
     "spark_speed": "on_spark",
     "tally_costs": "on_spark",
 }
 
 
-def markdown(rows: Iterable[Row]) -> str:
-    lines: list[str] = []
+def shown(rows: Iterable[Row]) -> list[Row]:
+    """The rows, each printed as soon as it is measured."""
+    table = []
     for row in rows:
-        if not lines:
-            width = len(row)
-        lines.append(f"| {' | '.join([*row, *[''] * (width - len(row))])} |")
-        print(lines[-1], flush=True)
-    return "\n".join([lines[0], "|" + " --- |" * width, *lines[1:]])
+        print(f"| {' | '.join(row)} |", flush=True)
+        table.append(row)
+    return table
+
+
+def without_targets(table: list[Row]) -> list[Row]:
+    width = len(table[0]) - (table[0][-1] == "Target")
+    return [[*row, *[""] * width][:width] for row in table if row[0] != "Target"]
+
+
+def markdown(table: list[Row]) -> str:
+    header, *rows = (f"| {' | '.join(row)} |" for row in table)
+    return "\n".join([header, "|" + " --- |" * len(table[0]), *rows])
 
 
 def main() -> None:
@@ -59,7 +70,7 @@ def main() -> None:
         measure = getattr(importlib.import_module(TABLES[name]), name)
         print(f"\n{name}")
         with threadpool_limits(1):  # Of BLAS and OpenMP, for us and for the peers.
-            table = markdown(measure(arguments.data))
+            table = markdown(without_targets(shown(measure(arguments.data))))
         if not arguments.no_write:
             start, end = f"<!-- {name} -->\n", f"\n<!-- /{name} -->"
             before, after = re.split(f"{start}.*?{end}", PAGE.read_text(encoding="utf-8"), flags=re.DOTALL)
