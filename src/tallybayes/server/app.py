@@ -20,13 +20,14 @@ from ..analysis.answers import OPTIONS
 from ..errors import InputError, listing
 from . import logs, openapi, page, questions
 from .access import Access
+from .gathering import Gatherer, single_text
 from .keeper import Keeper, Lesson
 from .metrics import Metrics
 from .wire import Refusal, encode, parse, read_body, reply
 
 # Handing work to a thread costs several times what one short text does, so a question stays on the event
-# loop if it is this small, and the last such one took no longer than this. All others go to threads.
-_SHORT_BYTES, _SHORT_ROWS, _SHORT_SECONDS = 8192, 8, 0.002
+# loop if its body is this small and the model is quick. All others go to threads, and so hold up nothing.
+_SHORT_BYTES = 8192
 # Proxies allow a response's headers a few kilobytes in all.
 _MOST_NOTICE_BYTES = 2000
 
@@ -45,7 +46,7 @@ class App:
 
     def __init__(self, keeper: Keeper, access: Access, metrics: Metrics, *, learns: bool) -> None:
         self._keeper, self._access, self._metrics, self._learns = keeper, access, metrics, learns
-        self._page = page.response()
+        self._page, self._gatherer = page.response(), Gatherer()
         get, post = ("GET", "HEAD"), ("POST",)
         self._routes = {
             "/predict": Route(post, self._predict),
@@ -85,17 +86,15 @@ class App:
         body = await read_body(headers, receive)
         short = len(body) <= _SHORT_BYTES
         rows, options = parse(body, OPTIONS) if short else await run_in_threadpool(parse, body, OPTIONS)
-        short, snapshot = short and len(rows) <= _SHORT_ROWS, self._keeper.snapshot
-
-        def respond() -> Response:
-            start = time.thread_time()
-            response = reply(questions.answer(snapshot, rows, options))
-            if short:
-                snapshot.is_quick = time.thread_time() - start <= _SHORT_SECONDS
-            self._metrics.answered.inc(len(rows))
-            return response
-
-        return respond() if short and snapshot.is_quick else await run_in_threadpool(respond)
+        snapshot = self._keeper.snapshot
+        if not (short and len(rows) <= snapshot.quick_rows):
+            answers = await run_in_threadpool(questions.answer, snapshot, rows, options)
+        elif not options and (text := single_text(rows, snapshot)) is not None:
+            answers = await self._gatherer.answer(snapshot, text)
+        else:
+            answers = questions.answer(snapshot, rows, options)
+        self._metrics.answered.inc(len(rows))
+        return reply(answers)
 
     async def _explain(self, headers: Headers, receive: Receive) -> Response:
         body = await read_body(headers, receive)

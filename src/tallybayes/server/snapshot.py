@@ -9,9 +9,13 @@ from ..analysis.answers import Rule
 from ..analysis.summary import Summary, whole
 from ..data.memory import JsonRows
 from ..engine.predictor import Predictor
+from ..engine.tally import Tally
 from ..errors import InputError, NotTrained, hushed
 from ..model import NaiveBayes, engine_of
 from .wire import Refusal, encode
+
+# A row's work is about a term for each class and column, but reading a column costs as much as fifty.
+_QUICK_ROWS, _QUICK_TERMS, _TERMS_PER_COLUMN = 8, 5_000, 50
 
 
 class Snapshot:
@@ -22,8 +26,11 @@ class Snapshot:
         self.state, self.n_jobs, self._priors = engine.trained(), model.n_jobs, model.priors
         self.target = target or self.state.target or "label"
         self.rows = rows_in(model)
-        # Whether the last short question took so little time that it was not worth a thread.
-        self.is_quick = True
+        schema = self.state.tally.schema
+        needed = [name for name in schema.columns if name not in self.state.weightless]
+        # The column of a model that answers from one text alone.
+        self.text_column = needed[0] if [schema.columns[name] for name in needed] == ["string"] else None
+        self.quick_rows = _quick_rows(self.state.tally)
         self._predictor: Predictor | None = None
         with suppress(NotTrained), engine.answering() as predictor:  # A model may start with no rows.
             self._predictor = predictor
@@ -56,6 +63,16 @@ class Snapshot:
                 except InputError:  # Not every sort of cell may be missing.
                     return
                 self.predictor.scores(row)
+
+
+def _quick_rows(tally: Tally) -> int:
+    """How many small rows the model surely answers in about a millisecond. For some models that is none."""
+    schema = tally.schema
+    # A few bytes of an image or a message can unpack to a great many, and some kinds are slow on any row.
+    if {"image", "bytes"} & set(schema.columns.values()) or any(f.kind.rows_per_piece for f in schema.fields):
+        return 0
+    terms = max(len(tally.classes), _TERMS_PER_COLUMN) * (schema.width or len(schema.columns))
+    return min(_QUICK_TERMS // terms, _QUICK_ROWS)
 
 
 def rows_in(model: NaiveBayes) -> float:

@@ -56,6 +56,7 @@ async function call(route, body) {
 function showingErrors(action) {
   return async event => {
     if (event?.type === "submit") event.preventDefault();
+    if (event?.detail > 1) return;  // The second half of a double click, under which the list may have moved.
     try {
       await action();
     } catch (error) {
@@ -143,7 +144,7 @@ function ranked(answer, row) {
 
 async function teach(verb, lesson) {
   const buttons = $("verdict").querySelectorAll("button");
-  buttons.forEach(button => (button.disabled = true));  // A double click is one lesson.
+  buttons.forEach(button => (button.disabled = true));
   try {
     const { notices } = await call(verb, { rows: [lesson] });
     lastLesson = lesson;

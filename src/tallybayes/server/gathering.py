@@ -1,0 +1,52 @@
+"""Answering, as one batch, the single texts that arrive at the same moment.
+
+Most of what one text costs is the same for a batch of any size, so a busy server gets faster this way.
+Nothing waits for company: a text is answered on the event loop's next turn, alone if need be. Only texts
+are gathered, since how one is read never depends on the rows beside it.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import dataclass, field
+from typing import Any
+
+from .snapshot import Snapshot
+from .wire import encode
+
+
+@dataclass
+class _Gathering:
+    snapshot: Snapshot
+    texts: list[str] = field(default_factory=list)
+    answers: list[dict[str, Any]] | None = None
+
+
+class Gatherer:
+    """It belongs to the event loop's thread."""
+
+    def __init__(self) -> None:
+        self._open: _Gathering | None = None
+
+    async def answer(self, snapshot: Snapshot, text: str) -> str:
+        """What `questions.answer` gives for this one text and no options."""
+        if self._open is None or self._open.snapshot is not snapshot:
+            self._open = _Gathering(snapshot)
+        gathering = self._open
+        at = len(gathering.texts)
+        gathering.texts.append(text)
+        await asyncio.sleep(0)  # The other requests that have arrived add their texts.
+        if gathering.answers is None:  # The first to resume answers for all.
+            self._open = None
+            batch = snapshot.state.read(gathering.texts)
+            gathering.answers = snapshot.plain_rule.answer(snapshot.predictor, batch).records()
+        return f'{{"answers":[{encode(gathering.answers[at])}]}}'
+
+
+def single_text(rows: list[Any], snapshot: Snapshot) -> str | None:
+    """The text, if the rows are just one of those and the model reads nothing else."""
+    if len(rows) != 1 or snapshot.text_column is None:
+        return None
+    row = rows[0]
+    text = row.get(snapshot.text_column) if isinstance(row, dict) else row
+    return text if isinstance(text, str) else None
