@@ -1,5 +1,6 @@
 """Asking a real server process: answers, explanations, bad input and who may call."""
 
+import asyncio
 import base64
 import http.client
 import io
@@ -16,7 +17,10 @@ from support import people, squares, topics
 
 import tallybayes as tb
 from tallybayes.cli import main
+from tallybayes.server import questions
 from tallybayes.server.access import Access
+from tallybayes.server.gathering import Gatherer
+from tallybayes.server.snapshot import Snapshot
 from tallybayes.server.wire import MOST_BYTES, MOST_ROWS, Refusal
 
 
@@ -73,6 +77,19 @@ def test_many_texts_are_answered_as_by_the_other_fronts(serve_model, capsys):
     assert server.client.get("/model").json() == json.loads(json.dumps(model.summary().to_dict()))
 
 
+def test_texts_that_arrive_together_each_get_their_own_answer():
+    model, texts = tb.NaiveBayes().fit(*topics(100)), [*topics(5, seed=1)[0], "", "\ud800"]
+    snapshots, gatherer = [Snapshot(model, None), Snapshot(model.prune(3), None)], Gatherer()
+    asked = [(snapshots[at in (3, 4)], text) for at, text in enumerate(texts)]
+
+    async def ask_all():
+        return await asyncio.gather(*(gatherer.answer(*question) for question in asked))
+
+    with ThreadPoolExecutor() as pool:  # The browser tests keep an event loop on this thread.
+        together = pool.submit(asyncio.run, ask_all()).result()
+    assert together == [questions.answer(snapshot, [text], {}) for snapshot, text in asked]
+
+
 def test_a_table_takes_gaps_and_dates_and_gives_notices(serve_model):
     model = tb.NaiveBayes().fit(*people(400))
     server = serve_model(model)
@@ -113,6 +130,7 @@ def test_a_model_of_an_array_takes_lists(serve_model):
         (b'{"rows": ["cheap"], "top": 0}', "top"),
         (b'{"rows": ["cheap"], "flag": ["spam"], "recall": 0.9}', "flag"),
         (b'{"rows": ["cheap"], "costs": [[[], "spam", 1]]}', "costs"),
+        (b'{"rows": ["cheap"], "min_confidence": 1%s}' % (b"0" * 400), "from 0 to 1"),
         (b'{"rows": ["cheap"], "accuracy": 0.9}', "confidence curve"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -70,7 +70,10 @@ def _rule(snapshot: Snapshot, options: dict[str, Any]) -> Rule:
         raise InputError("flag is not a label. Give one of the model's classes.")
     if "costs" in options:
         options = options | {"costs": _costs(options["costs"])}
-    return Rule(snapshot.predictor, **options)
+    try:
+        return Rule(snapshot.predictor, **options)
+    except OverflowError:  # JSON's integers have no limit.
+        raise InputError("An option's number is too large. Give a probability from 0 to 1.") from None
 
 
 def _costs(given: Any) -> Costs:
