@@ -87,7 +87,7 @@ class Rule:
         self._costs = None if costs is None else decide.extra_costs(costs, classes)
         self._flag = decide.flag_for(predictor, flag, recall, precision)
         self._top, self._proba = min(top or 0, len(classes)), proba
-        self._abstains = abstain or not (self.threshold is self._costs is self._flag is None)
+        self._abstains = abstain or any(limit is not None for limit in (self.threshold, costs, flag))
         self._labels = predictor.labels
 
         ranks = [f"top_{rank + 1}" for rank in range(self._top)]

@@ -104,16 +104,13 @@ def flag_for(
     _check_probabilities(recall=recall, precision=precision)
     index = class_index(predictor, label)
     label = predictor.tally.classes[index]
-    if not (curve := predictor.settings.flag_curves.get(label)):
+    if not predictor.settings.flag_curves.get(label):
         raise InputError(
             "Flagging needs the precision and recall that tuning measures for the largest classes, and this "
             f"model has none for {quote(label)}. Give costs instead, or train with tuning on (retune, if it "
             "began with few rows or is from the first release)."
         )
-    thresholds, recalls, precisions = np.array(curve).T
-    # Other class frequencies than tuning's multiply the odds of this class, and so those of a right flag.
-    factor = _odds(math.exp(predictor.log_priors[index])) / _odds(predictor.classes.shares[index])
-    thresholds, precisions = (p * factor / (p * factor + (1 - p)) for p in (thresholds, precisions))
+    thresholds, recalls, precisions = flag_curve(predictor, index).T
     if recall is not None:
         return Flag(label, index, float(thresholds[recalls >= recall - 1e-9].max(initial=0)))
     if not (enough := precisions >= precision).any():
@@ -122,6 +119,16 @@ def flag_for(
             f"{precisions.max():.1%}), so no row is flagged. Ask for less, or flag by recall."
         )
     return Flag(label, index, float(thresholds[enough].min(initial=math.inf)))
+
+
+def flag_curve(predictor: Predictor, index: int) -> Array:
+    """Rows of a threshold, a recall and a precision: tuning's for this class, under today's priors."""
+    curve = np.array(predictor.settings.flag_curves[predictor.tally.classes[index]])
+    # Other class frequencies than tuning's multiply the odds of this class, and so those of a right flag.
+    factor = _odds(math.exp(predictor.log_priors[index])) / _odds(predictor.classes.shares[index])
+    probabilities = curve[:, ::2]
+    curve[:, ::2] = probabilities * factor / (probabilities * factor + (1 - probabilities))
+    return curve
 
 
 def _odds(probability: float) -> float:

@@ -105,8 +105,7 @@ def evaluate(
 class Evaluator:
     """Sums over scored rows, from which every figure of an evaluation follows."""
 
-    def __init__(self, predictor: Predictor, n_jobs: int | None = None, *, learned: bool = False) -> None:
-        self.predictor, self.n_jobs = predictor, n_jobs
+    def __init__(self, predictor: Predictor, *, learned: bool) -> None:
         self._classes, self._sizes = predictor.tally.classes, predictor.tally.class_weights
         self._learned = bool(learned)
         # The index of the rarer of two classes. Of equal ones it is the second, as "yes" and 1 are.
@@ -115,11 +114,6 @@ class Evaluator:
         self._loss = 0.0
         self._bins = np.zeros((3, _BINS))  # Rows, their confidence, and those that were right.
         self._by_confidence, self._by_risk = Tallied(), Tallied()
-
-    def add(self, rows: Labelled) -> None:
-        """Replaced by `evaluate`."""
-        for piece, scores in scored(self.predictor, [rows], self.n_jobs, False):
-            self.take(piece, scores)
 
     def take(self, rows: Labelled, scores: Array) -> Array:
         """Count in some rows, and say which are right. Their scores become probabilities, in place."""

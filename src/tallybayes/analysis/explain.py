@@ -33,6 +33,7 @@ class Explanation:
     ignored: list[str]  # Unknown words, and cells that were missing, unseen or of no weight.
     texts: dict[str, str] = field(default_factory=dict)  # What the spans index, by column.
     pictures: dict[str, Picture] = field(default_factory=dict, compare=False)  # By column.
+    parts: tuple[str, ...] = ()  # Those of `texts` that are only part of a column, such as a subject line.
 
     @property
     def pixels(self) -> Array | None:
@@ -94,6 +95,7 @@ def _explain_row(predictor: Predictor, row: Batch, toward: int | None) -> Explan
         ignored=reasons.ignored,
         texts={name: shown for name, shown in reasons.exhibits.items() if isinstance(shown, str)},
         pictures={name: shown for name, shown in reasons.exhibits.items() if isinstance(shown, Picture)},
+        parts=tuple(name for name in reasons.exhibits if name not in predictor.tally.schema.columns),
     )
 
 

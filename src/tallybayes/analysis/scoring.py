@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ..data.labels import Labelled, matcher
+from ..engine.drift import Drift
 from ..engine.predictor import MOST_SCORES, Predictor
 from ..errors import InputError, quote
 from ..features.base import floored_log
@@ -22,7 +23,8 @@ def scored(
 ) -> Iterator[tuple[Labelled, Array]]:
     """Runs of the rows, in order, with labels named as the model names them, and their log scores.
 
-    With `learned`, `batches` may be read more than once.
+    With `learned`, `batches` may be read more than once. Without, a notice tells of rows that are unlike
+    the training rows.
     """
     if not isinstance(learned, bool | np.bool_):
         raise InputError(f"learned is {quote(learned)}. Give True or False.")
@@ -35,8 +37,11 @@ def scored(
             yield rows.renamed(rename), floored_log(probabilities)
         return
     step = max(_MOST_HELD // len(predictor.labels), 1)
+    drift = Drift(predictor)
     for batch in batches:
+        drift.add(batch.batch)
         rows = batch.renamed(rename)
         for start in range(0, rows.rows, step):
             piece = rows[start : start + step]
             yield piece, predictor.scores(piece.batch, n_jobs)[0]
+    drift.notice()

@@ -17,7 +17,7 @@ from ..engine.settings import RARE, Curve, Priors
 from ..engine.state import State
 from ..errors import quote
 from ..kernels import Array
-from .decide import confidence_for
+from .decide import confidence_for, flag_curve
 from .explain import top_features_by_class
 from .results import Record
 from .views import markup, plain
@@ -75,7 +75,9 @@ class Summary:
             estimate=estimate,
             columns=_columns(model, details["columns"]),
             thresholds=list(_thresholds(state)),
-            flags=_flags(curve) if curve else [],
+            flags=_flags(model, details["classes"].index(rarer))
+            if curve and isinstance(model, Predictor)
+            else [],
             priors=priors,
             details=details,
         )
@@ -125,9 +127,14 @@ class Summary:
             by_kind["date" if name in details["dates"] else kind].append(name)
         for at, (kind, names) in enumerate(by_kind.items()):
             yield "" if at else "Columns", f"{kind}: {plain.some(names, 12)}"
+        if derived := details["derived"]:
+            parts = [kind if len(each) == 1 else f"{kind} ({len(each)})" for kind, each in derived.items()]
+            yield "Interactions", ", ".join(parts)
         yield "Features", plain.amount(details["features"])
         states = ["tuned" if details["tuned"] else "textbook", *filter(details.get, ("decayed", "pruned"))]
         yield "Model", ", ".join(states)
+        if details["remember"]:
+            yield "Remembers", f"up to {count(details['remember'], 'training row')}, which its file holds"
 
     def figures(self) -> list[plain.Figure]:
         """The estimate's figures, led by those that suit the classes. None without an estimate."""
@@ -245,6 +252,7 @@ def summarise(state: State) -> dict[str, Any]:
         "estimate": state.settings.estimate,
         "decayed": state.decayed,
         "pruned": state.pruned,
+        "remember": state.kept.size if state.kept else None,
     }
 
 
@@ -266,10 +274,13 @@ def _rarer(classes: list[Label], sizes: list[float]) -> Label:
 def _columns(model: Predictor | State, kinds: dict[str, str]) -> list[ColumnSummary]:
     if isinstance(model, State):
         return [ColumnSummary(name, kind, None) for name, kind in kinds.items()]
-    # A whole matrix has one entry in `kinds`, which stands for each of its columns.
-    of_matrix = next(iter(kinds.values()))
+    schema = model.tally.schema
+    # A whole matrix has one entry in `kinds`. It stands for each of its columns, unless they are one cell.
+    name, kind = next(iter(schema.kinds().items()))
+    if schema.width and kind.free_form and len(kinds) == 1:
+        return [ColumnSummary(name, kind.name, 1.0)]
     ranked = sorted(importances(model).items(), key=lambda entry: -entry[1])
-    return [ColumnSummary(name, kinds.get(name, of_matrix), float(share)) for name, share in ranked]
+    return [ColumnSummary(name, kinds.get(name, kind.name), float(share)) for name, share in ranked]
 
 
 def _thresholds(state: State) -> Iterator[dict[str, float]]:
@@ -281,8 +292,9 @@ def _thresholds(state: State) -> Iterator[dict[str, float]]:
             yield {"accuracy": accuracy, "threshold": threshold, "answered": answered}
 
 
-def _flags(curve: Curve) -> list[dict[str, float]]:
-    firsts = (next((point for point in curve if point[1] >= recall - 1e-9), curve[-1]) for recall in _RECALLS)
+def _flags(predictor: Predictor, index: int) -> list[dict[str, float]]:
+    curve = flag_curve(predictor, index)
+    firsts = curve[np.searchsorted(curve[:-1, 1], np.array(_RECALLS) - 1e-9)].tolist()
     return [
         {"recall": recall, "threshold": threshold, "precision": precision}
         for recall, (threshold, _, precision) in zip(_RECALLS, firsts, strict=True)

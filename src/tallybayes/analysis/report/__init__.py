@@ -28,9 +28,6 @@ def write_report(
 
     The batches are read once, unless they were `learned`.
     """
-    if engine := getattr(predictor, "_engine", None):  # Until the callers give a predictor.
-        with engine.answering() as predictor:
-            return write_report(predictor, batches, path, title=title)
     for module in "matplotlib", "jinja2":
         require(module, "report")
     from .page import render

@@ -68,6 +68,7 @@ def _from_sample(
 ) -> dict[str, Any]:
     schema = predictor.tally.schema
     important = [column.name for column in summary.columns if column.importance]
+    shown: dict[str, Any]
     if summary.rare is not None and e.precision_recall:
         sizes = np.array([score.rows for score in e.per_class[:2]])
         shown = {"rates": columns.rates(schema, rows, important, summary.classes.index(e.rarer), sizes)}

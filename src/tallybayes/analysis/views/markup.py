@@ -40,6 +40,7 @@ STYLE = """
 .tb-figures:has(> :nth-child(7)) > div { flex-basis: max(9em, 21%) }
 .tb-figures b { display: block; font-size: 1.8em; line-height: 1.25; font-weight: 600 }
 .tb .tb-text { white-space: pre-wrap; line-height: 1.75; max-height: 18em; overflow-y: auto }
+.tb .tb-part { max-height: 5.6em; margin: .3em 0; padding-top: .3em; border-top: 1px solid #8883 }
 .tb-text span { padding: .12em .05em; border-radius: 3px }
 .tb-chip { display: inline-block; margin: .15em 0; padding: .05em .5em; border-radius: 4px }
 .tb-cards { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(20em, 100%), 1fr)); gap: .7em }
@@ -108,6 +109,7 @@ def _summary(summary: Summary) -> Html:
     facts = [(_tag("b", name), value) for name, value in summary.facts()]
     return _join(
         _table([], facts),
+        _tag("p", _tag("b", "Estimate")) if summary.estimate else "",
         _figures(summary.figures()),
         _note(" ".join(summary.notes())),
         table(summary.decisions()),
@@ -212,8 +214,10 @@ def _coloured(e: Explanation, column: str) -> Html:
     pieces = segments(e, column)
     # The floor keeps a text of nothing but weak words pale.
     strongest = max([0.5, *(abs(weight) for _, weight in pieces)])
-    shown: list[str] = [_tag("small", f"{short(column)}: ")] if len(e.texts) > 1 and column != "text" else []
-    room = _MOST_CHARACTERS
+    # A long text's evidence is spread over many small terms, so its sum says more than the largest of them.
+    total = sum(term.weight for term in e.contributions if term.column == column)
+    shown: list[str] = [_tag("small", f"{short(column)} ({signed(total)}): ")] * plain.is_named(e, column)
+    room = _MOST_CHARACTERS // len(e.texts)
     for piece, weight in pieces:
         # An underline tells "against" without colour.
         style = tint(weight / strongest) + ";text-decoration:underline dotted" * (weight < -0.1 * strongest)
@@ -223,7 +227,7 @@ def _coloured(e: Explanation, column: str) -> Html:
         if (room := room - len(piece)) < 0:
             shown.append(_tag("small", f"… ({count(len(e.texts[column]), 'character')} in all)"))
             break
-    return _tag("p", *shown, class_="tb-text", dir="auto")
+    return _tag("p", *shown, class_="tb-text" + " tb-part" * (column in e.parts), dir="auto")
 
 
 def _figures(figures: Iterable[tuple[str, str, str]]) -> Html:

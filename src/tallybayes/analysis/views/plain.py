@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -77,12 +77,14 @@ def terms(e: Explanation, most: int = 8) -> list[tuple[str, float]]:
     if e.against is None:
         return []
     shown = e.contributions[: most + (len(e.contributions) == most + 1)]
-    columns, exhibits = {term.column for term in e.contributions} - {None}, {*e.texts, *e.pictures}
+    is_alone = len({term.column for term in e.contributions} - {None}) == 1
 
     def name(term: Contribution) -> str:
-        if term.column is None or term.column not in exhibits:
+        if term.column is None or not (term.column in e.texts or term.column in e.pictures):
             return _cell_name(term.column, term.feature)
-        return _name_within(term.column, term.feature, bool(term.spans), len(columns), exhibits)
+        if is_named(e, term.column) or not is_alone:
+            return _name_within(term.column, term.feature, bool(term.spans), is_named(e, term.column))
+        return short(term.feature, 90)
 
     named = [(name(term), term.weight) for term in shown]
     if rest := e.contributions[len(shown) :]:
@@ -90,16 +92,19 @@ def terms(e: Explanation, most: int = 8) -> list[tuple[str, float]]:
     return named
 
 
+def is_named(e: Explanation, text: str) -> bool:
+    """Whether a text goes by its name: it is part of a column, or one of several and not just "text"."""
+    return text in e.parts or (len(e.texts) > 1 and text != "text")
+
+
 def top_name(top: TopFeature, summary: Summary) -> str:
     """A telling feature's name, in the words that an explanation would use."""
     columns, free_form = summary.details["columns"], summary.details["free_form"]
-    # A feature that is from none of the columns is from a part of one, such as a message's subject.
-    if top.column not in columns and not top.column.isdecimal():
-        return _name_within(top.column, top.feature, True, 2, {top.column, *free_form})
-    if top.column in free_form:
-        return _name_within(
-            top.column, top.feature, free_form[top.column] == "string", len(columns), free_form
-        )
+    if top.column not in columns and not top.column.isdecimal():  # It is from a part of a column.
+        return _name_within(top.column, top.feature, True, True)
+    if top.column in free_form and len(columns) > 1 and not top.feature.startswith(f"{top.column} "):
+        is_words, texts = free_form[top.column] == "string", list(free_form.values()).count("string")
+        return _name_within(top.column, top.feature, is_words, texts > 1 and top.column != "text")
     return _cell_name(top.column, top.feature)
 
 
@@ -109,19 +114,13 @@ def _cell_name(column: str | None, feature: str) -> str:
     return short(f"column {feature}" if numbered else feature, 90)
 
 
-def _name_within(column: str, feature: str, is_words: bool, n_columns: int, exhibits: Collection[str]) -> str:
-    """For a feature inside a text or an image, which does not say where it is from.
-
-    Quotes are enough to tell the words of one text from the other columns. Only with several texts do words
-    name theirs, and never if it is called just "text".
-    """
-    if n_columns == 1 == len(exhibits):
-        return short(feature, 90)
+def _name_within(column: str, feature: str, is_words: bool, is_named: bool) -> str:
+    """For a feature inside a text or an image, beside other columns. Quotes tell words from the rest."""
+    where = f" in {short(column, 30)}"
     if not is_words:
-        return f"{short(feature)} in {short(column, 30)}"
+        return short(feature) + where
     words, negated, _ = feature.partition(" (negated)")
-    where = f" in {short(column, 30)}" if len(exhibits) > 1 and column != "text" else ""
-    return f"“{short(words)}”{negated}{where}"
+    return f"“{short(words)}”{negated}{where if is_named else ''}"
 
 
 # Figures.
