@@ -136,3 +136,9 @@ def test_left_out_rows_of_one_value_still_tie():
     honest, usual = tb.evaluate(model, X, y, learned=True), tb.evaluate(model, X, y)
     for name in "auc", "average_precision", "lift":
         assert getattr(honest, name) == pytest.approx(getattr(usual, name), rel=0.05)
+
+
+def test_rows_unlike_the_training_rows_are_pointed_out():
+    model, (X, y) = tb.NaiveBayes().fit(*churn(2000)), churn(500, seed=1)
+    with pytest.warns(tb.Notice, match="unlike the training rows.*'plan'"):
+        tb.evaluate(model, X | {"plan": ["gold", "silver"] * 250}, y)

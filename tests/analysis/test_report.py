@@ -8,6 +8,7 @@ from html import unescape
 import numpy as np
 import pytest
 import scipy.sparse
+from rare_rows import churn
 
 import tallybayes as tb
 from tallybayes.analysis import report
@@ -196,8 +197,44 @@ def test_the_evidence_maps_of_ten_digits_differ():
     digits = load_digits()
     engine = engine_of(tb.NaiveBayes().fit(digits.images[:400], digits.target[:400]))
     with engine.answering() as predictor:
-        maps = class_maps(predictor, engine.labelled(digits.images[400:600], digits.target[400:600]), range(10))
-    evidence, images = (np.array([getattr(m, part).ravel() for m in maps.values()]) for part in ("evidence", "image"))
+        maps = class_maps(
+            predictor, engine.labelled(digits.images[400:600], digits.target[400:600]), range(10)
+        )
+    evidence, images = (
+        np.array([getattr(m, part).ravel() for m in maps.values()]) for part in ("evidence", "image")
+    )
     assert np.corrcoef(evidence)[np.triu_indices(10, 1)].mean() < 0.55
     likeness = np.corrcoef(evidence, images)[:10, 10:]
     assert (likeness.argmax(axis=1) == np.arange(10)).sum() >= 8
+
+
+def test_a_rare_class_leads_with_flagging_the_riskiest_rows_and_rates(path):
+    model, (X, y) = tb.NaiveBayes().fit(*churn(3000)), churn(4000, seed=1)
+    tb.report(model, X, y, path)
+    page, risk = sections(path), model.predict_proba(X)[:, 0]
+    assert list(page)[:3] == ["finding", "riskiest", "columns"] and "flag='left'" in page["finding"]
+    assert [int(row) for row in re.findall(r"row (\d+)", page["riskiest"])] == np.argsort(-risk)[:6].tolist()
+    basic = X["plan"] == "basic"
+    assert f"basic {basic.mean():.1%} {(y[basic] == 'left').mean():.1%}" in page["columns"]
+    low, high, share, rate = re.search(
+        r"calls Value Rows Rate (\S+) to (\S+) (\S+) (\S+)", page["columns"]
+    ).groups()
+    few = (X["calls"] >= float(low)) & (X["calls"] <= float(high))
+    assert (share, rate) == (f"{few.mean():.1%}", f"{(y[few] == 'left').mean():.1%}")
+    assert "Ignored" not in path.read_text("utf-8")
+
+
+@pytest.mark.parametrize("groups", [None, [0, 1, 2, 3, 4, 5, 6, 6]])
+def test_left_out_mistakes_do_not_remember_their_own_words(groups, path):
+    X = ["cheap a", "cheap b", "cheap c", "team d", "team e", "team f", "cheap " + "odd " * 9, "team odd"]
+    y = ["spam"] * 3 + ["ham"] * 5
+    model = tb.NaiveBayes(tune=False).fit(X, y)
+    options = {"learned": True, "groups": groups}
+    assert tb.report(model, X, y, path, **options) == tb.evaluate(model, X, y, **options)
+    # Only the last row, which is of its group, can tell the model that "odd" is ham.
+    assert ("Labelled ham row 6 spam" in sections(path)["mistakes"]) == bool(groups)
+
+
+def test_weights_count_as_rows(model, path):
+    tb.report(model, ["cheap", "cheap", "team"], ["spam", "ham", "ham"], path, sample_weight=[2, 0.5, 1])
+    assert "ham spam ham 1 0.5 spam 2" in sections(path)["confusion"]

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
+from rare_rows import churn
 
 import tallybayes as tb
 from tallybayes.analysis.report import write_report
@@ -62,6 +63,15 @@ def images():
     return tb.NaiveBayes(tune=False).fit(X, y), X, [*y[1:5], *y[4:]]
 
 
+def rare_class():
+    X, y = churn(1500)
+    X, y = (
+        {NUMBER: X["calls"], CATEGORY: [TEXT + plan for plan in X["plan"]]},
+        np.where(y == "left", *LABELS[:2]),
+    )
+    return tb.NaiveBayes({CATEGORY: tb.Categorical()}).fit(X, y), X, y
+
+
 def show(page, folder, model, X, y):
     with engine_of(model).answering() as predictor:
         write_report(
@@ -80,13 +90,13 @@ def test_markup_stays_text(page, tmp_path):
     assert set(page.locator(".spread h3").all_inner_texts()) == {NUMBER, CATEGORY}
 
 
-@pytest.mark.parametrize("case", [marked_up, many_classes, images])
+@pytest.mark.parametrize("case", [marked_up, many_classes, images, rare_class])
 def test_the_page_is_self_contained_and_fits_any_screen(case, page, tmp_path):
     requests, complaints = [], []
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: complaints.append(message.text))  # What the policy blocks is logged.
     show(page, tmp_path, *case())
-    assert requests == [page.url] and not complaints
+    assert requests == [page.url] and not complaints and page.locator(".own, script").count() == 0
     assert page.evaluate("document.images.length >= 2 && [...document.images].every(i => i.naturalWidth)")
     for width in 360, 760, 1280:
         page.set_viewport_size({"width": width, "height": 800})
@@ -96,7 +106,8 @@ def test_the_page_is_self_contained_and_fits_any_screen(case, page, tmp_path):
 
 def test_notebook_views_keep_markup_as_text_in_the_themes_colour(page):
     model, X, y = marked_up()
-    for shown in model, model.explain(X)[0], tb.evaluate(model, X, y):
+    explanations = model.explain(X)
+    for shown in model, model.summary(), explanations, explanations[0], tb.evaluate(model, X, y):
         page.set_content(f"<body style='color:rgb(1, 2, 3)'>{shown._repr_html_()}")
         assert page.locator(".own, script").count() == 0
         assert LABELS[0] in page.inner_text(".tb")
