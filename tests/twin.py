@@ -98,10 +98,13 @@ def opposed(text):
 
 
 class Counts:
-    """One block's counts, and each event model's scores as its textbook defines them."""
+    """One block's counts, and each event model's scores as its textbook defines them.
 
-    def __init__(self, bags, labels, weights, classes):
-        self.classes, self.rows, self.table = classes, Counter(), defaultdict(Counter)
+    With the classes' `shares`, each feature is weighed by its gate.
+    """
+
+    def __init__(self, bags, labels, weights, classes, shares=None):
+        self.classes, self.shares, self.rows, self.table = classes, shares, Counter(), defaultdict(Counter)
         for bag, label, weight in zip(bags, labels, weights, strict=True):
             self.rows[label] += weight
             for feature, times in bag.items() if weight else ():
@@ -109,8 +112,24 @@ class Counts:
         self.table = dict(self.table)
         self.totals = {c: sum(counts[c] for counts in self.table.values()) for c in classes}
 
-    def known(self, bag):
-        return [(self.table[feature], times) for feature, times in bag.items() if feature in self.table]
+    def gate(self, counts):
+        if not self.shares:
+            return 1
+        a = len(self.classes) / 4
+        log_ratio = math.lgamma(a) - math.lgamma(a + counts.total())
+        for c, share in self.shares.items():
+            log_ratio += (
+                math.lgamma(counts[c] + a * share) - math.lgamma(a * share) - counts[c] * math.log(share)
+            )
+        return 1 / (1 + math.exp(-log_ratio - 2))
+
+    def known(self, bag, gated=True):
+        found = [(self.table[feature], times) for feature, times in bag.items() if feature in self.table]
+        return [(counts, times * (self.gate(counts) if gated else 1)) for counts, times in found]
+
+    def length(self, bag):
+        unknown = sum(times for feature, times in bag.items() if feature not in self.table)
+        return unknown + sum(times for _, times in self.known(bag))
 
     def multinomial(self, bag, c, alpha):
         size = self.totals[c] + alpha * len(self.table)
@@ -138,4 +157,5 @@ class Counts:
 
     def opposite(self, bag, c, shares):
         pseudocount = 2 * len(self.classes) * shares[c]
-        return -sum(times * math.log(1 + counts[c] / pseudocount) for counts, times in self.known(bag))
+        known = self.known(bag, gated=False)
+        return -sum(times * math.log(1 + counts[c] / pseudocount) for counts, times in known)

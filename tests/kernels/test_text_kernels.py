@@ -18,6 +18,7 @@ import tallybayes as tb
 from tallybayes.features.base import FieldSettings
 from tallybayes.features.events import DAMPING
 from tallybayes.features.held_out import Classes, HeldOut
+from tallybayes.model import engine_of
 
 WORDS = ["a", "b", "not", "good", ",", "unbelievable", "unbelievably", "é", "我", "привет"]
 texts = st.lists(st.sampled_from(WORDS), max_size=7).map(" ".join)
@@ -69,17 +70,18 @@ def twin_parts(feature, options, X, y, w, classes, shares, text):
     """Each part's damped, centred scores for a text, from counts made afresh."""
     parts = []
     for block, bag in enumerate(twin.blocks(text, tuned=True, **options)):
-        counts = twin.Counts([twin.blocks(t, tuned=True, **options)[block] for t in X], y, w, classes)
+        gated = None if feature.kind.event == "bernoulli" else dict(zip(classes, shares, strict=True))
+        counts = twin.Counts([twin.blocks(t, tuned=True, **options)[block] for t in X], y, w, classes, gated)
         for model in feature._models(block):
             extra = [dict(zip(classes, shares, strict=True))] * (model.event == "strong")
             scores = np.array(
                 [getattr(counts, model.event)(bag, c, model.alpha, *extra) for c in classes], float
             )
-            parts.append((scores - scores.mean()) * (bag.total() + 1) ** -DAMPING)
+            parts.append((scores - scores.mean()) * (counts.length(bag) + 1) ** -DAMPING)
         if block == 0:
             by_class = dict(zip(classes, shares, strict=True))
             scores = np.array([counts.opposite(twin.opposed(text), c, by_class) for c in classes], float)
-            opposite = (scores - scores.mean()) * (bag.total() + 1) ** -DAMPING
+            opposite = (scores - scores.mean()) * (counts.length(bag) + 1) ** -DAMPING
     return np.array(parts + [opposite] * options["negation"])
 
 
@@ -88,7 +90,7 @@ def test_tuned_scores_and_leaving_out_equal_counting_again(rows, options, event)
     options = options | {"binary": options["binary"] or event == "bernoulli"}
     X, y, w = map(list, zip(*rows, strict=True))
     model = tb.NaiveBayes(tb.Text(event=event, **options)).partial_fit(X, y, sample_weight=w)
-    tally = model._state.tally
+    tally = engine_of(model).state.tally
     (feature,), classes = (
         tally.features,
         Classes(tally.class_weights, tally.class_weights / tally.class_weights.sum()),
@@ -109,7 +111,7 @@ def test_tuned_scores_and_leaving_out_equal_counting_again(rows, options, event)
         np.zeros((1, len(tally.classes))),
         "not good x y x good",
     )
-    feature.prepare(FieldSettings(weights), classes)
+    feature.prepare(FieldSettings(weights, {"gate": 1}), classes)
     feature.score(tally.schema.read([text]), out, np.zeros(1, np.uint8))
     expected = weights @ twin_parts(feature, options, X, y, w, tally.classes, classes.shares, text)
     np.testing.assert_allclose(out[0] - out.mean(), expected, atol=1e-9)
@@ -162,7 +164,7 @@ def test_no_smoothing_floors_a_zero_at_the_smallest_number():
 def test_buckets_bound_the_table_and_barely_change_answers():
     (X, y), (asked, truth) = topics(3000), topics(1000, seed=1)
     few, many = (textbook(tb.Text(ngrams=2, buckets=n)).fit(X, y) for n in (50, 2**30))
-    assert few._state.tally.size == 100
+    assert engine_of(few).state.tally.size == 100
     np.testing.assert_allclose(
         many.predict_proba(asked), textbook(tb.Text(ngrams=2)).fit(X, y).predict_proba(asked), atol=0.05
     )
@@ -183,5 +185,5 @@ def test_a_large_vocabulary_of_every_length_keeps_its_words_apart():
     asked = [*words[:14], *words[-14:], "x" * 15]
     expected = [[counts.multinomial({word: 1}, c, 1) - np.log(8) for c in range(8)] for word in asked]
     for same in model, pickle.loads(pickle.dumps(model)):
-        assert same._state.tally.size == len(words)
+        assert engine_of(same).state.tally.size == len(words)
         np.testing.assert_allclose(same.predict_joint_log_proba(asked), expected, atol=1e-9)

@@ -8,6 +8,7 @@ from support import assert_same_counts, textbook
 
 import tallybayes as tb
 from tallybayes.kernels._core import tokenise
+from tallybayes.model import engine_of
 
 # The kernels' tables are frozen at Unicode 14, so later Pythons are compared on older characters.
 FROZEN = unicodedata.unidata_version == "14.0.0"
@@ -73,8 +74,9 @@ def test_every_character_tokenises_like_the_twin():
 def test_the_fast_path_counts_the_tokens_that_explanations_show(text):
     model = textbook(tb.Text(negation=True)).fit([text], ["a"])
     assert not model.explain([text])[0].ignored
-    (table,) = model._state.tally.features[0].tables
-    offsets, data = table.spell(ids := table.live())
+    (table,) = engine_of(model).state.tally.features[0].tables
+    lengths, data = table.spell(ids := table.live())
+    offsets = [0, *lengths.cumsum()]
     found = {
         data[a:b].tobytes(): n for a, b, n in zip(offsets, offsets[1:], table.dense(ids)[:, 0], strict=False)
     }

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count, groupby
 from typing import Any
 
 import numpy as np
@@ -14,9 +16,16 @@ from ..kernels import Array, _core
 from ..threads import each, share
 from .schema import Schema
 
-# Each counting thread has a vocabulary of its own, so more would cost more in memory and merging
-# than they save.
+# Each counting thread has counts of its own, so more would cost more in memory and merging than they save.
 _MOST_COUNTERS = 8
+# Where a feature allows it, this many threads share its counts. Each step on a table is done by one thread
+# at a time, and the longest step is a third to a half of the work, so more would mostly wait.
+_TEAM = 2
+# Forgotten words keep their memory until the tally is copied. That is done once they may number this many
+# and half of the rest, so that the cost of the copy is spread over many rows.
+_MOST_FORGOTTEN = 20_000
+# Rounding can hide what is left of a class after a subtraction that leaves less than this share of it.
+_LEAST_LEFT = 1e-3
 
 
 class Tally:
@@ -26,6 +35,7 @@ class Tally:
         n = max(len(classes), 1)
         fresh = (field.kind.feature(field, schema.tuned, n) for field in schema.fields)
         self.features = [feature.blank(n) for feature in like] or list(fresh)
+        self._forgotten = 0  # At most how many features have lost all their counts in place.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tally.restored, (self.schema, self.classes, Arrays(self.export()))
@@ -40,53 +50,99 @@ class Tally:
     def counted(self, batches: Iterable[Labelled], threads: int = 1) -> Tally:
         """A new tally, like this one, of these rows alone."""
 
-        def pieces() -> Iterator[Labelled]:
+        def pieces() -> Iterator[tuple[list[Label], Labelled]]:
+            """Each thread's jobs, with all the classes so far."""
+            classes: list[Label] = []
             for rows in batches:
                 refuse_continuous(rows)
-                yield from rows.pieces()
+                if rows.rows and rows.labels != classes:
+                    classes = union(classes, rows.labels)
+                yield from ((classes, rows[cut]) for cut in rows.batch.cuts(self.schema.rows_per_piece))
 
-        def count(mine: Iterator[Labelled]) -> Tally | None:
-            tally = None
+        # Tables cannot gain a class while threads count into them, so a new class starts a new run.
+        total = None
+        for classes, run in groupby(pieces(), key=lambda piece: piece[0]):
+            start = total.widened(classes) if total else self.blank(classes)
+            total = self._count_onto(start, (rows for _, rows in run), threads)
+        return total or self.blank()
+
+    def _count_onto(self, start: Tally, pieces: Iterable[Labelled], threads: int) -> Tally:
+        """`start`, which nobody else holds, plus these rows of its classes."""
+        tallies, numbers = {0: start}, count()
+
+        def tally_of(thread: int) -> Tally:
+            return tallies.get(thread) or tallies.setdefault(thread, self.blank(start.classes))
+
+        def work(mine: Iterator[Labelled]) -> None:
+            thread = next(numbers)
+            own, team = tally_of(thread), tally_of(thread - thread % _TEAM)
             for rows in mine:
-                tally = tally.widened(rows.labels) if tally else self.blank(union((), rows.labels))
-                codes = (
-                    rows.codes
-                    if rows.labels == tally.classes
-                    else positions(rows.labels, tally.classes)[rows.codes]
-                )
-                tally.class_weights += np.bincount(codes, rows.weights, len(tally.class_weights))
-                for feature in tally.features:
-                    feature.count(rows.batch, codes, rows.weights)
-            return tally
+                same = rows.labels == own.classes
+                codes = rows.codes if same else positions(rows.labels, own.classes)[rows.codes]
+                own.class_weights += np.bincount(codes, rows.weights, len(own.classes))
+                for feature, shared in zip(own.features, team.features, strict=True):
+                    (shared if feature.shares_counting else feature).count(rows.batch, codes, rows.weights)
 
-        tallies = [tally for tally in share(count, pieces(), min(threads, _MOST_COUNTERS)) if tally]
-        while len(tallies) > 1:
-            tallies = each(_absorbed, (tallies[at : at + 2] for at in range(0, len(tallies), 2)), threads)
-        return tallies[0] if tallies else self.blank()
+        share(work, pieces, min(threads, _MOST_COUNTERS))
+        left = [tallies[thread] for thread in sorted(tallies)]
+        while len(left) > 1:
+            left = each(_absorbed, (left[at : at + 2] for at in range(0, len(left), 2)), threads)
+        return left[0]
 
     def stage(
         self, other: Tally, scale: float = 1, min_count: float = 0, names: Sequence[Label] | None = None
     ) -> list[Step]:
-        """Steps for `_core.commit` that add `scale` times `other`, whose classes may be given new `names`."""
+        """Steps for `_core.commit` that add `scale` times `other`, whose classes may be given new `names`.
+
+        The scale is positive, or -1. Nothing changes until the steps are run, and they cannot fail.
+        """
         if not other.classes:
             return []
         classes = positions(other.classes if names is None else names, self.classes)
-        steps: list[Step] = [
-            (
-                setattr,
-                (
-                    self,
-                    "class_weights",
-                    merged_totals(self.class_weights, other.class_weights, classes, scale),
-                ),
-            )
-        ]
+        weights = merged_totals(self.class_weights, other.class_weights, classes, scale)
+        steps: list[Step] = [(setattr, (self, "class_weights", weights))]
         for ours, theirs in zip(self.features, other.features, strict=True):
             try:
-                steps += ours.stage(theirs, classes, scale, min_count)
+                if scale < 0:
+                    steps += ours.stage_removal(theirs, classes, weights)
+                else:
+                    steps += ours.stage(theirs, classes, scale, min_count)
             except NotCounted as error:
                 raise NotCounted(f"{error} in column {quote(ours.field.column())}") from None
         return steps
+
+    def stage_removal(self, less: Tally) -> list[Step] | None:
+        """Steps that subtract `less` in place, at a cost that follows its size and not ours.
+
+        None if `self - less` should be used instead. Raises `NotLearned`, with nothing changed.
+        """
+        forgotten = self._forgotten + less.size
+        if forgotten > max(_MOST_FORGOTTEN, self.size / 2) or is_large(less, self):
+            return None
+        if any(type(feature).verify is not Feature.verify for feature in self.features):  # TEMPORARY
+            return None
+        with self._subtracting(less):
+            classes = positions(less.classes, self.classes)
+            left = merged_totals(self.class_weights, less.class_weights, classes, -1)
+            if (left < _LEAST_LEFT * self.class_weights).any():
+                return None
+            return [*self.stage(less, -1), (setattr, (self, "_forgotten", forgotten))]
+
+    @contextmanager
+    def _subtracting(self, less: Tally) -> Iterator[None]:
+        """Words the errors of a subtraction."""
+        advice = "Nothing was changed. Give only rows that were learned, with the same labels and weights."
+        having_rows = {label for label, rows in zip(less.classes, less.class_weights, strict=True) if rows}
+        if unknown := sorted(having_rows.difference(self.classes)):
+            raise NotLearned(
+                f"Cannot subtract rows labelled {listing(unknown)}: the model has no such class. {advice}"
+            )
+        try:
+            yield
+        except NotCounted as error:
+            raise NotLearned(
+                f"Cannot subtract these rows: their classes' counts do not account for {error}. {advice}"
+            ) from None
 
     def copy(self, classes: Sequence[Label] | None = None, scale: float = 1, min_count: float = 0) -> Tally:
         """Times `scale`, and without features whose total is under `min_count`, or is nothing."""
@@ -113,7 +169,8 @@ class Tally:
         """The counts of those fields that `schema` has. They are shared with this tally, not copied."""
         restricted = Tally.__new__(Tally)
         vars(restricted).update(vars(self), schema=schema)
-        restricted.features = [self.features[self.schema.fields.index(field)] for field in schema.fields]
+        by_field = dict(zip(self.schema.fields, self.features, strict=True))
+        restricted.features = [by_field[field] for field in schema.fields]
         return restricted
 
     def absorb(self, other: Tally) -> Tally:
@@ -126,33 +183,14 @@ class Tally:
         return self.copy(union(self.classes, other.classes)).absorb(other)
 
     def __sub__(self, other: Tally) -> Tally:
-        advice = "Nothing was changed. Give only rows that were learned, with the same labels and weights."
-        if unknown := sorted(
-            {c for c, rows in zip(other.classes, other.class_weights, strict=True) if rows}
-            - set(self.classes)
-        ):
-            raise NotLearned(
-                f"Cannot subtract rows labelled {listing(unknown)}: the model has no such class. {advice}"
-            )
-        try:
+        with self._subtracting(other):
             rest = self.copy()
             _core.commit(rest.stage(other, -1))
             # Copying again leaves behind the words, categories and classes that are now at zero.
-            rest = rest.copy(
-                [
-                    c
-                    for c, now, before in zip(
-                        self.classes, rest.class_weights, self.class_weights, strict=True
-                    )
-                    if now or not before
-                ]
-            )
+            emptied = (rest.class_weights == 0) & (self.class_weights > 0)
+            rest = rest.copy([label for label, gone in zip(self.classes, emptied, strict=True) if not gone])
             for feature in rest.features if rest.classes else ():
-                feature.verify(rest.class_weights)
-        except NotCounted as error:
-            raise NotLearned(
-                f"Cannot subtract these rows: their classes' counts do not account for {error}. {advice}"
-            ) from None
+                feature.verify(rest.class_weights)  # TEMPORARY
         return rest
 
     def export(self) -> dict[str, Array]:
@@ -170,6 +208,11 @@ class Tally:
         for at, feature in enumerate(tally.features):
             feature.restore(arrays.under(at))
         return tally
+
+
+def is_large(change: Tally, tally: Tally) -> bool:
+    """Whether a change should be made to a copy: in place, it could not be interrupted for too long."""
+    return change.size > max(20_000, tally.size / 20)
 
 
 def _absorbed(tallies: list[Tally]) -> Tally:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,8 +13,8 @@ from ..data.batch import Batch, is_sparse
 from ..kernels import Array, Rows
 from ..kernels._core import Table
 from . import tables
-from .base import Arrays, Feature, FieldSettings, NotCounted, Step, merged_totals
-from .events import EVENTS, Bag, Event, EventModel, damped, models_for, models_to_compare
+from .base import Arrays, Feature, FieldSettings, Step, merged_totals
+from .events import EVENTS, Bag, Event, EventModel, damped, models_for, visiting_order
 from .evidence import Contribution, Reasons, TopFeature
 from .held_out import Classes, HeldOut, Parts
 from .kind import ColumnFacts, Field, Kind
@@ -23,8 +24,18 @@ from .kind import ColumnFacts, Field, Kind
 class Counts(Kind):
     """Columns that count the outcomes of one process, such as a document-term matrix.
 
-    event: "multinomial", "bernoulli" (any value above 0 is present) or "complement".
-    alpha: the pseudocount.
+    It is the default for a sparse matrix. No value may be negative, and a missing one counts as 0.
+
+    event: "multinomial", "bernoulli" (any value above 0 is present) or "complement". Without one, the
+        textbook is multinomial, and tuning blends that with complement.
+    alpha: the pseudocount. The textbook's is 1.
+
+    >>> import numpy as np
+    >>> import tallybayes as tb
+    >>> counts = np.array([[2, 1, 0], [3, 0, 0], [0, 1, 2]])  # Of "cheap", "now" and "meeting".
+    >>> model = tb.NaiveBayes(tb.Counts(), tune=False).fit(counts, ["spam", "spam", "ham"])
+    >>> model.predict_proba(np.array([[1, 1, 0]])).round(3).tolist()
+    [[0.158, 0.842]]
     """
 
     event: Event | None = None
@@ -65,7 +76,7 @@ class CountsFeature(Feature):
         super().__init__(field, tuned, n_classes)
         assert isinstance(field.kind, Counts)
         self.kind, self.table, self.documents = field.kind, Table(n_classes), np.zeros(n_classes)
-        self.binary = self.kind.event == "bernoulli"
+        self.binary, self.ceiling = self.kind.event == "bernoulli", tables.Ceiling(self.table)
 
     def _rows(self, batch: Batch, grow: bool = False) -> tuple[Rows, Array]:
         """The cells above zero (so not the missing ones), and their columns."""
@@ -103,24 +114,11 @@ class CountsFeature(Feature):
 
     def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
         which = other.table.live(min_count)
-        into = self.table.find(other.table.keys(which), True)
-        steps = tables.stage(
-            self.table,
-            other.table,
-            which,
-            into,
-            classes,
-            scale,
-            other._column,
-        )
-        return [
-            *steps,
-            (setattr, (self, "documents", merged_totals(self.documents, other.documents, classes, scale))),
-        ]
-
-    def verify(self, rows: Array) -> None:
-        if self.binary and tables.exceeds(self.table, rows):
-            raise NotCounted("these rows")
+        into = self.table.find(other.table.keys(which), scale > 0)
+        documents = merged_totals(self.documents, other.documents, classes, scale)
+        check = partial(self.ceiling.check, self.documents, documents) if self.binary else None
+        steps = tables.stage(self.table, other.table, which, into, classes, scale, other._column, check)
+        return [*steps, (setattr, (self, "documents", documents))]
 
     def export(self) -> dict[str, Array]:
         return {"documents": self.documents, **tables.export_keyed(self.table)[0]}
@@ -130,38 +128,42 @@ class CountsFeature(Feature):
         tables.restore_keyed(self.table, arrays, below=self.field.width)
 
     def initial_weights(self) -> Array:
+        # Typical fitted weights, for multinomial and complement.
         return np.array([0.3, 1.0] if len(self._models()) == 2 else [1.0])
 
     def leave_out(self, held: HeldOut) -> Parts:
-        rows, _ = self._rows(held.batch)
-        compared = models_to_compare(self.kind.alpha, held.unit, self.binary)
-        parts = self._bag().leave_out(
-            self._models(held.unit), compared, rows, np.ones(held.batch.rows, bool), held
+        (rows, _), bag, models = self._rows(held.batch), self._bag(), self._models(held.unit)
+        scores, present = (
+            np.empty((len(models), held.batch.rows, self.n_classes)),
+            np.ones(held.batch.rows, bool),
         )
-        return replace(parts, informed=parts.informed | self.binary)
+        known, _ = bag.leave_out(models, rows, present, held, visiting_order(held), scores)
+        alone = bag.compare(self.kind.alpha, self.binary, rows, present, held) if held.compare else {}
+        return Parts(scores, known | self.binary, {"unit": held.unit}, alone)
 
     def prepare(self, settings: FieldSettings, classes: Classes) -> None:
-        self.per_feature, self.per_row = self._bag().weigh(
-            self._models(settings.chosen.get("unit", 1)), settings.weights, classes.shares
+        models = self._models(settings.chosen.get("unit", 1))
+        (self.weights,), (self.per_feature, self.per_row) = self._bag().weigh(
+            models, settings.weights, classes.shares
         )
 
     def score(self, batch: Batch, out: Array, informed: Array) -> None:
         rows, _ = self._rows(batch)
         sums = np.zeros_like(out)
-        known = self.table.score(rows, sums)
+        known = self.weights.score(rows, sums)
         # With flags, all of them being off is an observation too.
         informed |= (known > 0) | self.binary
         sums += (known if self.tuned else rows.masses())[:, None] * self.per_feature + self.per_row
-        out += sums * damped(rows)[:, None] if self.tuned else sums
+        out += sums * damped(rows.lengths())[:, None] if self.tuned else sums
 
     def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
         rows, columns = self._rows(batch)
-        scale = float(damped(rows)[0]) if self.tuned else 1.0
-        weights = self.table.dense(rows.ids, weights=True)
+        scale = damped(len(columns)) if self.tuned else 1.0
+        weights = self.weights.dense(rows.ids)
         values = np.ones(len(columns)) if rows.values is None else rows.values
         gaps = weights[:, label] - weights[:, against] + self.per_feature[label] - self.per_feature[against]
         for at, value, gap, known in zip(
-            columns, values, scale * values * gaps, np.count_nonzero(weights, axis=1), strict=True
+            columns, values, scale * values * gaps, self.weights.gates(rows.ids), strict=True
         ):
             column = self.field.column(at)
             name = f"{column} is present" if self.binary else f"{column} = {value:g}"
@@ -173,6 +175,10 @@ class CountsFeature(Feature):
             absent = scale * float(self.per_row[label] - self.per_row[against])
             reasons.contributions.append(Contribution(None, "absent columns", absent))
 
+    @cached_property
+    def _by_class(self) -> tables.ByClass:
+        return tables.ByClass(self.table)
+
     def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
-        for id, *numbers in self._bag().top(self.table, self._models()[0], label, n, classes):
+        for id, *numbers in self._bag().top(self._by_class, self._models()[0], label, n, classes):
             yield TopFeature(self._column(id), self._column(id), *numbers)

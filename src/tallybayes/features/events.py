@@ -7,17 +7,17 @@ constant for each known feature and one for the row. Bernoulli's absent features
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from ..kernels import Array, Formula, Rows, Term
-from ..kernels._core import Table
+from ..kernels import Array, Formula, Gate, Rows, Term
+from ..kernels._core import Table, Weights
 from . import tables
 from .base import LOG_TINY, floored_log
 from .evidence import most_telling
-from .held_out import Classes, HeldOut, Parts, remainder
+from .held_out import Classes, HeldOut, remainder
 
 Event: TypeAlias = Literal["multinomial", "bernoulli", "complement"]
 EVENTS: tuple[str, ...] = get_args(Event)
@@ -26,15 +26,20 @@ EVENTS: tuple[str, ...] = get_args(Event)
 DAMPING = 0.5
 # A sharp multinomial blended with a smooth complement beats either, whatever their smoothing.
 _TUNED_ALPHA = {"multinomial": 0.1, "bernoulli": 0.1, "complement": 1.0, "strong": 4.0}
+# The summary compares the event models on this many rows, which tells a gap of two points from chance.
+COMPARED_ROWS = 1000
 
 
 @dataclass(frozen=True)
 class EventModel:
+    """One formula with its pseudocount."""
+
     event: str  # One of EVENTS, or "strong": the cube of how far a feature alone would favour a class.
     alpha: float
 
     @classmethod
     def of(cls, event: str, alpha: float | None, tuned: bool, unit: float = 1) -> EventModel:
+        """With the user's `alpha` or the usual one. `unit` is the weight of one observation."""
         if alpha is None or event == "strong":
             alpha = _TUNED_ALPHA[event] * unit if tuned else 1.0
         return cls(event, alpha)
@@ -54,12 +59,13 @@ class EventModel:
         return np.where(counts > 0, floored_log(counts), floors)
 
     def term(self, weight: float, totals: Array, n_features: int, documents: Array, shares: Array) -> Term:
+        """For the kernel. Without a pseudocount, its floors make a zero count the smallest probability."""
         per_class = {"bernoulli": documents, "strong": shares}.get(self.event)
         floors = None if self.alpha else LOG_TINY + self._log_denominator(totals, n_features, documents)
         return Term(Formula[self.event.upper()], weight, self.alpha, per_class, floors)
 
     def constants(self, term: Term, totals: Array, n_features: Any, documents: Array) -> tuple[Any, Any]:
-        """Per class (and per row, if the arguments are): each known feature's, and the row's.
+        """What each known feature adds to each class's score beside its weight, and what the row adds.
 
         Bernoulli's row constant is as if every count were zero; `absent` corrects it.
         """
@@ -73,10 +79,10 @@ class EventModel:
         lacking = self._log(documents, term.floors)
         return self._log(0.0, term.floors) - lacking, n_features * (lacking - log_denominator)
 
-    def absent(self, term: Term, counts: Array, documents: Any, classes: Any) -> Array:
-        """How much each count changes ln P(its feature is absent)."""
-        floors = None if term.floors is None else term.floors[classes]
-        return self._log(remainder(documents, counts), floors) - self._log(documents, floors)
+    def absent(self, term: Term, counts: Array, documents: Array, classes: Any) -> Array:
+        """How much each count, which is of one of `classes`, changes ln P(its feature is absent)."""
+        floors, rows = None if term.floors is None else term.floors[classes], documents[classes]
+        return self._log(remainder(rows, counts), floors) - self._log(rows, floors)
 
     def probability(self, count: float, total: float, n_features: int, documents: float) -> float:
         size = documents + 2 * self.alpha if self.event == "bernoulli" else total + self.alpha * n_features
@@ -86,13 +92,14 @@ class EventModel:
 def models_for(
     event: str | None, alpha: float | None, tuned: bool, unit: float, strong: bool = False
 ) -> list[EventModel]:
+    """The models whose scores are a table's parts."""
     blend = ["multinomial", "complement", "strong"][: 2 + strong] if tuned else ["multinomial"]
     return [EventModel.of(name, alpha, tuned, unit) for name in ([event] if event else blend)]
 
 
-def models_to_compare(alpha: float | None, unit: float, binary: bool) -> list[EventModel]:
-    """For the summary. Bernoulli can read only counts of presence."""
-    return [EventModel.of(event, alpha, True, unit) for event in EVENTS if binary or event != "bernoulli"]
+def visiting_order(held: HeldOut) -> Array:
+    """Rows that take out the same counts are scored together, so they should be neighbours."""
+    return np.lexsort((held.copies, held.codes))
 
 
 @dataclass(frozen=True)
@@ -103,6 +110,7 @@ class Bag:
     documents: Array  # Per class, the rows that had a value.
     width: int | None = None  # How many features there are, if not just those seen.
     repeats: bool = False  # Whether a row may list a feature more than once.
+    gate: Gate | None = None
 
     @property
     def totals(self) -> Array:
@@ -112,8 +120,10 @@ class Bag:
     def n_features(self) -> int:
         return self.width or sum(table.n_features for table in self.tables)
 
-    def weigh(self, models: Sequence[EventModel], weights: Array, shares: Array) -> Array:
-        """Set the tables' weights, and return the constants: each known feature's, then the row's."""
+    def weigh(
+        self, models: Sequence[EventModel], weights: Array, shares: Array
+    ) -> tuple[list[Weights], Array]:
+        """Each table's weights; and the constants: each known feature's, then the row's."""
         totals, n_features, documents = self.totals, self.n_features, self.documents
         constants = np.zeros((2, len(totals)))
         terms = []
@@ -122,61 +132,88 @@ class Bag:
                 continue
             terms.append(term := model.term(weight, totals, n_features, documents, shares))
             per_feature, per_row = model.constants(term, totals, n_features, documents)
-            for table in self.tables if model.event == "bernoulli" else ():
-                _, classes, counts = table.cells(table.live())
-                per_row = per_row + np.bincount(
-                    classes, model.absent(term, counts, documents[classes], classes), len(totals)
-                )
+            if model.event == "bernoulli":
+                per_row = per_row + self._all_absent(model, term)
             constants[0] += weight * per_feature
             constants[1] += weight * per_row
-        for table in self.tables:
-            table.weigh(terms)
-        return constants
+        return [table.weigh(terms, self.gate) for table in self.tables], constants
 
     def leave_out(
-        self, blended: list[EventModel], compared: list[EventModel], rows: Rows, present: Array, held: HeldOut
-    ) -> Parts:
-        """The `blended` models' damped scores, with the `compared` ones' as they would be alone."""
-        (table,), models, damping = self.tables, list(dict.fromkeys(blended + compared)), damped(rows)
-        rows = rows.without_repeats() if self.repeats else rows
-        terms = [m.term(1, self.totals, self.n_features, self.documents, held.classes.shares) for m in models]
-        scores, known, gone = table.leave_out(rows, held.codes, held.copies, terms)
-        totals, n_features = held.remaining(self.totals, rows.masses()), (self.n_features - gone)[:, None]
-        for model, term, out in zip(models, terms, scores, strict=True):
-            documents = (
-                held.remaining(self.documents, present) if model.event == "bernoulli" else self.documents
-            )
-            per_feature, per_row = model.constants(term, totals, n_features, documents)
-            out += known[:, None] * per_feature
-            if model.event == "bernoulli":
-                out += (per_row + self._absent_without(model, term, documents, held)) * present[:, None]
-        alone = {model.event: scores[models.index(model)] for model in compared}
-        return Parts(scores[: len(blended)] * damping[:, None], known > 0, {"unit": held.unit}, alone)
+        self,
+        models: Sequence[EventModel],
+        rows: Rows,
+        present: Array,
+        held: HeldOut,
+        order: Array,
+        out: Array,
+        damping: float = DAMPING,
+    ) -> tuple[Array, Array]:
+        """Put the scores of the rows in `order` into `out` (models x rows x classes).
 
-    def _absent_without(self, model: EventModel, term: Term, documents: Array, held: HeldOut) -> Array:
-        _, classes, counts = self.tables[0].cells(self.tables[0].live())
-        whole = np.bincount(
-            classes, model.absent(term, counts, self.documents[classes], classes), len(self.documents)
+        `present` tells the rows that have a value. Returns for each row whether the other rows know any of
+        it, and what its scores were multiplied by.
+        """
+        (table,), lengths = self.tables, rows.lengths()
+        totals, n_features = self.totals, self.n_features
+        terms = [model.term(1, totals, n_features, self.documents, held.classes.shares) for model in models]
+        distinct = rows.without_repeats() if self.repeats else rows
+        known, gone, scales = table.leave_out(
+            distinct, lengths, held.codes, held.copies, order, terms, self.gate, damping, out
         )
-        sums = np.tile(whole, (len(documents), 1))
-        by_class = np.split(
-            counts[np.argsort(classes, kind="stable")], np.cumsum(np.bincount(classes, None, len(whole)))
+        for model, term, scores in zip(models, terms, out, strict=True):
+            if model.event == "bernoulli":
+                # The kernel leaves Bernoulli's constants to us, since they depend on the whole table.
+                visited = replace(held, codes=held.codes[order], copies=held.copies[order])
+                documents = visited.remaining(self.documents, present[order])
+                per_feature, per_row = model.constants(
+                    term, totals, n_features - gone[order, None], documents
+                )
+                per_row += self._all_absent_without(model, term, documents, visited.codes)
+                constants = known[order, None] * per_feature + present[order, None] * per_row
+                scores[order] += scales[order, None] * constants
+        return known > 0, scales
+
+    def compare(
+        self, alpha: float | None, binary: bool, rows: Rows, present: Array, held: HeldOut
+    ) -> dict[str, Array]:
+        """For the summary, the first rows' left-out scores under each event model as it would be alone."""
+        # Bernoulli can read only counts of presence.
+        events = [event for event in EVENTS if binary or event != "bernoulli"]
+        models = [EventModel.of(event, alpha, True, held.unit) for event in events]
+        first = replace(held, codes=held.codes[:COMPARED_ROWS], copies=held.copies[:COMPARED_ROWS])
+        out = np.empty((len(models), len(first.codes), len(self.documents)))
+        replace(self, gate=None).leave_out(
+            models, rows.first(COMPARED_ROWS), present, first, visiting_order(first), out, damping=0
         )
-        for label in np.unique(held.codes):
-            # A class's sum depends on the row only through the class's size without it.
-            values, times = np.unique(by_class[label], return_counts=True)
-            mine = held.codes == label
-            sizes, which = np.unique(documents[mine, label], return_inverse=True)
-            sums[mine, label] = np.array([model.absent(term, values, size, label) @ times for size in sizes])[
-                which
-            ]
+        return dict(zip(events, out, strict=True))
+
+    def _all_absent(self, model: EventModel, term: Term) -> Array:
+        """Per class, what the counts add to Bernoulli's score of a row that has no feature."""
+        sums = np.zeros(len(self.documents))
+        for table in self.tables:
+            _, classes, counts = table.cells(table.live())
+            sums += np.bincount(classes, model.absent(term, counts, self.documents, classes), len(sums))
+        return sums
+
+    def _all_absent_without(self, model: EventModel, term: Term, documents: Array, codes: Array) -> Array:
+        """The same for each row, given the classes' `documents` without it."""
+        sums, cells = np.tile(self._all_absent(model, term), (len(codes), 1)), tables.ByClass(self.tables[0])
+        for label in np.unique(codes):
+            # Only the row's own class differs, and that only through its size without the row.
+            counts, times = np.unique(cells.counts(label), return_counts=True)
+            mine, sizes = codes == label, self.documents.copy()
+            for size in np.unique(documents[mine, label]):
+                sizes[label] = size
+                sums[mine & (documents[:, label] == size), label] = (
+                    model.absent(term, counts, sizes, label) @ times
+                )
         return sums
 
     def top(
-        self, table: Table, model: EventModel, label: int, n: int, classes: Classes
+        self, cells: tables.ByClass, model: EventModel, label: int, n: int, classes: Classes
     ) -> Iterator[tuple[int, float, float, float, float]]:
-        """Each telling feature's id, then the numbers of a `TopFeature`."""
-        ids, own, rest = tables.split(table, label)
+        """Each telling feature's id in the table of `cells`, then the numbers of a `TopFeature`."""
+        ids, own, rest = cells.split(label)
         totals, documents, n_features = self.totals, self.documents, self.n_features
         sizes = documents if model.event == "bernoulli" else totals
         others = totals.sum() - totals[label], n_features, documents.sum() - documents[label]
@@ -185,5 +222,6 @@ class Bag:
             yield int(ids[at]), float(own[at]), probability, model.probability(rest[at], *others), strength
 
 
-def damped(rows: Rows) -> Array:
-    return (np.diff(rows.starts) + 1.0) ** -DAMPING
+def damped(lengths: Any) -> Any:
+    """What a tuned score is multiplied by, for rows with this many features."""
+    return (lengths + 1.0) ** -DAMPING

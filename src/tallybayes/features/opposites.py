@@ -17,8 +17,8 @@ from . import shares
 from .held_out import Classes, HeldOut
 from .words import Token
 
-START = 0.7  # As much as the word would count for.
-_ALPHA = 2.0
+START = 0.7  # The weight before tuning: about as much as the plain word would count for.
+_ALPHA = 2.0  # More smoothing than a word gets, since this reading of it is only a guess.
 
 
 def term(weight: float, unit: float, classes: Classes) -> Term:
@@ -30,25 +30,30 @@ def scores(counts: Array, term: Term) -> Array:
     return term.weight * np.log1p(counts / term.per_class)
 
 
-def left_out(table: Table, opposed: Rows, words: Rows, held: HeldOut) -> tuple[Array, Array]:
-    """Undamped scores (rows x classes), and which rows have any. `words` are what each row counted."""
-    keys, times = np.unique(opposed.keys(), return_counts=True)
-    row, counts = keys >> 32, table.dense(keys.astype(np.uint32))
+def gaps(counts: Array, term: Term, label: int, against: int) -> Array:
+    """What each word adds for `label` less for `against`. NaN if it is unknown."""
+    by_class = scores(counts, term)
+    return np.where(counts.any(axis=1), by_class[:, label] - by_class[:, against], np.nan)
+
+
+def left_out(table: Table, opposed: Rows, words: Rows, held: HeldOut) -> tuple[Array, Array, Array]:
+    """The rows that have opposed words, their undamped scores, and whether the other rows know those words.
+
+    `words` are what each row counted.
+    """
+    having, row_of = np.flatnonzero(opposed.lengths()), opposed.keys() >> 32
     # A text may also have the word without the negation, and then its own count must go.
-    counted = words.keys()
-    found = np.searchsorted(keys, counted)
-    own = np.bincount(found[np.append(keys, -1)[found] == counted], minlength=len(keys))
-    counts = replace(held, codes=held.codes[row], copies=held.copies[row]).without(counts, own)
-    out = np.zeros((held.batch.rows, table.n_classes))
-    np.add.at(out, row, times[:, None] * scores(counts, term(1, held.unit, held.classes)))
-    return out, np.bincount(row, counts.any(axis=1), len(out)) > 0
+    by_word = replace(held, codes=held.codes[row_of], copies=held.copies[row_of])
+    counts = by_word.without(table.dense(opposed.ids), _core.occurrences(opposed, words, table.n_ids))
+    sums = np.add.reduceat(scores(counts, term(1, held.unit, held.classes)), opposed.starts[having])
+    return having, sums, sums.any(axis=1)
 
 
-def places(tokens: Sequence[Token]) -> list[int]:
+def places(tokens: Sequence[Token]) -> Array:
     """Which tokens are read as opposites, as in kernels/text/tokens.c."""
     found, run = [], 0
     for at, token in enumerate(tokens):
         run = run + 1 if token[1] else 0
         if 0 < run <= _core.OPPOSED_WORDS:
             found.append(at)
-    return found
+    return np.array(found, int)

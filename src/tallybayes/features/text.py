@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
+import os
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -13,14 +16,16 @@ import numpy as np
 from ..data.batch import Batch
 from ..errors import quote
 from ..kernels import Array, Rows, _core
-from ..kernels._core import Table, TextKernel
+from ..kernels._core import Strings, Table, TextKernel, TextScorer
 from ..threads import each
-from . import opposites, tables, words
+from . import gate, opposites, tables, words
 from .base import Arrays, Feature, FieldSettings, NotCounted, Step, merged_totals, under
-from .events import DAMPING, EVENTS, Bag, Event, EventModel, damped, models_for, models_to_compare
+from .embedding import embedding_field, reopened_encoder
+from .events import COMPARED_ROWS, DAMPING, EVENTS, Bag, Event, EventModel, damped, models_for, visiting_order
 from .evidence import Contribution, Reasons, TopFeature
 from .held_out import Classes, HeldOut, Parts
 from .kind import ColumnFacts, Field, Kind, is_whole
+from .oddities import Oddities
 
 # Tuned models take character n-grams from this many tokens: more costs time and adds nothing.
 _CHAR_TOKENS = 40
@@ -38,15 +43,25 @@ _START_ALONE = {"multinomial": (0.4, 0.4, 0.2), "bernoulli": (0.4, 0.4, 0.2), "c
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Text(Kind):
-    """Free text, in any script.
+    """Free text, in any script. Of two defaults below, the first is the tuned model's.
 
     event: "multinomial", "bernoulli" or "complement". Tuning blends several unless one is given.
-    ngrams: 2 counts words and adjacent pairs, 3 adds triples, and so on.
-    chars: the shortest and longest character n-grams, such as (3, 5), or False.
-    negation: mark the words from "not" and its like to the end of the clause.
-    binary: count a feature once per text.
+    ngrams: 2 counts words and adjacent pairs, 3 adds triples, and so on. Default: 2, or 1.
+    chars: the shortest and longest character n-grams, or False. Default: (3, 5), or False.
+    negation: mark the words from "not" and its like to the end of the clause. Default: True, or False.
+    binary: count a feature once per text. Default: True, or False.
     alpha: the pseudocount.
     buckets: hash each block's features into this many cells, which bounds memory.
+    encoder: a pretrained sentence encoder's Hugging Face name or folder. Its vector of the text is weighed
+        beside the words.
+
+    >>> import tallybayes as tb
+    >>> texts, labels = ["cheap pills", "cheap offer", "team meeting"], ["spam", "spam", "ham"]
+    >>> model = tb.NaiveBayes(tb.Text(ngrams=2), tune=False).fit(texts, labels)
+    >>> [term.feature for term in model.top_features("ham", 3) if " " in term.feature]
+    ['team meeting']
+    >>> model.predict(["Cheap pills!"]).tolist()
+    ['spam']
     """
 
     event: Event | None = None
@@ -56,9 +71,10 @@ class Text(Kind):
     binary: bool | None = None
     alpha: float | None = None
     buckets: int | None = None
+    encoder: str | None = None
 
-    scoring_options: ClassVar = ("event", "alpha")
-    shared_options: ClassVar = ("event",)
+    scoring_options: ClassVar = ("event", "alpha", "encoder")
+    shared_options: ClassVar = ("event", "encoder")
     cells: ClassVar = "string"
     free_form: ClassVar = True
     tuning_rows: ClassVar = 5000  # A few weights need no more.
@@ -72,6 +88,10 @@ class Text(Kind):
             "binary", self.binary or self.event != "bernoulli", "True: Bernoulli counts presence only"
         )
         self._number("alpha")
+        if isinstance(self.encoder, os.PathLike):
+            object.__setattr__(self, "encoder", os.fspath(self.encoder))
+        named = isinstance(self.encoder, str) and bool(self.encoder)
+        self._demand("encoder", named, "an encoder's name, or the path of its folder")
         if self.chars is not None and self.chars is not False:
             lengths = tuple(self.chars) if isinstance(self.chars, tuple | list) else ()
             valid = len(lengths) == 2 and is_whole(lengths[0], 1, 16) and is_whole(lengths[1], lengths[0], 16)
@@ -93,26 +113,47 @@ class Text(Kind):
         flags: dict[str, Any] = {"negation": tuned, "binary": tuned or self.event == "bernoulli"}
         return replace(self, **(default.options | flags | self.options))
 
+    def fields(self, column: str, batch: Batch) -> list[Field]:
+        return [Field(self, (column,)), *([embedding_field(column, self.encoder)] if self.encoder else [])]
+
+    def reopened(self, options: Mapping[str, Any]) -> Self:
+        return replace(self, encoder=reopened_encoder(self.encoder, options)) if self.encoder else self
+
     def feature(self, field: Field, tuned: bool, n_classes: int) -> Feature:
         return TextFeature(field, tuned, n_classes)
 
 
 def _is_text(column: ColumnFacts) -> bool:
-    values = [value for value in column.values.tolist() if value]
-    distinct = list(dict.fromkeys(values))
-    words = float(np.mean([len(re.findall(_WORD, value[:200])) for value in distinct[:1000]] or [0]))
+    """Whether a column of strings is better read word by word than as categories."""
+    times = Counter(value for value in column.values.tolist() if value)
+    lengths = [len(re.findall(_WORD, value[:200])) for value in list(times)[:1000]]
+    mean_words, rows = sum(lengths) / max(len(lengths), 1), times.total()
+    # The share of values that were seen once is about the share of later ones that will be new. A new
+    # category says nothing, but its words may.
+    once = sum(count == 1 for count in times.values())
+    often_new = len(times) > rows / 2 or once >= max(rows / 10, 20)
     # Sentences are text even when they repeat, as form letters do beside other columns.
-    return (words >= 1.75 and len(distinct) > len(values) / 2) or (words >= 5 and len(distinct) > 50)
+    return (mean_words >= 1.75 and often_new) or (mean_words >= 5 and len(times) > 50)
+
+
+def _sharpness(n_classes: float) -> float:
+    """The factor on the usual weights for this many classes: the right one must outweigh all the others."""
+    return 0.45 + 0.4 * math.log(max(n_classes, 2))
 
 
 class TextFeature(Feature):
+    """Block 0 is words, block n is runs of n + 1 words, and any character n-grams come last."""
+
+    shares_counting: ClassVar = True
+
     def __init__(self, field: Field, tuned: bool, n_classes: int) -> None:
         super().__init__(field, tuned, n_classes)
         assert isinstance(field.kind, Text) and field.kind.ngrams
         self.kind, self.ngrams, self.column = field.kind, field.kind.ngrams, field.column()
         self.char_tokens = _CHAR_TOKENS if tuned else 2**32
         self.tables = [Table(n_classes) for _ in range(self.ngrams + bool(self.kind.chars))]
-        self.documents = np.zeros(n_classes)
+        self.ceilings = [tables.Ceiling(table) for table in self.tables]
+        self.documents = np.zeros(n_classes)  # Per class, the rows that had a text.
         self.opposes = tuned and bool(self.kind.negation)
         self.kernel = TextKernel(
             self.tables,
@@ -127,6 +168,7 @@ class TextFeature(Feature):
         )
 
     def _is_spelled(self, block: int) -> bool:
+        """Whether the block's keys are strings. The others' are buckets, or pairs of ids."""
         return not self.kind.buckets and not 0 < block < self.ngrams
 
     def _relinked(self, keys: Array, block: int, maps: list[Array]) -> Array:
@@ -147,6 +189,8 @@ class TextFeature(Feature):
             [None if id == _core.NGRAM_EDGE else tables.spelling(self.tables[0], id) for id in ids]
         )
 
+    # The tally.
+
     @property
     def size(self) -> int:
         return sum(table.n_features for table in self.tables)
@@ -155,29 +199,32 @@ class TextFeature(Feature):
         self.kernel.count(batch.strings(self.column), codes, weights, self.documents)
 
     def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
-        steps: list[Step] = []
-        maps: list[Array] = []
+        documents = merged_totals(self.documents, other.documents, classes, scale)
+        steps: list[Step] = [(setattr, (self, "documents", documents))]
+        maps: list[Array] = []  # For each block so far, our id for each of theirs.
         for block, (ours, theirs) in enumerate(zip(self.tables, other.tables, strict=True)):
             # No n-gram is commoner than its parts; the margin keeps rounding from pruning those first.
             which = theirs.live(min_count * (1 - 1e-9 * (len(self.tables) - block)))
             if self._is_spelled(block):
-                into = ours.adopt(theirs, which)
+                into = ours.adopt(theirs, which, scale > 0)
             else:
                 try:
-                    into = ours.find(self._relinked(theirs.keys(which), block, maps), True)
+                    into = ours.find(self._relinked(theirs.keys(which), block, maps), scale > 0)
                 except LookupError as error:
                     raise NotCounted(f"the words {quote(other._name(block, which[error.args[0]]))}") from None
             maps.append(_id_map(theirs, which, into) if block + 1 < self.ngrams else into)
-            steps += tables.stage(ours, theirs, which, into, classes, scale, partial(other._name, block))
-        return [
-            *steps,
-            (setattr, (self, "documents", merged_totals(self.documents, other.documents, classes, scale))),
-        ]
+            name = partial(other._name, block)
+            check = (
+                partial(self.ceilings[block].check, self.documents, documents) if self.kind.binary else None
+            )
+            steps += tables.stage(ours, theirs, which, into, classes, scale, name, check)
+        return steps
 
-    def verify(self, rows: Array) -> None:
-        crowded = self.kind.binary and any(tables.exceeds(table, self.documents) for table in self.tables)
-        if crowded or (self.documents > rows * (1 + 1e-6)).any():
+    def stage_removal(self, other: Self, classes: Array, rows: Array) -> list[Step]:
+        # Taking out a row without a text, where one with a text was learned, leaves more texts than rows.
+        if (merged_totals(self.documents, other.documents, classes, -1) > rows * (1 + 1e-6)).any():
             raise NotCounted("these texts")
+        return self.stage(other, classes, -1)
 
     def export(self) -> dict[str, Array]:
         arrays = {"documents": self.documents}
@@ -187,7 +234,7 @@ class TextFeature(Feature):
                 saved, ids = tables.export_spelled(table)
             else:
                 saved, ids = tables.export_keyed(table, partial(self._relinked, block=block, maps=maps))
-            maps.append(_id_map(table, ids, np.arange(1, len(ids) + 1)))
+            maps.append(_id_map(table, ids, np.arange(1, len(ids) + 1)) if block + 1 < self.ngrams else ids)
             arrays |= under(block, saved)
         return arrays
 
@@ -201,14 +248,30 @@ class TextFeature(Feature):
                 self._relinked(tables.restore_keyed(table, arrays.under(block)), block, maps)
             maps.append(np.arange(table.n_ids, dtype=np.uint32))
 
+    # The settings.
+
     def _models(self, block: int, unit: float = 1) -> list[EventModel]:
         return models_for(self.kind.event, self.kind.alpha, self.tuned, unit, strong=block < self.ngrams)
 
     def _bag(self, block: int) -> Bag:
         # The textbook has one vocabulary of all n-grams. Tuning weighs each block by itself.
-        return Bag(
-            [self.tables[block]] if self.tuned else self.tables, self.documents, repeats=not self.kind.binary
-        )
+        own = [self.tables[block]] if self.tuned else self.tables
+        return Bag(own, self.documents, repeats=not self.kind.binary)
+
+    def _gated_bags(self, chosen: Mapping[str, float], classes: Classes) -> list[Bag]:
+        """A bag for each block that has parts of its own."""
+        # Models of format version 1 chose no gate. Bernoulli also scores absent words, which have none.
+        gated = chosen.get("gate") and self.kind.event != "bernoulli"
+        shared = gate.of(classes.shares, chosen.get("unit", 1)) if gated else None
+        return [
+            replace(self._bag(block), gate=shared) for block in range(len(self.tables) if self.tuned else 1)
+        ]
+
+    @cached_property
+    def _parts(self) -> list[slice]:
+        """Each block's place among the parts. The opposites' part, if there is one, is last."""
+        ends = np.cumsum([len(self._models(block)) for block in range(len(self.tables))]).tolist()
+        return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
 
     def initial_weights(self) -> Array:
         if not self.tuned:
@@ -216,86 +279,145 @@ class TextFeature(Feature):
         start = _START_ALONE if self.kind.event else _START
         groups = [min(block, 1) if block < self.ngrams else 2 for block in range(len(self.tables))]
         weights = [start[m.event][group] for block, group in enumerate(groups) for m in self._models(block)]
-        return np.array(weights + [opposites.START] * self.opposes)
+        return _sharpness(self.n_classes) * np.array(weights + [opposites.START] * self.opposes)
+
+    def initial_choices(self) -> dict[str, float]:
+        return {"gate": 1.0, "classes": float(self.n_classes)} if self.tuned else {}
+
+    def _growth(self, chosen: Mapping[str, float]) -> float:
+        """The factor on weights that were never tuned, for the classes that have come since they were set."""
+        return _sharpness(self.n_classes) / _sharpness(chosen.get("classes", self.n_classes))
 
     def leave_out(self, held: HeldOut) -> Parts:
-        texts = held.batch.strings(self.column)
-        present = np.array([text is not None for text in texts.tolist()])
-        blocks = [Rows(*block) for block in self.kernel.encode(texts)]
-        compared = models_to_compare(self.kind.alpha, held.unit, bool(self.kind.binary))
+        texts, chosen = held.batch.strings(self.column), held.chosen or {"unit": held.unit, "gate": 1.0}
+        bags, present = self._gated_bags(chosen, held.classes), texts.present()
+        scores = np.zeros((self._parts[-1].stop + self.opposes, len(texts), self.n_classes))
+        informed = np.zeros(len(texts), bool)
 
-        def score(block: int) -> Parts:
-            if block == len(self.tables):
-                scores, informed = opposites.left_out(self.tables[0], blocks[block], blocks[0], held)
-                return Parts((scores * damped(blocks[0])[:, None])[None], informed)
-            models, rows = self._models(block, held.unit), blocks[block]
-            return self._bag(block).leave_out(models, [] if block else compared, rows, present, held)
+        def score(order: Array) -> None:
+            mine = np.zeros(len(texts), np.uint8)
+            mine[order] = True
+            blocks = [Rows(*block) for block in self.kernel.encode(texts, chosen=mine)]
+            for block, (bag, rows) in enumerate(zip(bags, blocks, strict=False)):
+                models = self._models(block, held.unit)
+                known, scales = bag.leave_out(models, rows, present, held, order, scores[self._parts[block]])
+                informed[known] = True
+                if block == 0 and self.opposes:
+                    having, sums, known = opposites.left_out(self.tables[0], blocks[-1], rows, held)
+                    scores[-1, having] = sums * scales[having, None]
+                    informed[having[known]] = True
 
-        parts = each(score, range(len(blocks)), held.threads)
-        scores, informed = [part.scores for part in parts], [part.informed for part in parts]
-        return replace(parts[0], scores=np.concatenate(scores), informed=np.logical_or.reduce(informed))
+        def compare() -> dict[str, Array]:
+            (first,) = self.kernel.encode(texts[:COMPARED_ROWS], words_only=True)
+            return bags[0].compare(self.kind.alpha, bool(self.kind.binary), Rows(*first), present, held)
+
+        # Two jobs for each thread, of about as much text each, leave none waiting long for the last.
+        n_jobs = 2 * held.threads if held.threads > 1 and texts.nbytes > 1 << 16 else 1
+        jobs = [partial(score, order) for order in np.array_split(visiting_order(held), n_jobs)]
+        alone = each(
+            lambda job: job(), [compare if held.compare else dict, *jobs], min(held.threads, n_jobs)
+        )[0]
+        if (growth := self._growth(chosen)) != 1:
+            scores *= growth
+        return Parts(scores, informed, dict(chosen), alone or {})
+
+    # The answers.
 
     def prepare(self, settings: FieldSettings, classes: Classes) -> None:
-        constants, weights, unit = [], settings.weights, settings.chosen.get("unit", 1)
+        weights, unit = settings.weights * self._growth(settings.chosen), settings.chosen.get("unit", 1)
+        bags = self._gated_bags(settings.chosen, classes)
+
+        def weigh(block: int) -> tuple[list[_core.Weights], Array]:
+            return bags[block].weigh(self._models(block, unit), weights[self._parts[block]], classes.shares)
+
+        # After one more row, the weights are updated in less time than a thread takes to start.
+        outdated = sum(table.n_unweighed for table in self.tables)
+        weighed = each(weigh, range(len(bags)), classes.threads if outdated > 50_000 else 1)
+        self.weights = [table for own, _ in weighed for table in own]
+        self.constants = np.array([constants for own, constants in weighed for _ in own])
+        self.constants[len(bags) :, 1] = 0  # Blocks that share a bag add its row constant once.
         self.opposite = opposites.term(float(weights[-1]), unit, classes) if self.opposes else None
-        self.kernel.prepare(self.opposite)
-        for block in range(len(self.tables) if self.tuned else 1):
-            models = self._models(block, unit)
-            constants.append(self._bag(block).weigh(models, weights[: len(models)], classes.shares))
-            weights = weights[len(models) :]
-        self.constants = np.array(constants if self.tuned else constants * len(self.tables))
-        self.constants[len(constants) :, 1] = 0
-        self.damping = DAMPING if self.tuned else 0.0
+        self.unit, self.has_weight = unit, bool(weights.any())
+        self.scorer = TextScorer(
+            self.kernel, self.weights, self.constants, DAMPING * self.tuned, self.opposite
+        )
+        self.rows = float(classes.weights.sum())
 
     def score(self, batch: Batch, out: Array, informed: Array) -> None:
-        self.kernel.score(batch.strings(self.column), self.constants, self.damping, out, informed)
+        self.scorer.score(batch.strings(self.column), out, informed)
 
     def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
         texts = batch.strings(self.column)
         if (text := texts[0]) is None:
             reasons.ignored.append(f"{self.column} is missing")
             return
-        reasons.texts[self.column] = text
-        blocks, absent = [], 0.0
-        counted, every = self.kernel.encode(texts), self.kernel.encode(texts, repeats=True)
-        for table, constants, (kept, _), (ids, _) in zip(
-            self.tables, self.constants, counted, every, strict=False
-        ):
-            scale = (len(kept) + 1) ** -self.damping
-            per_feature, per_row = scale * (constants[:, label] - constants[:, against])
-            distinct, first, place = np.unique(ids, return_index=True, return_inverse=True)
-            weights = table.dense(distinct, weights=True)
-            gaps = np.where(
-                weights.any(axis=1), scale * (weights[:, label] - weights[:, against]) + per_feature, np.nan
-            )
-            gaps = gaps[place]
-            if self.kind.binary:
-                gaps *= first[place] == np.arange(len(ids))
-            blocks.append(gaps)
-            absent += per_row
-        characters = blocks.pop() if self.kind.chars else None
+        reasons.show(self.column, text)
         tokens = _core.tokenise(text, bool(self.kind.negation))
+        found = [ids for ids, _ in self.kernel.encode(texts, repeats=True)]
+        scales = self._scales(texts)
+        gaps = [scale * self._gaps(block, found[block], label, against) for block, scale in enumerate(scales)]
+
+        # Character n-grams and opposites are shown on the words that they came from.
         if self.kind.chars:
-            assert characters is not None
-            blocks[0] = words.with_characters(
-                blocks[0], characters, tokens[: self.char_tokens], self.kind.chars
-            )
+            gaps[0] = words.with_characters(gaps[0], gaps.pop(), tokens[: self.char_tokens], self.kind.chars)
         if self.opposite:
-            counts, at = self.tables[0].dense(every[-1][0]), np.array(opposites.places(tokens), int)
-            scores = opposites.scores(counts, self.opposite) * (len(counted[0][0]) + 1) ** -self.damping
-            gaps = np.where(counts.any(axis=1), scores[:, label] - scores[:, against], np.nan)
-            blocks[0] = words.with_more(blocks[0], gaps, at)
-        words.attribute(self.column, tokens, blocks, self.tuned, reasons)
+            opposed = opposites.gaps(self.tables[0].dense(found[-1]), self.opposite, label, against)
+            gaps[0] = words.with_more(gaps[0], scales[0] * opposed, opposites.places(tokens))
+        words.attribute(self.column, tokens, gaps, self.tuned, reasons)
         if self.kind.event == "bernoulli":
+            absent = scales @ (self.constants[:, 1, label] - self.constants[:, 1, against])
             reasons.contributions.append(Contribution(self.column, "absent words", float(absent)))
 
+    def _scales(self, text: Strings) -> Array:
+        """What each block's score of one text is multiplied by."""
+        if not self.tuned:
+            return np.ones(len(self.tables))
+        gates = [
+            own.gates(ids) for own, (ids, _) in zip(self.weights, self.kernel.encode(text), strict=False)
+        ]
+        # An unknown feature counts fully in the length, and a known one as far as its gate is open.
+        return np.array([damped(np.where(block > 0, block, 1).sum()) for block in gates])
+
+    def _gaps(self, block: int, ids: Array, label: int, against: int) -> Array:
+        """What each occurrence of a feature adds for `label` less for `against`, undamped. NaN if unknown."""
+        distinct, first, place = np.unique(ids, return_index=True, return_inverse=True)
+        gates = self.weights[block].gates(distinct)
+        scores = self.weights[block].dense(distinct) + gates[:, None] * self.constants[block, 0]
+        gaps: Array = np.where(gates > 0, scores[:, label] - scores[:, against], np.nan)[place]
+        if self.kind.binary:
+            gaps *= first[place] == np.arange(len(ids))  # Only its first occurrence counts.
+        return gaps
+
+    @cached_property
+    def _by_class(self) -> list[tables.ByClass]:
+        return [tables.ByClass(table) for table in self.tables[: self.ngrams]]
+
     def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
-        for block, table in enumerate(self.tables[: self.ngrams]):
-            for id, *numbers in self._bag(block).top(table, self._models(block)[0], label, n, classes):
+        for block, cells in enumerate(self._by_class):
+            for id, *numbers in self._bag(block).top(cells, self._models(block)[0], label, n, classes):
                 yield TopFeature(self.column, self._name(block, id), *numbers)
+
+    def oddities(self, batch: Batch) -> Iterator[Oddities]:
+        if not self.has_weight:
+            return
+        texts, column = batch.strings(self.column), [self.column]
+        missing = len(texts) - np.count_nonzero(texts.present())
+        yield Oddities(
+            column, "of its cells are missing", missing, len(texts), 1 - self.documents.sum() / self.rows
+        )
+
+        rows = Rows(*self.kernel.encode(texts, words_only=True)[0])
+        lengths, unknown = rows.lengths(), rows._replace(values=self.weights[0].gates(rows.ids) == 0).masses()
+        # Each distinct word was new once, and new words only get rarer, so this is on the safe side.
+        usual = self.tables[0].n_features * self.unit / max(self.tables[0].class_totals().sum(), 1e-300)
+        shares = unknown / np.maximum(lengths, 1)
+        yield Oddities(
+            column, "of its words were never seen", shares.sum(), np.count_nonzero(lengths), min(usual, 1)
+        )
 
 
 def _id_map(table: Table, ids: Array, new_ids: Array) -> Array:
+    """For each of the table's ids, its new id, or 0."""
     mapping = np.zeros(table.n_ids, np.uint32)
     mapping[ids] = new_ids
     return mapping

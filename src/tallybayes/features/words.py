@@ -8,12 +8,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..kernels import Array
+from ..kernels import Array, _core
 from .evidence import Contribution, Reasons
 
 Token: TypeAlias = tuple[str, bool, int, int]  # Its text, whether it is negated, its start and end.
-
-_WORD_CHARACTERS = 30  # As in kernels/text/tokens.h.
 
 
 def phrase(words: Sequence[tuple[str, bool] | None]) -> str:
@@ -27,7 +25,7 @@ def with_characters(
     words: Array, characters: Array, tokens: Sequence[Token], lengths: tuple[int, int]
 ) -> Array:
     """Add each character n-gram's weight to the word that it was cut from."""
-    padded = np.array([min(len(token[0]), _WORD_CHARACTERS) + 2 for token in tokens], int)
+    padded = np.array([min(len(token[0]), _core.WORD_CHARACTERS) + 2 for token in tokens], int)
     owners = np.repeat(
         np.arange(len(tokens)), sum((padded - n + 1).clip(0) for n in range(lengths[0], lengths[1] + 1))
     )

@@ -19,11 +19,21 @@ class Rows(NamedTuple):
 
     @classmethod
     def even(cls, ids: Array, each: int = 1, values: Array | None = None) -> Rows:
+        """Rows that have `each` ids apiece."""
         return cls(ids, np.arange(0, len(ids) + 1, each), values)
 
     def keys(self) -> Array:
         """Each entry's row in the high half of a number, and its id in the low."""
-        return np.repeat(np.arange(len(self.starts) - 1) << 32, np.diff(self.starts)) | self.ids
+        return np.repeat(np.arange(len(self.starts) - 1) << 32, self.lengths()) | self.ids
+
+    def lengths(self) -> Array:
+        return self.starts[1:] - self.starts[:-1]
+
+    def first(self, n: int) -> Rows:
+        starts = self.starts[: n + 1]
+        return Rows(
+            self.ids[: starts[-1]], starts, None if self.values is None else self.values[: starts[-1]]
+        )
 
     def without_repeats(self) -> Rows:
         """The same rows with each id once, and the number of its repeats as its value."""
@@ -33,7 +43,7 @@ class Rows(NamedTuple):
 
     def masses(self) -> Array:
         """Each row's total."""
-        sizes = np.diff(self.starts)
+        sizes = self.lengths()
         if self.values is None:
             return sizes
         return np.bincount(np.repeat(np.arange(len(sizes)), sizes), self.values, len(sizes))
@@ -57,3 +67,12 @@ class Term(NamedTuple):
     alpha: float
     per_class: Array | None = None
     floors: Array | None = None
+
+
+class Gate(NamedTuple):
+    """What weighs each id by the probability that it is informative. See features/gate.py."""
+
+    shares: Array
+    concentration: float
+    log_odds: float
+    unit: float

@@ -1,6 +1,7 @@
-"""Compiled strings, count tables and text. Arrays must be C-contiguous; callers check shapes.
+"""Compiled strings, count tables and text. Arrays must be C-contiguous.
 
 Ids are uint32, keys uint64, classes int32, offsets int64, and counts and scores float64.
+A length or an index that does not fit raises ValueError.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -8,12 +9,13 @@ from typing import Any, overload
 
 from numpy.typing import NDArray
 
-from . import Rows, Term
+from . import Gate, Rows, Term
 
 _Array = NDArray[Any]
 
 NGRAM_EDGE: int
 OPPOSED_WORDS: int
+WORD_CHARACTERS: int
 
 class Strings:
     """A column of strings, read in place from Python's objects or Arrow's buffers."""
@@ -31,51 +33,93 @@ class Strings:
     @overload
     def __getitem__(self, rows: slice | _Array) -> Strings: ...
     def tolist(self) -> list[str | None]: ...
+    def present(self) -> _Array:
+        """Whether each string is there, and not missing."""
     def hashes(self, exact: bool) -> _Array:
         """A fixed hash of each value as a category; 0 where it is missing or blank."""
 
+class Weights:
+    """What each id of a table adds to each class's score. Any number of threads may read it.
+
+    It stands until the table's counts change. After that it may raise RuntimeError.
+    """
+
+    n_classes: int
+    def score(self, rows: Rows, out: _Array) -> _Array:
+        """Add each row's weights to `out`, and return how much of each row was known."""
+    def dense(self, ids: _Array) -> _Array:
+        """Ids x classes."""
+    def gates(self, ids: _Array) -> _Array:
+        """What each id's weights were multiplied by: 1 without a gate, and 0 if it is unknown."""
+
 class Table:
-    """Keys (uint64, or strings) to ids (uint32, 0 for unknown) to counts and weights per class."""
+    """Keys (uint64, or strings) to ids (uint32, 0 for unknown) to counts per class.
+
+    Any number of threads may read it, while none adds keys or counts.
+    """
 
     n_classes: int
     n_ids: int
     n_features: int
+    n_unweighed: int  # About how many ids `weigh` must work out, given the last call's terms.
     def __init__(self, n_classes: int) -> None: ...
     def class_totals(self) -> _Array: ...
-    def find(self, keys: _Array, grow: bool = False) -> _Array: ...
+    def find(self, keys: _Array, grow: bool = False) -> _Array:
+        """Each key's id, which is new if need be and the table may `grow`."""
     def find_categories(self, values: Strings, exact: bool, grow: bool = False) -> _Array:
         """A missing value is the empty string."""
-    def add_spellings(self, spellings: Strings) -> _Array:
+    def add_spellings(self, lengths: _Array, data: _Array) -> _Array:
         """The inverse of `spell`."""
-    def adopt(self, other: Table, which: _Array) -> _Array:
-        """Our ids, new if need be, for the strings that `other` has under `which`."""
+    def adopt(self, other: Table, which: _Array, grow: bool = True) -> _Array:
+        """Our ids for the strings that `other` has under `which`."""
+    def reserve(self, more: int) -> None:
+        """Make room for this many more keys at once."""
     def keys(self, ids: _Array) -> _Array: ...
     def spell(self, ids: _Array) -> tuple[_Array, _Array]:
-        """Offsets and UTF-8 bytes. A negated word starts with the byte 0xFF."""
+        """Lengths and UTF-8 bytes. A negated word starts with the byte 0xFF."""
+    def in_saved_order(self, ids: _Array, keys: _Array | None = None) -> tuple[_Array, _Array]:
+        """The ids and their `keys`, in an order set by the counts and keys (or spellings) alone."""
     def add(self, rows: Rows, classes: _Array, weights: _Array | None = None) -> None: ...
     def add_cells(self, ids: _Array, classes: _Array, counts: _Array) -> None:
-        """Add single counts, checking each: they come from files."""
+        """Add single counts, checking each: they may come from files."""
+    def fill(self, sizes: _Array, classes: _Array, counts: _Array) -> None:
+        """The inverse of `cells` for all ids, in a table that has keys but no counts. It checks each."""
     def live(self, least: float = 0) -> _Array:
         """The ids that have counts, and a total of at least `least`."""
+    def exceeding(self, limits: _Array, ids: _Array) -> _Array:
+        """For each id, whether one of its counts is over its class's limit."""
     def cells(self, ids: _Array) -> tuple[_Array, _Array, _Array]:
         """How many counts each id has, then all their classes and values."""
-    def dense(self, ids: _Array, weights: bool = False) -> _Array: ...
-    def prepare(self, other: Table, which: _Array, into: _Array) -> None:
+    def dense(self, ids: _Array, weights: bool = False) -> _Array:
+        """Counts, as ids x classes."""
+    def score(self, rows: Rows, out: _Array) -> _Array: ...  # TEMPORARY
+    def prepare(self, other: Table, theirs: _Array, ours: _Array) -> None:
         """Set aside memory, so that the same `merge` cannot fail for want of it."""
-    def merge(self, other: Table, which: _Array, into: _Array, classes: _Array, scale: float) -> None:
-        """ArithmeticError(id in `other`) if a count would go below zero or into class -1."""
-    def weigh(self, terms: Sequence[Term]) -> None:
-        """Bring the weights up to date: only the merged ids' if the terms are the last call's."""
-    def score(self, rows: Rows, out: _Array) -> _Array:
-        """Add each row's weights to `out`, and return how much of each row was known."""
+    def merge(self, other: Table, theirs: _Array, ours: _Array, classes: _Array, scale: float) -> None:
+        """Add `other`'s counts. ArithmeticError(id in `other`) if one would go into class -1."""
+    def lacking(self, other: Table, theirs: _Array, ours: _Array) -> int | None:
+        """The first place in `ours`, which must be distinct, where `other` has the larger count."""
+    def subtract(self, other: Table, theirs: _Array, ours: _Array) -> None:
+        """It cannot fail. Ask `lacking` first."""
+    def weigh(self, terms: Sequence[Term], gate: Gate | None = None) -> Weights:
+        """The sum of the terms. If they are the last call's, only the ids changed since are worked out."""
     def leave_out(
-        self, rows: Rows, classes: _Array, copies: _Array, terms: Sequence[Term]
-    ) -> tuple[_Array, _Array, _Array]:
-        """Each term's sums (terms x rows x classes) against the counts less `copies` of the row,
-        how much of each row is still known, and how many of its features are not."""
+        self,
+        rows: Rows,
+        lengths: _Array,
+        classes: _Array,
+        copies: _Array,
+        order: _Array,
+        terms: Sequence[Term],
+        gate: Gate | None,
+        damping: float,
+        scores: _Array,
+    ) -> _Array:
+        """Fill `scores` (terms x rows x classes) for the rows in `order`, each against the counts less
+        `copies` of it. Returns each row's `known`, `gone` and `scales`. See leave_out.h."""
 
 class TextKernel:
-    """Tokenise, look up, and count or score in one pass, with a table for each block of features."""
+    """Tokenises texts and looks them up, with a table for each block of features."""
 
     def __init__(
         self,
@@ -90,13 +134,33 @@ class TextKernel:
         opposites: bool,
         buckets: int,
     ) -> None: ...
-    def count(self, texts: Strings, classes: _Array, weights: _Array | None, documents: _Array) -> None: ...
-    def prepare(self, opposite: Term | None) -> None:
-        """Call before `score`. `opposite` is for the words just after a negation, read as plain ones."""
-    def score(self, texts: Strings, constants: _Array, damping: float, out: _Array, informed: _Array) -> None:
-        """`constants[block]` is what each known feature, then each document, adds per class."""
-    def encode(self, texts: Strings, repeats: bool = False) -> list[tuple[_Array, _Array]]:
-        """Each block's ids and where each text's start; then, with `opposites`, the same for those."""
+    def count(self, texts: Strings, classes: _Array, weights: _Array | None, documents: _Array) -> None:
+        """Several threads may call this at once."""
+    def encode(
+        self, texts: Strings, *, repeats: bool = False, words_only: bool = False, chosen: _Array | None = None
+    ) -> list[tuple[_Array, _Array]]:
+        """Each block's ids and where each text's start; then, with `opposites`, the same for those.
+
+        With `repeats`, every occurrence is listed, in order. Texts that are not `chosen` get no ids.
+        """
+
+class TextScorer:
+    """A kernel with weights for each block. Any number of threads may use it."""
+
+    def __init__(
+        self,
+        kernel: TextKernel,
+        weights: Sequence[Weights],
+        constants: _Array,
+        damping: float,
+        opposite: Term | None,
+    ) -> None:
+        """`constants[block]` is what each known feature, then each text, adds per class. `opposite` is for
+        the words just after a negation, read as plain ones."""
+    def score(self, texts: Strings, out: _Array, informed: _Array) -> None: ...
+
+def occurrences(rows: Rows, within: Rows, n_ids: int) -> _Array:
+    """For each id in `rows`, how many times the same row of `within` has it."""
 
 def tokenise(text: str, negation: bool = False) -> list[tuple[str, bool, int, int]]:
     """Each token, whether it is negated, and its start and end in `text`."""

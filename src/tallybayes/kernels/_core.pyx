@@ -2,7 +2,8 @@
 # cython: auto_pickle=False, binding=False
 """Strings, count tables and text, for Python: arguments and ownership, no policy. See _core.pyi."""
 
-from libc.math cimport pow
+from cpython.buffer cimport PyBuffer_FillInfo
+from libc.math cimport log
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
@@ -26,6 +27,8 @@ def commit(list steps):
         function(*arguments)
 
 
+include "text/arguments.pxi"
 include "text/strings.pxi"
+include "text/weights.pxi"
 include "text/table.pxi"
 include "text/text.pxi"

@@ -1,6 +1,5 @@
 #include "counts.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #define FIRST_ROOM 4
@@ -34,6 +33,13 @@ static int widen(Counts *counts, Cell *head, size_t room) {
     return 0;
 }
 
+/* Among n sorted cells, the last whose class is not above `cls`, or else the first. */
+TB_INLINE uint32_t nearest(const Cell *cells, uint32_t n, uint32_t cls) {
+    uint32_t i = 0;
+    for (uint32_t half; (half = n / 2); n -= half) i += cells[i + half].cls <= cls ? half : 0;
+    return i;
+}
+
 /* Where an id's count of a class is kept, making the place if it is new. NULL without memory. */
 TB_INLINE double *place_of(Counts *counts, uint32_t id, uint32_t cls) {
     Cell *head = (Cell *)counts->heads.data + id;
@@ -50,8 +56,7 @@ TB_INLINE double *place_of(Counts *counts, uint32_t id, uint32_t cls) {
     }
     if (n != DENSE) {
         Cell *cells = n == 1 ? head : (Cell *)((double *)counts->pool.data + head->at);
-        uint32_t i = 0;
-        for (uint32_t left = n, half; (half = left / 2); left -= half) i += cells[i + half].cls <= cls ? half : 0;
+        uint32_t i = nearest(cells, n, cls);
         if (cells[i].cls == cls) return &cells[i].value;
         i += cells[i].cls < cls;
         int full = n == 1 || (n >= FIRST_ROOM && !(n & (n - 1)));
@@ -66,13 +71,14 @@ TB_INLINE double *place_of(Counts *counts, uint32_t id, uint32_t cls) {
     return (double *)counts->pool.data + head->at + cls;
 }
 
-TB_INLINE int add(Counts *counts, const uint32_t *ids, const double *values, size_t n, uint32_t cls, double weight) {
+/* Add n ids to one class. There are `listed` ids in all, and those of later rows are fetched meanwhile. */
+TB_INLINE int add(Counts *counts, const uint32_t *ids, const double *values, size_t n, size_t listed, uint32_t cls,
+                  double weight) {
     Cell *heads = counts->heads.data;
-    for (size_t i = 0; i < TB_MIN(n, TB_AHEAD); i++) __builtin_prefetch(heads + ids[i], 1);
     if (IS_FLAT(counts)) {
         size_t born = 0;
         for (size_t i = 0; i < n; i++) {
-            if (i + TB_AHEAD < n) __builtin_prefetch(heads + ids[i + TB_AHEAD], 1);
+            if (i + TB_AHEAD < listed) __builtin_prefetch(heads + ids[i + TB_AHEAD], 1);
             double *both = (double *)(heads + ids[i]);
             born += !(load8((uint8_t *)both) | load8((uint8_t *)(both + 1)));
             both[cls] += values ? weight * values[i] : weight;
@@ -87,7 +93,7 @@ TB_INLINE int add(Counts *counts, const uint32_t *ids, const double *values, siz
     const uintptr_t pool = (uintptr_t)counts->pool.data;
 #define AMOUNT(i) (values ? weight * values[i] : weight)
     for (size_t i = 0; i < n; i++) {
-        if (i + TB_AHEAD < n) __builtin_prefetch(heads + ids[i + TB_AHEAD], 1);
+        if (i + TB_AHEAD < listed) __builtin_prefetch(heads + ids[i + TB_AHEAD], 1);
         const Cell head = heads[ids[i]];
         uintptr_t is_dense = head.n == DENSE, count = pool + 8 * (head.at + cls), unused = (uintptr_t)(spare + i % 8);
         __builtin_prefetch(dense[i] = (double *)(unused ^ ((unused ^ count) & -is_dense)), 1);
@@ -116,14 +122,39 @@ TB_INLINE int add(Counts *counts, const uint32_t *ids, const double *values, siz
     return 0;
 }
 
-TB_VECTORISED int counts_add(Counts *counts, const uint32_t *ids, const double *values, size_t n, uint32_t cls,
-                             double weight) {
-    double mass = values ? 0 : n;
-    for (size_t i = 0; values && i < n; i++) mass += values[i];
-    counts->totals[cls] += mass * weight;
-    for (size_t at = 0; at < n; at += TB_STRETCH) {
-        size_t m = TB_MIN(n - at, TB_STRETCH);
-        TB_TRY(values ? add(counts, ids + at, values + at, m, cls, weight) : add(counts, ids + at, NULL, m, cls, weight));
+TB_VECTORISED int counts_add(Counts *counts, Rows rows, const int32_t *classes, const double *weights) {
+    for (size_t row = 0; row < rows.n; row++) {
+        const size_t start = rows.starts[row], end = rows.starts[row + 1];
+        const double weight = weights ? weights[row] : 1;
+        double mass = rows.values ? 0 : end - start;
+        for (size_t at = start; rows.values && at < end; at++) mass += rows.values[at];
+        counts->totals[classes[row]] += mass * weight;
+        for (size_t at = start; at < end; at += TB_STRETCH) {
+            const size_t n = TB_MIN(end - at, TB_STRETCH), listed = rows.starts[rows.n] - at;
+            TB_TRY(rows.values ? add(counts, rows.ids + at, rows.values + at, n, listed, classes[row], weight)
+                               : add(counts, rows.ids + at, NULL, n, listed, classes[row], weight));
+        }
+    }
+    return 0;
+}
+
+int counts_fill(Counts *counts, const uint32_t *sizes, size_t n, const uint32_t *classes, const double *values) {
+    for (size_t id = 1; id <= n; id++) {
+        Cell *head = (Cell *)counts->heads.data + id;
+        const uint32_t size = sizes[id - 1];
+        if (size > 1 && !IS_FLAT(counts)) {
+            size_t room = FIRST_ROOM;
+            while (room < size) room *= 2;
+            TB_TRY(widen(counts, head, room));
+        }
+        if (!IS_FLAT(counts) && head->n != DENSE) head->n = size;
+        const Row row = counts_row(counts, id);
+        for (uint32_t i = 0; i < size; i++, classes++, values++) {
+            if (row.step == 1) row.values[*classes] = *values;
+            else ((Cell *)row.values)[i].value = *values, ((Cell *)row.values)[i].cls = *classes;
+            counts->totals[*classes] += *values;
+        }
+        counts->live += size > 0;
     }
     return 0;
 }
@@ -188,12 +219,45 @@ TB_VECTORISED int counts_merge(Counts *counts, const Counts *other, const uint32
             if (cls < 0) return TB_NOT_COUNTED;
             double *count = place_of(counts, into[i], cls);
             if (!count) return TB_NO_MEMORY;
-            double after = *count + change;
-            if (scale < 0 && fabs(after) <= ROUNDING * *count) after = 0;
-            if (after < 0) return TB_NOT_COUNTED;
-            *count = after;
+            *count += change;
             counts->totals[cls] += change;
         }
     }
     return 0;
+}
+
+/* Where a row's count of a class is kept, or NULL if it has no place. */
+TB_INLINE double *existing(Row row, uint32_t cls) {
+    if (row.step == 1) return row.values + cls;
+    Cell *cell = (Cell *)row.values + nearest((Cell *)row.values, row.n, cls);
+    return row.n && cell->cls == cls ? &cell->value : NULL;
+}
+
+size_t counts_lacking(const Counts *counts, const Counts *other, const uint32_t *which, const uint32_t *from, size_t n) {
+    for (size_t i = 0; i < n; i++) {
+        const Row ours = counts_row(counts, from[i]), theirs = counts_row(other, which[i]);
+        for (uint32_t j = 0; j < theirs.n; j++) {
+            const double *count = existing(ours, row_class(theirs, j));
+            if (row_value(theirs, j) > (count ? *count * (1 + ROUNDING) : 0)) return i;
+        }
+    }
+    return n;
+}
+
+void counts_subtract(Counts *counts, const Counts *other, const uint32_t *which, const uint32_t *from, size_t n) {
+    for (size_t i = 0; i < n; i++) {
+        const Row ours = counts_row(counts, from[i]), theirs = counts_row(other, which[i]);
+        if (!row_total(ours)) continue;
+        for (uint32_t j = 0; j < theirs.n; j++) {
+            const uint32_t cls = row_class(theirs, j);
+            double *count = existing(ours, cls);
+            if (!count || !row_value(theirs, j)) continue;
+            const double left = remainder_of(*count, row_value(theirs, j));
+            counts->totals[cls] = remainder_of(counts->totals[cls], *count - left);
+            *count = left;
+        }
+        if (row_total(ours)) continue;
+        ((Cell *)counts->heads.data)[from[i]] = (Cell){0};
+        counts->live--;
+    }
 }

@@ -31,6 +31,14 @@ typedef struct {
     double *totals; /* Per class, the sum over all ids. */
 } Counts;
 
+/* Rows of ids. Row i has those from `starts[i]` to `starts[i + 1]`, each `values` times, or else once. */
+typedef struct {
+    const uint32_t *ids;
+    const int64_t *starts;
+    const double *values;
+    size_t n;
+} Rows;
+
 /* An id's values, whichever way they are stored: value i is `values[i * step]`. */
 typedef struct {
     double *values;
@@ -66,18 +74,27 @@ TB_INLINE int counts_reserve(Counts *counts, size_t n_ids) {
     return buffer_reserve(&counts->heads, n_ids * sizeof(Cell));
 }
 
+/* What is left of a count, which is 0 where it would be only rounding, or less. */
+TB_INLINE double remainder_of(double count, double taken) { return count - taken > ROUNDING * count ? count - taken : 0; }
+
 int counts_init(Counts *counts, uint32_t n_classes);
 void counts_free(Counts *counts);
-/* Add `weight` (times each of `values`, if given) to one class of each id. All must be positive. */
-int counts_add(Counts *counts, const uint32_t *ids, const double *values, size_t n, uint32_t cls, double weight);
+/* Add each row's ids to its class, times its weight if there are `weights`. All amounts must be positive. */
+int counts_add(Counts *counts, Rows rows, const int32_t *classes, const double *weights);
+/* Give the ids from 1 to n, which have no counts yet, `sizes` of the cells each. Their classes must ascend. */
+int counts_fill(Counts *counts, const uint32_t *sizes, size_t n, const uint32_t *classes, const double *values);
 /* List the ids whose total is above 0 and at least `least`. Returns how many. */
 size_t counts_live(const Counts *counts, size_t n_ids, double least, uint32_t *ids);
 /* Set aside all the memory that merging these ids of `other` can need. */
 int counts_prepare(Counts *counts, const Counts *other, const uint32_t *which, const uint32_t *into, size_t n);
-/* Add `scale` times the counts of `other`'s ids `which` to the ids `into`, renumbering classes.
- * TB_NOT_COUNTED, with `*culprit` an index into `which`, if a count would go below zero or falls
- * in a class that maps to -1. */
+/* Add a positive `scale` times the counts of `other`'s ids `which` to the ids `into`, renumbering classes.
+ * TB_NOT_COUNTED, with `*culprit` an index into `which`, if a count falls in a class that maps to -1. */
 int counts_merge(Counts *counts, const Counts *other, const uint32_t *which, const uint32_t *into, size_t n,
                  const int32_t *classes, double scale, size_t *culprit);
+/* The index of the first of the distinct ids `from` that has less than `other`'s id `which`, or else n.
+ * Both tables have the same classes. */
+size_t counts_lacking(const Counts *counts, const Counts *other, const uint32_t *which, const uint32_t *from, size_t n);
+/* Take those counts away. It needs no memory, so it cannot fail. */
+void counts_subtract(Counts *counts, const Counts *other, const uint32_t *which, const uint32_t *from, size_t n);
 
 #endif

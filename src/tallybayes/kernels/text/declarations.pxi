@@ -20,7 +20,6 @@ cdef extern from "fold.h" nogil:
 
 cdef extern from "keys.h" nogil:
     const uint64_t KEY_NEGATED
-    enum: NEGATED_PREFIX
     ctypedef struct Keys:
         Buffer keys
         uint32_t size
@@ -29,10 +28,9 @@ cdef extern from "keys.h" nogil:
     void keys_free(Keys *)
     int keys_reserve(Keys *, size_t)
     int keys_find(Keys *, const uint64_t *, size_t, int, uint32_t *)
-    int keys_note_early(Keys *)
+    int keys_add_spellings(Keys *, const uint32_t *, size_t, const uint8_t *, uint32_t *)
     int keys_find_string(Keys *, const uint8_t *, size_t, int, int, uint32_t *)
-    size_t keys_spell(const Keys *, uint32_t, const uint8_t **)
-    int keys_adopt(Keys *, const Keys *, const uint32_t *, size_t, uint32_t *)
+    int keys_adopt(Keys *, const Keys *, const uint32_t *, size_t, int, uint32_t *)
 
 cdef extern from "counts.h" nogil:
     ctypedef struct Counts:
@@ -41,57 +39,109 @@ cdef extern from "counts.h" nogil:
         double *totals
     ctypedef struct Row:
         uint32_t n
+    ctypedef struct Rows:
+        const uint32_t *ids
+        const int64_t *starts
+        const double *values
+        size_t n
     Row counts_row(const Counts *, uint32_t)
     uint32_t row_class(Row, uint32_t)
     double row_value(Row, uint32_t)
+    double row_total(Row)
     int counts_init(Counts *, uint32_t)
     void counts_free(Counts *)
     int counts_reserve(Counts *, size_t)
-    int counts_add(Counts *, const uint32_t *, const double *, size_t, uint32_t, double)
+    int counts_add(Counts *, Rows, const int32_t *, const double *)
+    int counts_fill(Counts *, const uint32_t *, size_t, const uint32_t *, const double *)
     size_t counts_live(const Counts *, size_t, double, uint32_t *)
     int counts_prepare(Counts *, const Counts *, const uint32_t *, const uint32_t *, size_t)
     int counts_merge(Counts *, const Counts *, const uint32_t *, const uint32_t *, size_t, const int32_t *,
                      double, size_t *)
+    size_t counts_lacking(const Counts *, const Counts *, const uint32_t *, const uint32_t *, size_t)
+    void counts_subtract(Counts *, const Counts *, const uint32_t *, const uint32_t *, size_t)
 
-cdef extern from "weights.h" nogil:
-    ctypedef struct Weights:
-        size_t used
-    int weights_init(Weights *, uint32_t)
-    void weights_free(Weights *)
-    int weights_reserve(Weights *, size_t)
-    Row weights_row(const Weights *, uint32_t)
-    double weights_sum(const Weights *, const uint32_t *, const double *, size_t, double *)
+cdef extern from "saving.h" nogil:
+    int saving_order(const Keys *, const Counts *, const uint32_t *, const uint64_t *, size_t, uint32_t *, uint64_t *)
+    int saving_spell(const Keys *, const uint32_t *, size_t, uint32_t *, Buffer *, size_t *)
+    int saving_cells(const Counts *, const uint32_t *, size_t, uint32_t *, Buffer *, Buffer *, size_t *)
 
 cdef extern from "formulas.h" nogil:
     enum: MOST_TERMS
     ctypedef enum Formula:
-        pass
+        MULTINOMIAL, COMPLEMENT, BERNOULLI, SHARE, STRONG
     ctypedef struct Term:
         Formula formula
-        double weight, alpha
+        double weight, alpha, log_alpha
         double *per_class
+        const double *reciprocals
         const double *floors
         const double *logs
-        uint32_t n_logs
-    int formulas_weigh(Weights *, const Counts *, const Term *, int, const uint32_t *, size_t)
-    int formulas_leave_out(const Counts *, Term *, int, const uint32_t *, const double *, size_t, uint32_t, double,
-                           double *, size_t, double *, double *, Buffer *)
+    ctypedef struct Gate:
+        double *shares
+        double concentration, log_odds, unit
+        double *log_shares
+        double *log_gammas
+        double *table
+        uint32_t n_counts
+    ctypedef struct Blend:
+        Term terms[MOST_TERMS]
+        int n_terms
+        uint32_t n_classes, n_logs
+        Gate gate
+    void gate_init(Gate *, uint32_t)
+    double damped(const Gate *, double, double, double, double)
+    int formulas_add_shares(const Term *, const Counts *, const uint32_t *, size_t, double, double *)
+
+cdef extern from "weights.h" nogil:
+    ctypedef struct WeightRows "Weights":
+        size_t used
+    int weights_update(WeightRows *, const Counts *, uint32_t, const Blend *, const uint32_t *, size_t)
+    void weights_free(WeightRows *)
+    Row weights_row(const WeightRows *, uint32_t)
+    double weights_gate(const WeightRows *, uint32_t)
+    double weights_sum(const WeightRows *, Rows, size_t, double *, double *)
+
+cdef extern from "leave_out.h" nogil:
+    ctypedef struct LeftOut:
+        Rows rows
+        const int32_t *classes
+        const double *copies
+        const int64_t *order
+        size_t n_ordered
+        const int64_t *lengths
+        double damping
+        double *scores
+        double *known
+        double *gone
+        double *scales
+    int leave_out(const Counts *, size_t, Blend *, const LeftOut *)
 
 cdef extern from "tokens.h" nogil:
-    enum: MOST_BLOCKS, EDGE, C_OPPOSED_WORDS "OPPOSED_WORDS"
+    enum: C_OPPOSED_WORDS "OPPOSED_WORDS", C_WORD_CHARACTERS "WORD_CHARACTERS"
+    ctypedef struct Pieces:
+        Buffer starts, ends, keys
+        size_t n
+    ctypedef struct Tokens:
+        Folded folded
+        Pieces pieces
+    void tokens_init()
+    int tokens_split(Tokens *, const Doc *, size_t, int, uint64_t)
+    void tokens_free(Tokens *)
+
+cdef extern from "reader.h" nogil:
+    enum: MOST_BLOCKS, EDGE
     ctypedef struct Recipe:
         int ngrams, shortest_chars, longest_chars, negation, binary, edges, opposites
         size_t char_tokens
         uint64_t buckets
-    ctypedef struct Pieces:
-        Buffer starts, ends, keys
-        size_t n
+    ctypedef struct Block:
+        Keys *vocabulary
+        Counts *counts
     ctypedef struct Reader:
-        Folded folded
-        Pieces tokens
-        Buffer ids[MOST_BLOCKS]
-        size_t n[MOST_BLOCKS]
-    void tokens_init()
-    int reader_split(Reader *, Doc, int, uint64_t)
-    int reader_read(Reader *, const Recipe *, Doc, Keys **, int)
+        pass
+    void blocks_init(Block *)
+    int reader_read(Reader *, const Recipe *, Block *, const Doc *, size_t)
+    int reader_count(Reader *, const Recipe *, Block *, const Doc *, size_t, const int32_t *, const double *)
+    Rows reader_rows(const Reader *, int)
+    void reader_trim(Reader *)
     void reader_free(Reader *)

@@ -244,17 +244,18 @@ TB_INLINE int finish(Folded *out, size_t end) {
     return 0;
 }
 
-TB_VECTORISED int fold_text(Folded *out, Doc doc) {
+TB_VECTORISED int fold_append(Folded *out, Doc doc) {
     const uint8_t *bytes;
-    size_t size, at = 0, end = 0;
+    size_t size, at = 0, end = out->size;
     if ((doc.width == 1 || doc.width == 2) && !out->traced) {
-        TB_TRY(make_room(out, 3 * (size_t)doc.length));
-        end = doc.width == 1 ? put_plain(out->text.data, out->roles.data, doc.data, doc.length, 1)
-                             : put_plain(out->text.data, out->roles.data, doc.data, doc.length, 2);
-        if (end) return finish(out, end);
+        TB_TRY(make_room(out, end + 3 * (size_t)doc.length));
+        uint8_t *text = (uint8_t *)out->text.data + end, *roles = (uint8_t *)out->roles.data + end;
+        size = doc.width == 1 ? put_plain(text, roles, doc.data, doc.length, 1)
+                              : put_plain(text, roles, doc.data, doc.length, 2);
+        if (size) return finish(out, end + size);
     }
     TB_TRY(fold_utf8(out, doc, &bytes, &size));
-    TB_TRY(make_room(out, size));
+    TB_TRY(make_room(out, end + size));
     uint8_t *text = out->text.data, *roles = out->roles.data;
     const int traced = out->traced;
     Sequence sequence = PLAIN;
@@ -316,7 +317,8 @@ int fold_category(Folded *out, Doc doc, int exact, const uint8_t **bytes, size_t
     if (exact) {
         TB_TRY(fold_utf8(out, doc, bytes, size));
     } else {
-        TB_TRY(fold_text(out, doc));
+        out->size = 0;
+        TB_TRY(fold_append(out, doc));
         const uint8_t *roles = out->roles.data;
         size_t start = 0, end = out->size;
         while (end && !roles[end - 1]) end--;

@@ -27,7 +27,8 @@ typedef struct {
 void fold_init(void);
 /* Point `bytes` at the document as UTF-8, converting into `out->utf8` if need be. */
 int fold_utf8(Folded *out, Doc doc, const uint8_t **bytes, size_t *size);
-int fold_text(Folded *out, Doc doc);
+/* Add a document after the first `out->size` bytes. The byte before it, if any, must have no role. */
+int fold_append(Folded *out, Doc doc);
 /* A category's canonical spelling: folded and trimmed unless `exact`, and "1" for "1.0". */
 int fold_category(Folded *out, Doc doc, int exact, const uint8_t **bytes, size_t *size);
 void folded_free(Folded *folded);

@@ -1,11 +1,13 @@
-/* From counts to the weights that scoring adds up.
+/* From an id's counts to what it adds to each class's score.
  *
  * Every formula is zero where the count is, so weights are as sparse as counts. What it leaves
- * out is the same for all features, and the caller adds it once per class. */
+ * out is the same for all features, and the caller adds it once per class, times the id's gate. */
 #ifndef TB_FORMULAS_H
 #define TB_FORMULAS_H
 
-#include "weights.h"
+#include <math.h>
+
+#include "counts.h"
 
 #define MOST_TERMS 8
 
@@ -20,22 +22,170 @@ typedef enum {
 
 typedef struct {
     Formula formula;
-    double weight, alpha;
+    double weight, alpha, log_alpha;
     double *per_class;
-    const double *floors; /* Per class, what stands for ln 0. Read only when alpha is 0. */
-    const double *logs;   /* ln(k + alpha) for whole k below `n_logs`: most counts are small and whole. */
-    uint32_t n_logs;
+    const double *reciprocals; /* 1 / per_class, for STRONG. */
+    const double *floors;      /* Per class, what stands for ln 0. Read only when alpha is 0. */
+    const double *logs;        /* ln(k + alpha) for whole k below `Blend.n_logs`: most counts are small and whole. */
 } Term;
 
-/* Make `weights` the sum of the terms: for `ids`, or (if NULL) afresh for the first n. */
-int formulas_weigh(Weights *weights, const Counts *counts, const Term *terms, int n_terms, const uint32_t *ids,
-                   size_t n);
+/* The probability that a feature tells of the classes at all. See features/gate.py.
+ *
+ * Its log-odds is a sum with a term for each class, less the same term for all classes as one.
+ * That one is numbered `n_classes` here. */
+typedef struct {
+    double *shares; /* Per class, then 1. NULL if every feature has a gate of 1. */
+    double concentration, log_odds, unit;
+    double *log_shares, *log_gammas; /* Per class, the parts of its term that do not depend on the count. */
+    double *table;                   /* At count * (n_classes + 1) + class, the term for a whole count. */
+    uint32_t n_counts;
+} Gate;
 
-/* Score one row, of class `cls`, against the counts without `copies` of it. Term t adds to
- * `out + t * stride`. `*known` is how much of the row other rows know, `*gone` how many ids they lack.
- * BERNOULLI also takes the row's counts out of the caller's sum over absent features. */
-int formulas_leave_out(const Counts *counts, Term *terms, int n_terms, const uint32_t *ids, const double *values,
-                       size_t n, uint32_t cls, double copies, double *out, size_t stride, double *known,
-                       double *gone, Buffer *scratch);
+/* Terms that are applied to the same counts. */
+typedef struct {
+    Term terms[MOST_TERMS];
+    int n_terms;
+    uint32_t n_classes, n_logs; /* No logarithms are tabulated if some alpha is 0. */
+    Gate gate;
+} Blend;
 
+/* An id's counts, side by side. If `dense` there is one for every class, and else only those that are not
+ * zero, with their `classes`. If `whole`, they and their total can be looked up in the terms' `logs`. */
+typedef struct {
+    double *restrict counts, total, own; /* `own`: the count of the class that rows were taken out of, before. */
+    int32_t *restrict wholes;
+    uint32_t *restrict classes, n;
+    int dense, whole;
+} Seen;
+
+/* Fill in all that a gate derives from its first four members, in arrays that the caller has made. */
+void gate_init(Gate *gate, uint32_t n_classes);
+double gate_term(const Gate *gate, uint32_t cls, double count);
+int seen_init(Seen *seen, Buffer *scratch, size_t n_classes);
+/* Add the SHARE term of each of these ids to `out`, straight from its counts. Returns whether any has some. */
+int formulas_add_shares(const Term *term, const Counts *counts, const uint32_t *ids, size_t n, double scale, double *out);
+
+/* What a row's scores are multiplied by. A known feature counts in its length only as far as its gate is open. */
+TB_INLINE double damped(const Gate *gate, double length, double known, double gates, double damping) {
+    if (gate->shares) length += gates - known;
+    return damping == 0.5 ? 1 / sqrt(length + 1) : damping ? pow(length + 1, -damping) : 1;
+}
+
+/* Read a row of counts, with `less` taken from class `cls`. Returns whether any count is left. */
+TB_INLINE int seen_read(Seen *seen, const Blend *blend, Row row, uint32_t cls, double less) {
+    double total = 0, fractions = 0;
+    if (row.step == 1) {
+#pragma omp simd reduction(+ : total, fractions)
+        for (uint32_t c = 0; c < row.n; c++) {
+            total += seen->counts[c] = row.values[c];
+            fractions += row.values[c] - __builtin_trunc(row.values[c]);
+        }
+        seen->own = row.values[cls];
+        /* Zeros are cheaper to look up than to skip, but not to work out. */
+        if (!fractions && total < blend->n_logs && less <= seen->own && (int32_t)less == less) {
+            for (uint32_t c = 0; c < row.n; c++) seen->wholes[c] = row.values[c];
+            seen->counts[cls] -= less, seen->wholes[cls] -= (int32_t)less;
+            seen->n = row.n, seen->total = total - less, seen->dense = seen->whole = 1;
+            return seen->total > 0;
+        }
+        total = fractions = 0;
+    }
+    uint32_t n = 0;
+    seen->own = 0;
+    for (uint32_t i = 0; i < row.n; i++) {
+        double count = row_value(row, i);
+        seen->classes[n] = row_class(row, i);
+        if (less && seen->classes[n] == cls) count = remainder_of(seen->own = count, less);
+        total += seen->counts[n] = count;
+        fractions += count - __builtin_trunc(count);
+        n += count > 0;
+    }
+    seen->n = n, seen->total = total, seen->dense = 0, seen->whole = !fractions && total < blend->n_logs;
+    for (uint32_t i = 0; seen->whole && i < n; i++) seen->wholes[i] = seen->counts[i];
+    return n > 0;
+}
+
+TB_INLINE double smoothed_log(const Blend *blend, const Term *term, double count, uint32_t cls) {
+    if (count < blend->n_logs && (int32_t)count == count) return term->logs[(int32_t)count];
+    return count + term->alpha > 0 ? log(count + term->alpha) : term->floors[cls];
+}
+
+/* For BERNOULLI: ln P(a feature with this count is absent), up to the class's constant. */
+TB_INLINE double log_absent(const Blend *blend, const Term *term, double count, uint32_t cls) {
+    return smoothed_log(blend, term, remainder_of(term->per_class[cls], count), cls);
+}
+
+#define CLASS(i) (dense ? i : seen->classes[i])
+
+TB_INLINE double gate_of(const Blend *blend, const Seen *seen, const int whole, const int dense) {
+    const Gate *gate = &blend->gate;
+    const size_t all = blend->n_classes;
+    if (!gate->shares) return 1;
+    double log_odds = gate->log_odds;
+    if (whole && seen->total < gate->n_counts) {
+#pragma omp simd reduction(+ : log_odds)
+        for (uint32_t i = 0; i < seen->n; i++) log_odds += gate->table[seen->wholes[i] * (int)(all + 1) + (int)CLASS(i)];
+        log_odds -= gate->table[(size_t)seen->total * (all + 1) + all];
+    } else {
+        for (uint32_t i = 0; i < seen->n; i++) {
+            const int tabulated = whole && (uint32_t)seen->wholes[i] < gate->n_counts;
+            log_odds += tabulated ? gate->table[seen->wholes[i] * (all + 1) + CLASS(i)] : gate_term(gate, CLASS(i), seen->counts[i]);
+        }
+        log_odds -= gate_term(gate, all, seen->total);
+    }
+    /* Never quite 0, which means unknown. A sum that overflowed is not a number, and gives 1. */
+    return log_odds < 40 ? 1 / (1 + exp(log_odds > -600 ? -log_odds : 600)) : 1;
+}
+
+/* Set `out` to `times` a term's value for each of the counts. */
+TB_INLINE void apply(const Blend *blend, const Term *term, const Seen *seen, const int whole, const int dense,
+                     double times, double *restrict out) {
+    const double *counts = seen->counts, *logs = term->logs, total = seen->total, alpha = term->alpha;
+    const int32_t *wholes = seen->wholes;
+    const double log_alpha = term->log_alpha;
+    const uint32_t n = seen->n;
+    const Formula formula = term->formula;
+    if (formula == MULTINOMIAL || formula == BERNOULLI) {
+        for (uint32_t i = 0; i < n; i++)
+            out[i] = times * (whole ? logs[wholes[i]] - log_alpha
+                                    : smoothed_log(blend, term, counts[i], CLASS(i)) - (alpha ? log_alpha : term->floors[CLASS(i)]));
+        for (uint32_t i = 0; formula == BERNOULLI && i < n; i++)
+            out[i] += times * (log_absent(blend, term, 0, CLASS(i)) - log_absent(blend, term, counts[i], CLASS(i)));
+    } else if (formula == COMPLEMENT) {
+        const int32_t sum = whole ? total : 0;
+        const double all = whole ? logs[sum] : smoothed_log(blend, term, total, 0);
+        for (uint32_t i = 0; i < n; i++)
+            out[i] = times * (all - (whole ? logs[sum - wholes[i]] : smoothed_log(blend, term, remainder_of(total, counts[i]), CLASS(i))));
+    } else if (formula == SHARE) {
+        for (uint32_t i = 0; i < n; i++) out[i] = counts[i] ? times * log1p(counts[i] / term->per_class[CLASS(i)]) : 0;
+    } else {
+        const double even = 1.0 / blend->n_classes, *reciprocals = term->reciprocals;
+        double sum = alpha * blend->n_classes;
+#pragma omp simd reduction(+ : sum) if (dense)
+        for (uint32_t i = 0; i < n; i++) sum += counts[i] * reciprocals[CLASS(i)];
+        const double scale = 1 / sum;
+#pragma omp simd if (dense)
+        for (uint32_t i = 0; i < n; i++) {
+            double excess = (counts[i] * reciprocals[CLASS(i)] + alpha) * scale - even;
+            excess = (excess + fabs(excess)) / 2;
+            out[i] = times * 27 * excess * excess * excess;
+        }
+    }
+}
+
+TB_INLINE double evaluate_as(const Blend *blend, const Seen *seen, const int whole, const int dense, double times,
+                             double *values) {
+    const double gate = times * gate_of(blend, seen, whole, dense);
+    for (int t = 0; t < blend->n_terms; t++)
+        apply(blend, blend->terms + t, seen, whole, dense, gate * blend->terms[t].weight, values + (size_t)t * seen->n);
+    return gate;
+}
+
+/* Set `values` to `seen->n` numbers for each term, weighted and gated, and return the gate; all `times` over. */
+TB_INLINE double evaluate(const Blend *blend, const Seen *seen, double times, double *values) {
+    if (seen->dense) return evaluate_as(blend, seen, 1, 1, times, values);
+    return seen->whole ? evaluate_as(blend, seen, 1, 0, times, values) : evaluate_as(blend, seen, 0, 0, times, values);
+}
+
+#undef CLASS
 #endif

@@ -147,7 +147,8 @@ typedef struct {
 
 TB_INLINE size_t early_place(uint64_t key, uint64_t seed) { return key * seed >> (64 - EARLY_BITS); }
 
-int keys_note_early(Keys *table) {
+/* Bring the shortcut of `keys_find_words` up to date. Only a writer may. */
+static int keys_note_early(Keys *table) {
     if (table->size < 1 << (EARLY_BITS - 4)) return 0; /* It would not repay its memory. */
     TB_TRY(buffer_reserve(&table->early, sizeof(Early) << EARLY_BITS));
     const uint64_t *keys = table->keys.data;
@@ -159,9 +160,11 @@ int keys_note_early(Keys *table) {
 }
 
 TB_VECTORISED int keys_find_words(Keys *table, const uint64_t *keys, size_t n, int grow, uint32_t *ids) {
-    if (grow) TB_TRY(keys_note_early(table));
     const Early *early = table->early.data;
-    if (!early) return keys_find(table, keys, n, grow, ids);
+    if (!early) {
+        TB_TRY(keys_find(table, keys, n, grow, ids));
+        return grow ? keys_note_early(table) : 0;
+    }
     uint64_t late[TB_STRETCH], seed = keys_seed | 1;
     uint32_t where[TB_STRETCH], found[TB_STRETCH];
     for (size_t m; n; keys += m, ids += m, n -= m) {
@@ -177,7 +180,7 @@ TB_VECTORISED int keys_find_words(Keys *table, const uint64_t *keys, size_t n, i
         TB_TRY(keys_find(table, late, n_late, grow, found));
         for (size_t j = 0; j < n_late; j++) ids[where[j]] = found[j];
     }
-    return 0;
+    return grow ? keys_note_early(table) : 0;
 }
 
 size_t keys_spell(const Keys *table, uint32_t id, const uint8_t **bytes) {
@@ -228,7 +231,7 @@ int keys_find_string(Keys *table, const uint8_t *bytes, size_t size, int negated
     return size > KEY_SHORT ? keys_confirm(table, bytes, size, grow, &key, id) : 0;
 }
 
-int keys_adopt(Keys *table, const Keys *other, const uint32_t *which, size_t n, uint32_t *ids) {
+int keys_adopt(Keys *table, const Keys *other, const uint32_t *which, size_t n, int grow, uint32_t *ids) {
     uint64_t keys[TB_STRETCH];
     const uint8_t *bytes;
     for (size_t m; n; which += m, ids += m, n -= m) {
@@ -240,12 +243,31 @@ int keys_adopt(Keys *table, const Keys *other, const uint32_t *which, size_t n, 
             size_t size = keys_spell(other, which[i], &bytes);
             keys[i] = string_key(bytes, size, keys_seed) | (keys[i] & KEY_NEGATED);
         }
-        TB_TRY(keys_find(table, keys, m, 1, ids));
+        TB_TRY(keys_find(table, keys, m, grow, ids));
         for (size_t i = 0; i < m; i++) {
             if (!(keys[i] & KEY_LONG)) continue;
             size_t size = keys_spell(other, which[i], &bytes);
-            TB_TRY(keys_confirm(table, bytes, size, 1, keys + i, ids + i));
+            TB_TRY(keys_confirm(table, bytes, size, grow, keys + i, ids + i));
         }
     }
-    return 0;
+    return grow ? keys_note_early(table) : 0;
+}
+
+int keys_add_spellings(Keys *table, const uint32_t *lengths, size_t n, const uint8_t *bytes, uint32_t *ids) {
+    uint64_t keys[TB_STRETCH];
+    const uint8_t *starts[TB_STRETCH];
+    TB_TRY(keys_reserve(table, n));
+    for (size_t m; n; lengths += m, ids += m, n -= m) {
+        m = TB_MIN(n, TB_STRETCH);
+        for (size_t i = 0; i < m; bytes += lengths[i++]) {
+            const int negated = lengths[i] && bytes[0] == NEGATED_PREFIX;
+            starts[i] = bytes + negated;
+            keys[i] = string_key(starts[i], lengths[i] - negated, keys_seed) | (negated ? KEY_NEGATED : 0);
+        }
+        TB_TRY(keys_find(table, keys, m, 1, ids));
+        for (size_t i = 0; i < m; i++)
+            if (keys[i] & KEY_LONG)
+                TB_TRY(keys_confirm(table, starts[i], lengths[i] - !!(keys[i] & KEY_NEGATED), 1, keys + i, ids + i));
+    }
+    return keys_note_early(table);
 }

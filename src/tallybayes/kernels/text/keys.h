@@ -65,13 +65,13 @@ int keys_reserve(Keys *table, size_t more);
 int keys_find(Keys *table, const uint64_t *keys, size_t n, int grow, uint32_t *ids);
 /* The same, but faster if a few thousand keys make up most of the input, as words do. */
 int keys_find_words(Keys *table, const uint64_t *keys, size_t n, int grow, uint32_t *ids);
-/* Bring the shortcut of `keys_find_words` up to date. It does so itself when it may `grow`. */
-int keys_note_early(Keys *table);
 /* Make sure that `id`, found for a long string's `key`, is that string's; else correct both. */
 int keys_confirm(Keys *table, const uint8_t *bytes, size_t size, int grow, uint64_t *key, uint32_t *id);
 int keys_find_string(Keys *table, const uint8_t *bytes, size_t size, int negated, int grow, uint32_t *id);
 size_t keys_spell(const Keys *table, uint32_t id, const uint8_t **bytes);
-/* Find or add the strings that `other` has under the ids `which`. */
-int keys_adopt(Keys *table, const Keys *other, const uint32_t *which, size_t n, uint32_t *ids);
+/* Find the strings that `other` has under the ids `which`. */
+int keys_adopt(Keys *table, const Keys *other, const uint32_t *which, size_t n, int grow, uint32_t *ids);
+/* Add n strings that lie back to back. One that starts with NEGATED_PREFIX is a negated word. */
+int keys_add_spellings(Keys *table, const uint32_t *lengths, size_t n, const uint8_t *bytes, uint32_t *ids);
 
 #endif

@@ -31,14 +31,6 @@ cdef class Strings:
             self.longest = max(self.longest, self.docs[i].length)
         return self
 
-    cdef inline bint visit(self, Py_ssize_t i) noexcept nogil:
-        """Whether string i is there. A later one is fetched meanwhile, as Python's lie anywhere."""
-        cdef const char *later = <const char *> self.docs[min(i + 2, self.n - 1)].data
-        cdef size_t line
-        for line in range(3):
-            __builtin_prefetch(<const void *> (<size_t> later + 64 * line))
-        return self.docs[i].data != NULL
-
     @staticmethod
     def of(values):
         cdef tuple items = tuple(values)  # A copy, as another thread may change a list.
@@ -56,6 +48,8 @@ cdef class Strings:
 
     @staticmethod
     def of_buffers(const int64_t[::1] offsets, const uint8_t[::1] data, const uint8_t[::1] present=None):
+        require(offsets.shape[0] > 0 and (present is None or present.shape[0] >= offsets.shape[0] - 1),
+                "an offset before each string and after the last, and a flag for each")
         cdef Strings self = Strings.sized(offsets.shape[0] - 1, data)
         cdef const uint8_t *start = &data[0] if data.shape[0] else <const uint8_t *> b""
         cdef Py_ssize_t i
@@ -89,7 +83,9 @@ cdef class Strings:
         cdef Strings part
         cdef Py_ssize_t start, stop
         if isinstance(rows, slice):
-            start, stop, _ = rows.indices(self.n)
+            start, stop, step = rows.indices(self.n)
+            if step != 1:
+                return self[np.arange(start, stop, step)]
             part = Strings.__new__(Strings)
             part.whole = self if self.whole is None else self.whole
             part.docs, part.n = self.docs + start, max(stop - start, 0)
@@ -100,6 +96,14 @@ cdef class Strings:
 
     def tolist(self):
         return [self.item(i) for i in range(self.n)]
+
+    def present(self):
+        result = np.empty(self.n, bool)
+        cdef uint8_t[::1] out = result.view(np.uint8)
+        cdef Py_ssize_t i
+        for i in range(self.n):
+            out[i] = self.docs[i].data != NULL
+        return result
 
     def hashes(self, bint exact):
         result = np.zeros(self.n, np.uint64)
@@ -112,6 +116,7 @@ cdef class Strings:
         try:
             with nogil:
                 for i in range(self.n):
+                    __builtin_prefetch(self.docs[min(i + 4, self.n - 1)].data)
                     if self.docs[i].length:
                         check(fold_category(&folded, self.docs[i], exact, &text, &size))
                         out[i] = hash_bytes(text, size, 0) if size else 0

@@ -1,54 +1,22 @@
 @cython.final
-cdef class Terms:
-    """Python's terms as C's, with a table of logarithms where there is work enough to repay it."""
-
-    cdef Term terms[MOST_TERMS]
-    cdef int n
-    cdef list arrays
-
-    def __cinit__(self, terms, size_t n_classes, size_t work):
-        cdef Term *term
-        self.arrays = []
-        if len(terms) > MOST_TERMS:
-            raise ValueError("too many terms")
-        for formula, weight, alpha, per_class, floors in terms:
-            term = &self.terms[self.n]
-            self.n += 1
-            term.formula, term.weight, term.alpha = <Formula> <int> formula, weight, alpha
-            term.per_class, term.floors = self.keep(per_class, n_classes), self.keep(floors, n_classes)
-            term.n_logs = min(work // 2, <size_t> 1 << 15) if work > 64 else 0
-            if term.n_logs:
-                term.logs = self.keep(np.log((np.arange(term.n_logs) + alpha).clip(5e-324)), term.n_logs)
-
-    cdef double *keep(self, values, size_t n) except? NULL:
-        if values is None:
-            return NULL
-        cdef double[::1] copy = np.array(values, np.float64)
-        if <size_t> copy.shape[0] != n:
-            raise ValueError("a term needs one number per class")
-        self.arrays.append(copy)
-        return &copy[0]
-
-
-@cython.final
 cdef class Table:
     cdef Keys vocabulary
     cdef Counts counts
-    cdef Weights weights
-    cdef object weighed_by  # The terms that `weights` follows; None if it follows none.
-    cdef list stale  # Arrays of the ids whose counts have changed since.
-    cdef size_t fresh_size  # The cells that `weights` had when it was last made afresh.
+    cdef bint has_forgotten  # Whether some ids may have lost all their counts.
+    # The last weights made, so that the next need redo only the `changed` arrays of ids. Only the GIL
+    # guards these two, so whoever is about to update the weights takes them out first.
+    cdef Weights latest
+    cdef list changed
 
     def __cinit__(self, uint32_t n_classes):
-        self.stale = []
+        require(0 < n_classes <= 1 << 24, "at least one class")
+        self.changed = []
         check(keys_init(&self.vocabulary))
         check(counts_init(&self.counts, n_classes))
-        check(weights_init(&self.weights, n_classes))
 
     def __dealloc__(self):
         keys_free(&self.vocabulary)
         counts_free(&self.counts)
-        weights_free(&self.weights)
 
     @property
     def n_classes(self):
@@ -62,6 +30,10 @@ cdef class Table:
     def n_features(self):
         return self.counts.live
 
+    @property
+    def n_unweighed(self):
+        return self.vocabulary.size if self.latest is None else sum(map(len, self.changed))
+
     def class_totals(self):
         result = np.empty(self.counts.n_classes)
         cdef double[::1] out = result
@@ -72,19 +44,32 @@ cdef class Table:
         """Give every id a head, even after a look-up that failed half-way."""
         return check(counts_reserve(&self.counts, self.vocabulary.size)) or check(code)
 
-    cdef int ready(self) except -1:
-        return check(weights_reserve(&self.weights, self.vocabulary.size))
+    cdef void hide_forgotten(self, uint32_t *ids, size_t n) noexcept nogil:
+        """A key whose counts were all subtracted keeps its id, but must seem as unknown as any other."""
+        cdef size_t i
+        for i in range(n if self.has_forgotten else 0):
+            if not row_total(counts_row(&self.counts, ids[i])):
+                ids[i] = 0
+
+    cdef int note_change(self, const uint32_t[::1] ids) except -1:
+        if self.latest is not None and len(self.changed) < 1000:
+            self.changed.append(ids)
+        else:
+            self.latest = None
+        return 0
 
     # Keys to ids, and back.
 
-    def find(self, const uint64_t[::1] keys, bint grow=False):
+    def find(self, const uint64_t[::1] keys not None, bint grow=False):
         result = np.empty(keys.shape[0], np.uint32)
         cdef uint32_t[::1] ids = result
         with nogil:
             self.cover(keys_find(&self.vocabulary, &keys[0], keys.shape[0], grow, &ids[0]))
+            if not grow:
+                self.hide_forgotten(&ids[0], ids.shape[0])
         return result
 
-    def find_categories(self, Strings values, bint exact, bint grow=False):
+    def find_categories(self, Strings values not None, bint exact, bint grow=False):
         result = np.empty(values.n, np.uint32)
         cdef uint32_t[::1] ids = result
         cdef Folded folded
@@ -99,33 +84,39 @@ cdef class Table:
                     if values.docs[i].length:
                         check(fold_category(&folded, values.docs[i], exact, &text, &size))
                     self.cover(keys_find_string(&self.vocabulary, text, size, False, grow, &ids[i]))
+                if not grow:
+                    self.hide_forgotten(&ids[0], ids.shape[0])
         finally:
             folded_free(&folded)
         return result
 
-    def add_spellings(self, Strings spellings):
-        result = np.empty(spellings.n, np.uint32)
-        cdef uint32_t[::1] ids = result
-        cdef const uint8_t *text
+    def add_spellings(self, const uint32_t[::1] lengths not None, const uint8_t[::1] data not None):
         cdef Py_ssize_t i
-        cdef bint negated
+        cdef uint64_t size = 0
+        for i in range(lengths.shape[0]):
+            size += lengths[i]
+        require(size == <uint64_t> data.shape[0], "lengths that add up to the spellings' bytes")
+        result = np.empty(lengths.shape[0], np.uint32)
+        cdef uint32_t[::1] ids = result
         with nogil:
-            check(keys_reserve(&self.vocabulary, spellings.n))
-            for i in range(spellings.n):
-                text = <const uint8_t *> spellings.docs[i].data
-                negated = spellings.docs[i].length and text[0] == NEGATED_PREFIX
-                self.cover(keys_find_string(&self.vocabulary, text + negated, spellings.docs[i].length - negated,
-                                            negated, True, &ids[i]))
+            self.cover(keys_add_spellings(&self.vocabulary, &lengths[0], lengths.shape[0], &data[0], &ids[0]))
         return result
 
-    def adopt(self, Table other, const uint32_t[::1] which):
+    def adopt(self, Table other not None, const uint32_t[::1] which, bint grow=True):
+        require(other is not self, "two tables")
+        require_ids(which, other.vocabulary.size)
         result = np.empty(which.shape[0], np.uint32)
         cdef uint32_t[::1] ids = result
         with nogil:
-            self.cover(keys_adopt(&self.vocabulary, &other.vocabulary, &which[0], which.shape[0], &ids[0]))
+            self.cover(keys_adopt(&self.vocabulary, &other.vocabulary, &which[0], which.shape[0], grow, &ids[0]))
         return result
 
+    def reserve(self, uint32_t more):
+        with nogil:
+            check(keys_reserve(&self.vocabulary, more))
+
     def keys(self, const uint32_t[::1] ids):
+        require_ids(ids, self.vocabulary.size)
         result = np.empty(ids.shape[0], np.uint64)
         cdef uint64_t[::1] out = result
         cdef Py_ssize_t i
@@ -135,43 +126,67 @@ cdef class Table:
         return result
 
     def spell(self, const uint32_t[::1] ids):
-        bounds = np.zeros(ids.shape[0] + 1, np.int64)
-        cdef int64_t[::1] offsets = bounds
-        cdef const uint64_t *keys = <uint64_t *> self.vocabulary.keys.data
-        cdef const uint8_t *text
-        cdef Py_ssize_t i, size
-        for i in range(ids.shape[0]):
-            size = keys_spell(&self.vocabulary, ids[i], &text)
-            offsets[i + 1] = offsets[i] + size + ((keys[ids[i]] & KEY_NEGATED) != 0)
-        spelling = np.full(offsets[ids.shape[0]], NEGATED_PREFIX, np.uint8)
-        cdef uint8_t[::1] data = spelling
-        for i in range(ids.shape[0]):
-            size = keys_spell(&self.vocabulary, ids[i], &text)
-            memcpy(&data[0] + offsets[i + 1] - size, text, size)
-        return bounds, spelling
+        require_ids(ids, self.vocabulary.size)
+        result = np.empty(ids.shape[0], np.uint32)
+        cdef uint32_t[::1] lengths = result
+        cdef OwnedBuffer data = OwnedBuffer.__new__(OwnedBuffer)
+        cdef size_t size = 0
+        with nogil:
+            check(saving_spell(&self.vocabulary, &ids[0], ids.shape[0], &lengths[0], &data.buffer, &size))
+        return result, np.frombuffer(data, np.uint8, size)
+
+    def in_saved_order(self, const uint32_t[::1] ids, const uint64_t[::1] keys=None):
+        require_ids(ids, self.vocabulary.size)
+        require(keys is None or keys.shape[0] == ids.shape[0], "a key for each id")
+        result = np.empty(ids.shape[0], np.uint32), np.empty(ids.shape[0], np.uint64)
+        cdef uint32_t[::1] sorted_ids = result[0]
+        cdef uint64_t[::1] sorted_keys = result[1]
+        cdef const uint64_t *given = NULL
+        if keys is not None:
+            given = &keys[0]
+        with nogil:
+            check(saving_order(&self.vocabulary, &self.counts, &ids[0], given, ids.shape[0], &sorted_ids[0], &sorted_keys[0]))
+        return result
 
     # Counts in and out.
 
     def add(self, rows, const int32_t[::1] classes, const double[::1] weights=None):
-        cdef RowsView x = RowsView(rows)
-        cdef Py_ssize_t i
-        self.weighed_by = None
+        cdef RowsView x = RowsView(rows, self.vocabulary.size)
+        require_classes(classes, x.rows.n, self.counts.n_classes)
+        require(weights is None or weights.shape[0] == classes.shape[0], "a weight for each row")
+        cdef const double *amounts = NULL
+        if weights is not None:
+            amounts = &weights[0]
+        self.latest = None
         with nogil:
-            for i in range(x.n):
-                check(counts_add(&self.counts, x.ids_of(i), x.values_of(i), x.size_of(i), classes[i],
-                                 1 if weights is None else weights[i]))
+            check(counts_add(&self.counts, x.rows, &classes[0], amounts))
 
-    def add_cells(self, const uint32_t[::1] ids, const uint32_t[::1] classes, const double[::1] counts):
+    def add_cells(self, const uint32_t[::1] ids, const uint32_t[::1] classes not None, const double[::1] counts not None):
+        require_ids(ids, self.vocabulary.size)
+        require(ids.shape[0] == classes.shape[0] == counts.shape[0], "a class and a count for each id")
         cdef Py_ssize_t i
-        self.weighed_by = None
-        if not ids.shape[0] == classes.shape[0] == counts.shape[0]:
-            raise ValueError("the arrays of counts differ in length")
+        for i in range(ids.shape[0]):
+            if not (ids[i] and classes[i] < self.counts.n_classes and 0 < counts[i] < 1e300):
+                raise ValueError("a count or its class is out of range")
+        self.add((ids, np.arange(ids.shape[0] + 1), None), np.asarray(classes).view(np.int32), counts)
+
+    def fill(self, const uint32_t[::1] sizes not None, const uint32_t[::1] classes not None,
+             const double[::1] counts not None):
+        cdef Py_ssize_t i, at = 0, end
+        cdef bint sound = (sizes.shape[0] + 1 == self.vocabulary.size and classes.shape[0] == counts.shape[0]
+                           and not self.counts.live)
         with nogil:
-            for i in range(ids.shape[0]):
-                if not (0 < ids[i] < self.vocabulary.size and classes[i] < self.counts.n_classes
-                        and 0 < counts[i] < 1e300):
-                    raise ValueError("a count or its class is out of range")
-                check(counts_add(&self.counts, &ids[i], NULL, 1, classes[i], counts[i]))
+            for i in range(sizes.shape[0]):
+                end = at + sizes[i]
+                sound &= at < end <= classes.shape[0]
+                while sound and at < end:
+                    sound = 0 < counts[at] < 1e300 and classes[at] < (classes[at + 1] if at + 1 < end else self.counts.n_classes)
+                    at += 1
+        if not sound or at != classes.shape[0]:
+            raise ValueError("a table's features repeat, or its counts are out of range or out of order")
+        self.latest = None
+        with nogil:
+            check(counts_fill(&self.counts, &sizes[0], sizes.shape[0], &classes[0], &counts[0]))
 
     def live(self, double least=0):
         result = np.empty(self.vocabulary.size, np.uint32)
@@ -181,132 +196,132 @@ cdef class Table:
             n = counts_live(&self.counts, self.vocabulary.size, least, &ids[0])
         return result[:n]
 
-    def cells(self, const uint32_t[::1] ids):
-        result = np.zeros(ids.shape[0], np.uint32)
-        cdef uint32_t[::1] sizes = result
-        cdef Py_ssize_t i, at = 0
+    def exceeding(self, const double[::1] limits not None, const uint32_t[::1] ids):
+        require(limits.shape[0] == self.counts.n_classes, "a limit for each class")
+        require_ids(ids, self.vocabulary.size)
+        result = np.zeros(ids.shape[0], bool)
+        cdef uint8_t[::1] over = result.view(np.uint8)
+        cdef Py_ssize_t i
         cdef uint32_t j
         cdef Row row
-        for i in range(ids.shape[0]):
-            row = counts_row(&self.counts, ids[i])
-            for j in range(row.n):
-                sizes[i] += row_value(row, j) > 0
-            at += sizes[i]
-        all_classes, all_counts = np.empty(at + 1, np.uint32), np.empty(at + 1)
-        cdef uint32_t[::1] classes = all_classes
-        cdef double[::1] counts = all_counts
-        at = 0
-        for i in range(ids.shape[0]):
-            row = counts_row(&self.counts, ids[i])
-            for j in range(row.n):
-                classes[at], counts[at] = row_class(row, j), row_value(row, j)
-                at += counts[at] > 0
-        return result, all_classes[:at], all_counts[:at]
+        with nogil:
+            for i in range(ids.shape[0]):
+                row = counts_row(&self.counts, ids[i])
+                for j in range(row.n):
+                    over[i] |= row_value(row, j) > limits[row_class(row, j)]
+        return result
+
+    def cells(self, const uint32_t[::1] ids):
+        require_ids(ids, self.vocabulary.size)
+        result = np.empty(ids.shape[0], np.uint32)
+        cdef uint32_t[::1] sizes = result
+        cdef OwnedBuffer classes = OwnedBuffer.__new__(OwnedBuffer), counts = OwnedBuffer.__new__(OwnedBuffer)
+        cdef size_t n = 0
+        with nogil:
+            check(saving_cells(&self.counts, &ids[0], ids.shape[0], &sizes[0], &classes.buffer, &counts.buffer, &n))
+        return result, np.frombuffer(classes, np.uint32, n), np.frombuffer(counts, np.float64, n)
 
     def dense(self, const uint32_t[::1] ids, bint weights=False):
+        if weights:  # TEMPORARY
+            return self.latest.dense(ids)
+        require_ids(ids, self.vocabulary.size)
         result = np.zeros((ids.shape[0], self.counts.n_classes))
         cdef double[:, ::1] out = result
         cdef Py_ssize_t i
-        cdef uint32_t j
-        cdef Row row
-        self.ready()
         with nogil:
             for i in range(ids.shape[0]):
-                row = weights_row(&self.weights, ids[i]) if weights else counts_row(&self.counts, ids[i])
-                for j in range(row.n):
-                    out[i, row_class(row, j)] = row_value(row, j)
+                write_row(counts_row(&self.counts, ids[i]), &out[i, 0])
         return result
 
-    def prepare(self, Table other, const uint32_t[::1] which, const uint32_t[::1] into):
-        with nogil:
-            check(counts_prepare(&self.counts, &other.counts, &which[0], &into[0], which.shape[0]))
+    def score(self, rows, out):  # TEMPORARY
+        return self.latest.score(rows, out)
 
-    def merge(self, Table other, const uint32_t[::1] which, const uint32_t[::1] into, const int32_t[::1] classes,
+    # Adding and subtracting tables. Our id `ours[i]` stands for the same as `other`'s id `theirs[i]`.
+
+    cdef int require_paired(self, Table other, const uint32_t[::1] theirs, const uint32_t[::1] ours) except -1:
+        require(other is not None and other is not self, "two tables")
+        require_ids(theirs, other.vocabulary.size)
+        require_ids(ours, self.vocabulary.size)
+        return require(theirs.shape[0] == ours.shape[0], "as many ids on both sides")
+
+    def prepare(self, Table other, const uint32_t[::1] theirs, const uint32_t[::1] ours):
+        self.require_paired(other, theirs, ours)
+        with nogil:
+            check(counts_prepare(&self.counts, &other.counts, &theirs[0], &ours[0], theirs.shape[0]))
+
+    def merge(self, Table other, const uint32_t[::1] theirs, const uint32_t[::1] ours, const int32_t[::1] classes,
               double scale):
         cdef size_t culprit = 0
         cdef int code
-        if self.weighed_by is not None and len(self.stale) < 1000:
-            self.stale.append(into)
-        else:
-            self.weighed_by = None
+        self.require_paired(other, theirs, ours)
+        require_classes(classes, other.counts.n_classes, self.counts.n_classes, -1)
+        require(scale >= 0, "a scale of 0 or more")
+        self.note_change(ours)
         with nogil:
-            code = counts_merge(&self.counts, &other.counts, &which[0], &into[0], which.shape[0], &classes[0],
+            code = counts_merge(&self.counts, &other.counts, &theirs[0], &ours[0], theirs.shape[0], &classes[0],
                                 scale, &culprit)
         if code == TB_NOT_COUNTED:
-            raise ArithmeticError(which[culprit])
+            raise ArithmeticError(theirs[culprit])
         check(code)
+
+    def lacking(self, Table other, const uint32_t[::1] theirs, const uint32_t[::1] ours):
+        self.require_paired(other, theirs, ours)
+        require(other.counts.n_classes == self.counts.n_classes, "tables of the same classes")
+        cdef size_t at = counts_lacking(&self.counts, &other.counts, &theirs[0], &ours[0], theirs.shape[0])
+        return at if at < <size_t> theirs.shape[0] else None
+
+    def subtract(self, Table other, const uint32_t[::1] theirs, const uint32_t[::1] ours):
+        self.require_paired(other, theirs, ours)
+        require(other.counts.n_classes == self.counts.n_classes, "tables of the same classes")
+        self.note_change(ours)
+        self.has_forgotten = True
+        with nogil:
+            counts_subtract(&self.counts, &other.counts, &theirs[0], &ours[0], theirs.shape[0])
 
     # Scores.
 
-    def weigh(self, terms):
-        signature = [[field.tobytes() if isinstance(field, np.ndarray) else field for field in term] for term in terms]
+    def weigh(self, terms, gate=None):
+        signature = signature_of([*terms, gate or ()])
+        cdef Weights weights = self.latest
+        cdef list changed = self.changed
+        cdef bint same_terms = weights is not None and weights.signature == signature
+        if same_terms and not changed:
+            return weights
+        self.latest, self.changed = None, []
         cdef const uint32_t[::1] ids
         cdef const uint32_t *some = NULL
         cdef size_t n = self.vocabulary.size
-        if signature == self.weighed_by:
-            if not self.stale:
-                return
-            # An id's old row stays behind, so now and then all are made afresh.
-            if self.weights.used < 2 * self.fresh_size + n:
-                ids = np.concatenate(self.stale)
-                some, n = &ids[0], ids.shape[0]
-        cdef Terms ours = Terms(terms, self.counts.n_classes, n)
-        self.weighed_by, self.stale = None, []
-        self.ready()
+        # A changed id's old row stays behind, so now and then all are made afresh.
+        if same_terms and weights.rows.used < 2 * weights.fresh_size + n:
+            ids = np.concatenate([*changed, np.zeros(1, np.uint32)])
+            weights, some, n = weights.successor(), &ids[0], ids.shape[0]
+        else:
+            weights = Weights.__new__(Weights)
+            weights.terms = Terms(terms, gate, self.counts.n_classes, n)
+            weights.signature, weights.n_classes = signature, self.counts.n_classes
         with nogil:
-            check(formulas_weigh(&self.weights, &self.counts, ours.terms, ours.n, some, n))
+            check(weights_update(&weights.rows, &self.counts, self.vocabulary.size, &weights.terms.blend, some, n))
         if not some:
-            self.fresh_size = self.weights.used
-        self.weighed_by = signature
+            weights.fresh_size = weights.rows.used
+        self.latest = weights
+        return weights
 
-    def score(self, rows, double[:, ::1] out):
-        cdef RowsView x = RowsView(rows)
-        result = np.empty(x.n)
-        cdef double[::1] known = result
-        cdef Py_ssize_t i
-        self.ready()
+    def leave_out(self, rows, const int64_t[::1] lengths not None, const int32_t[::1] classes,
+                  const double[::1] copies not None, const int64_t[::1] order not None, terms, gate, double damping,
+                  double[:, :, ::1] scores not None):
+        cdef RowsView x = RowsView(rows, self.vocabulary.size)
+        cdef Py_ssize_t i, n = x.rows.n
+        require_classes(classes, n, self.counts.n_classes)
+        require(lengths.shape[0] == copies.shape[0] == n, "a length and a number of copies for each row")
+        require(np.shape(scores) == (len(terms), n, self.counts.n_classes), "a score for each term, row and class")
+        for i in range(order.shape[0]):
+            if not (0 <= order[i] < n and copies[order[i]] >= 0):
+                require(False, "an order of rows that exist, with 0 or more copies")
+        cdef Terms ours = Terms(terms, gate, self.counts.n_classes, x.ids.shape[0])
+        result = np.zeros((3, n))
+        cdef double[:, ::1] by_row = result
+        cdef LeftOut job = LeftOut(x.rows, &classes[0], &copies[0], &order[0], order.shape[0], &lengths[0], damping,
+                                   &scores[0, 0, 0], &by_row[0, 0], &by_row[1, 0], &by_row[2, 0])
         with nogil:
-            for i in range(x.n):
-                known[i] = weights_sum(&self.weights, x.ids_of(i), x.values_of(i), x.size_of(i), &out[i, 0])
+            check(leave_out(&self.counts, self.vocabulary.size, &ours.blend, &job))
         return result
-
-    def leave_out(self, rows, const int32_t[::1] classes, const double[::1] copies, terms):
-        cdef RowsView x = RowsView(rows)
-        cdef Terms ours = Terms(terms, self.counts.n_classes, x.ids.shape[0])
-        result = np.zeros((ours.n, x.n, self.counts.n_classes)), np.empty(x.n), np.empty(x.n)
-        cdef double[:, :, ::1] out = result[0]
-        cdef double[::1] known = result[1], gone = result[2]
-        cdef Buffer scratch = Buffer(NULL, 0)
-        cdef Py_ssize_t i
-        try:
-            with nogil:
-                for i in range(x.n):
-                    check(formulas_leave_out(&self.counts, ours.terms, ours.n, x.ids_of(i), x.values_of(i),
-                                             x.size_of(i), classes[i], copies[i], &out[0, i, 0],
-                                             x.n * self.counts.n_classes, &known[i], &gone[i], &scratch))
-        finally:
-            buffer_free(&scratch)
-        return result
-
-
-@cython.final
-cdef class RowsView:
-    cdef const uint32_t[::1] ids
-    cdef const int64_t[::1] starts
-    cdef const double[::1] values
-    cdef Py_ssize_t n
-
-    def __cinit__(self, rows):
-        self.ids, self.starts, self.values = rows
-        self.n = self.starts.shape[0] - 1
-
-    cdef inline const uint32_t *ids_of(self, Py_ssize_t row) noexcept nogil:
-        return &self.ids[self.starts[row]]
-
-    cdef inline const double *values_of(self, Py_ssize_t row) noexcept nogil:
-        if self.values is None:
-            return NULL
-        return &self.values[self.starts[row]]
-
-    cdef inline size_t size_of(self, Py_ssize_t row) noexcept nogil:
-        return self.starts[row + 1] - self.starts[row]

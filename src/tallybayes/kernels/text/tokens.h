@@ -1,44 +1,44 @@
-/* Folded text to tokens, and tokens to the ids of their words, n-grams and character n-grams. */
+/* Documents to tokens, and tokens to their character n-grams, each with a key to look it up by. */
 #ifndef TB_TOKENS_H
 #define TB_TOKENS_H
 
 #include "fold.h"
 #include "keys.h"
 
-#define MOST_BLOCKS 10
 #define WORD_CHARACTERS 30 /* Character n-grams come from this much of a token. */
 #define OPPOSED_WORDS 2    /* So many after a negation are also looked up as plain words. */
-/* An n-gram's key is the id of the (n-1)-gram before its last word, then that word's id. */
-#define EDGE 0x7FFFFFFFu /* Stands for a word before the first and after the last. */
 
-typedef struct {
-    int ngrams, shortest_chars, longest_chars; /* No character n-grams if the longest is 0. */
-    size_t char_tokens;                        /* How many of the first tokens give them. */
-    int negation, binary, edges, opposites;
-    uint64_t buckets;
-} Recipe;
-
-/* Stretches of some text, with a key for each. */
+/* Stretches of some text, with a key for each. `long_ones` lists those whose key is only a hash. */
 typedef struct {
     Buffer starts, ends, keys, long_ones;
     size_t n, n_long;
 } Pieces;
 
-/* One thread's working memory. After `reader_read`, block b has `n[b]` ids in `ids[b]`: words,
- * each longer n-gram, then characters. Unknown features have id 0. When only reading, one more
- * block may follow: the `opposites`, which are ids of words. */
+/* The tokens of several documents. Document d has those from `firsts[d]` to `firsts[d + 1]` (int64). */
 typedef struct {
     Folded folded;
-    Pieces tokens, grams, opposed;
-    Buffer padded, word_links, links, keys, seen;
-    Buffer ids[MOST_BLOCKS];
-    size_t n[MOST_BLOCKS];
-} Reader;
+    Pieces pieces;
+    Buffer firsts;
+    size_t n_docs;
+} Tokens;
+
+/* The character n-grams of some tokens, which `firsts` divides in the same way. They are pieces of
+ * `padded`, where each token stands between two spaces. */
+typedef struct {
+    Pieces pieces;
+    Buffer padded, firsts;
+} Grams;
 
 void tokens_init(void);
-/* Fill `reader->tokens`. */
-int reader_split(Reader *reader, Doc doc, int negation, uint64_t seed);
-int reader_read(Reader *reader, const Recipe *recipe, Doc doc, Keys *const *tables, int grow);
-void reader_free(Reader *reader);
+/* Split one or more documents. A missing one has no tokens. */
+int tokens_split(Tokens *tokens, const Doc *docs, size_t n_docs, int negation, uint64_t seed);
+/* Cut the tokens numbered `which` into character n-grams. */
+int tokens_cut(const Tokens *tokens, const uint32_t *which, size_t n, size_t shortest, size_t longest, uint64_t seed,
+               Grams *grams);
+/* The first words of each negated stretch, as they would be without the negation, and each document's first. */
+int tokens_oppose(const Tokens *tokens, uint64_t seed, Pieces *opposed, int64_t *firsts);
+void pieces_free(Pieces *pieces);
+void tokens_free(Tokens *tokens);
+void grams_free(Grams *grams);
 
 #endif

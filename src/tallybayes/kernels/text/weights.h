@@ -2,33 +2,41 @@
 #ifndef TB_WEIGHTS_H
 #define TB_WEIGHTS_H
 
-#include "counts.h"
+#include "formulas.h"
 
-/* An id's place is 0 if it has no counts. Else it is twice the number of its row's first cell, plus
- * 1 if the row has a value for every class. Any other row is cells, the first of which says how many.
- * With at most two classes every row is the two values. Rows are only ever appended. */
+/* An id's place is 0 if it has no counts. Else it is where its row starts in `cells`, counted in doubles,
+ * plus 1 if the row is dense. A dense row is a value for every class, then the gate, in whole vectors. Any
+ * other row is a cell with the gate and the number of cells that follow, each with a class and its value.
+ * With few classes, every row is dense. Rows are only ever appended, and the first is zeros. */
 typedef struct {
     Buffer places, cells;
-    size_t used; /* Cells. The first is zeros. */
+    size_t used;    /* Cells. */
+    uint32_t n_ids; /* Those that have a place. All later ones read the place after the last, which is 0. */
     uint32_t n_classes;
 } Weights;
 
-TB_INLINE int weights_reserve(Weights *weights, size_t n_ids) {
-    return buffer_reserve(&weights->places, n_ids * sizeof(uint32_t));
+TB_INLINE uint32_t weights_place(const Weights *weights, uint32_t id) {
+    return ((const uint32_t *)weights->places.data)[TB_MIN(id, weights->n_ids)];
 }
 
 TB_INLINE Row weights_row(const Weights *weights, uint32_t id) {
-    uint32_t place = ((const uint32_t *)weights->places.data)[id];
+    const uint32_t place = weights_place(weights, id);
     Cell *first = (Cell *)weights->cells.data + place / 2;
-    return place & 1 ? (Row){(double *)first, weights->n_classes, 1} : (Row){(double *)first, first->n, 2};
+    return place & 1 ? (Row){(double *)first, weights->n_classes, 1} : (Row){(double *)(first + 1), first->n, 2};
 }
 
-int weights_init(Weights *weights, uint32_t n_classes);
+/* 0 for an id without counts. */
+TB_INLINE double weights_gate(const Weights *weights, uint32_t id) {
+    const uint32_t place = weights_place(weights, id);
+    return ((const double *)weights->cells.data)[(place & ~1u) + (place & 1) * weights->n_classes];
+}
+
+/* Make the rows of these n ids the blend of their counts; or, if `ids` is NULL, those of all `n_ids`.
+ * `weights` starts as zeros. */
+int weights_update(Weights *weights, const Counts *counts, uint32_t n_ids, const Blend *blend, const uint32_t *ids, size_t n);
 void weights_free(Weights *weights);
-/* Drop all rows. Every place must then be set again. */
-void weights_clear(Weights *weights);
-int weights_append(Weights *weights, const uint32_t *classes, const double *values, uint32_t n, uint32_t *place);
-/* Add each id's row (times `values`, if given) to `out`. Returns how much of the input was known. */
-double weights_sum(const Weights *weights, const uint32_t *ids, const double *values, size_t n, double *out);
+/* Add the weights of one row's ids to `out`, and set `*gates` to the sum of their gates. Returns how much of
+ * the row was known. */
+double weights_sum(const Weights *weights, Rows rows, size_t row, double *out, double *gates);
 
 #endif

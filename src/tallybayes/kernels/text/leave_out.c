@@ -1,0 +1,230 @@
+/* An id is worth the same to all the rows of one class that have it. So rows are taken a group at a
+ * time, each of the group's ids is evaluated once, and its values are added to the sums of its rows. */
+#include "leave_out.h"
+
+#include "lanes.h"
+
+/* A group's sums are added to at random, so they should stay in the second-level cache. */
+#define MOST_SUMS 32768
+
+typedef struct {
+    const int64_t *rows;
+    size_t n, width; /* Each row's sums are one for each term and class, then its gates', in whole vectors. */
+    uint32_t cls;
+    double copies;
+} Group;
+
+typedef struct {
+    Buffer ends;     /* For each id, where its entries end in `owners` and `amounts`. Zeros between groups. */
+    Buffer distinct; /* The group's ids, each once. */
+    Buffer owners, amounts; /* For each entry, ordered by id: its row within the group, and its value. */
+    Buffer sums, values, scratch, denominators;
+    size_t n_distinct;
+} Work;
+
+/* Sort the group's entries by id, by counting. */
+TB_INLINE int invert(Work *work, Rows rows, Group group) {
+    size_t n_entries = 0, n_distinct = 0;
+    for (size_t i = 0; i < group.n; i++) n_entries += rows.starts[group.rows[i] + 1] - rows.starts[group.rows[i]];
+    if (n_entries >= UINT32_MAX) return TB_NO_MEMORY;
+    TB_TRY(buffer_reserve(&work->distinct, (n_entries + 1) * sizeof(uint32_t)));
+    TB_TRY(buffer_reserve(&work->owners, (n_entries + 1) * sizeof(uint32_t)));
+    if (rows.values) TB_TRY(buffer_reserve(&work->amounts, n_entries * sizeof(double)));
+    uint32_t *ends = work->ends.data, *distinct = work->distinct.data, *owners = work->owners.data;
+    for (size_t i = 0; i < group.n; i++) {
+        for (int64_t at = rows.starts[group.rows[i]], end = rows.starts[group.rows[i] + 1]; at < end; at++) {
+            if (at + 32 < end) __builtin_prefetch(ends + rows.ids[at + 32], 1);
+            distinct[n_distinct] = rows.ids[at];
+            n_distinct += !ends[rows.ids[at]]++;
+        }
+    }
+    for (uint32_t j = 0, start = 0; j < n_distinct; j++) {
+        const uint32_t size = ends[distinct[j]];
+        ends[distinct[j]] = start, start += size;
+    }
+    for (size_t i = 0; i < group.n; i++) {
+        for (int64_t at = rows.starts[group.rows[i]], end = rows.starts[group.rows[i] + 1]; at < end; at++) {
+            const uint32_t place = ends[rows.ids[at]]++;
+            owners[place] = i;
+            if (rows.values) ((double *)work->amounts.data)[place] = rows.values[at];
+        }
+    }
+    work->n_distinct = n_distinct;
+    return 0;
+}
+
+TB_INLINE void add_vectors(double *sums, const uint32_t *owners, size_t n, const double *values, const size_t width) {
+    for (size_t i = 0; i < n; i++) {
+        Lanes *restrict row = (Lanes *)(sums + owners[i] * width);
+#pragma GCC unroll 4
+        for (size_t v = 0; v < width / LANES; v++) row[v] += ((const Lanes *)values)[v];
+    }
+}
+
+/* Add an id's values to the sums of n rows that each have it `times`. */
+TB_INLINE void spread(Work *work, const Blend *blend, Seen *seen, Row row, Group group, const uint32_t *owners, size_t n,
+                      double times, const LeftOut *job) {
+    const size_t n_classes = blend->n_classes, gates = blend->n_terms * n_classes, width = group.width;
+    double *sums = work->sums.data, *values = work->values.data;
+    const int known = seen_read(seen, blend, row, group.cls, group.copies * times);
+    for (int t = 0; t < blend->n_terms; t++) {
+        const Term *term = blend->terms + t;
+        if (term->formula != BERNOULLI) continue;
+        const double change = log_absent(blend, term, remainder_of(seen->own, group.copies), group.cls) -
+                              log_absent(blend, term, seen->own, group.cls);
+        for (size_t i = 0; i < n; i++) sums[owners[i] * width + t * n_classes + group.cls] += change;
+    }
+    if (!known) {
+        for (size_t i = 0; i < n; i++) job->known[group.rows[owners[i]]] -= times, job->gone[group.rows[owners[i]]] += seen->own > 0;
+        return;
+    }
+    const double gate = evaluate(blend, seen, times, values);
+    if (seen->dense) {
+        values[gates] = gate;
+        /* Two classes, the commonest case, get a loop of their own. */
+        width == 2 * LANES ? add_vectors(sums, owners, n, values, 2 * LANES) : add_vectors(sums, owners, n, values, width);
+        return;
+    }
+    for (size_t i = 0; i < n; i++) {
+        double *restrict sum = sums + owners[i] * width;
+        sum[gates] += gate;
+        for (int t = 0; t < blend->n_terms; t++)
+            for (size_t j = 0; j < seen->n; j++) sum[t * n_classes + seen->classes[j]] += values[t * seen->n + j];
+    }
+}
+
+/* The size that a term divides a class's counts by, with all the rows in. */
+TB_INLINE double denominator(const Counts *counts, const Term *term, double all, size_t cls) {
+    return (term->formula == COMPLEMENT ? all - counts->totals[cls] : counts->totals[cls]) + term->alpha * counts->live;
+}
+
+/* The logarithm of a denominator less `taken`. With nothing left there is no count to divide, and 0 will do. */
+TB_INLINE double log_left(double size, double taken) { return remainder_of(size, taken) ? log(size - taken) : 0; }
+
+/* For each term, three arrays over the classes: the denominators, their reciprocals and their logarithms. */
+static int tabulate_denominators(Work *work, const Counts *counts, const Blend *blend) {
+    const size_t n_classes = blend->n_classes;
+    TB_TRY(buffer_reserve(&work->denominators, (3 * blend->n_terms * n_classes + 1) * sizeof(double)));
+    double all = 0, *sizes = work->denominators.data;
+    for (size_t c = 0; c < n_classes; c++) all += counts->totals[c];
+    for (int t = 0; t < blend->n_terms; t++, sizes += 3 * n_classes) {
+        for (size_t c = 0; c < n_classes; c++) {
+            const double size = sizes[c] = denominator(counts, blend->terms + t, all, c);
+            sizes[n_classes + c] = size > 0 ? 1 / size : 1e100, sizes[2 * n_classes + c] = log_left(size, 0);
+        }
+    }
+    return 0;
+}
+
+/* Set `out` to the logarithms of a term's denominators, each less `taken`. */
+TB_INLINE void log_denominators(const double *sizes, size_t n_classes, double taken, double *restrict out) {
+    const double *reciprocals = sizes + n_classes, *logs = sizes + 2 * n_classes;
+    /* A row is usually a small share r of a class. Up to 0.02, this series for ln(1 - r) is right to 1e-14. */
+    double largest = 0;
+#pragma omp simd reduction(max : largest)
+    for (size_t c = 0; c < n_classes; c++) {
+        const double r = taken * reciprocals[c];
+        out[c] = logs[c] - r * (1 + r * (1. / 2 + r * (1. / 3 + r * (1. / 4 + r * (1. / 5 + r * (1. / 6 + r * (1. / 7)))))));
+        largest = r > largest ? r : largest;
+    }
+    for (size_t c = 0; largest > 0.02 && c < n_classes; c++)
+        if (taken * reciprocals[c] > 0.02) out[c] = log_left(sizes[c], taken);
+}
+
+/* From a row's sums to its scores: add each known feature's constant, and damp. */
+TB_INLINE void finish(Work *work, const Blend *blend, Group group, const double *sums, size_t row, double mass,
+                      const LeftOut *job) {
+    const size_t n_classes = blend->n_classes;
+    const double gates = sums[blend->n_terms * n_classes];
+    /* `known` is a difference, so it may be rounding where it should be 0. The gates are a sum. */
+    if (!gates) job->known[row] = 0;
+    const double scale = job->scales[row] = damped(&blend->gate, job->lengths[row], job->known[row], gates, job->damping);
+    for (int t = 0; t < blend->n_terms; t++, sums += n_classes) {
+        const Term *term = blend->terms + t;
+        double *restrict out = job->scores + (t * job->rows.n + row) * n_classes;
+        if (term->formula != MULTINOMIAL && term->formula != COMPLEMENT) {
+            for (size_t c = 0; c < n_classes; c++) out[c] = scale * sums[c];
+            continue;
+        }
+        /* Every class loses the pseudocounts of the features that are gone. The row's own counts leave its
+         * class's total, and so every other class's complement. */
+        const double *sizes = (const double *)work->denominators.data + 3 * t * n_classes;
+        const double pseudocounts = term->alpha * job->gone[row], own = group.copies * mass;
+        const int complement = term->formula == COMPLEMENT;
+        log_denominators(sizes, n_classes, pseudocounts + (complement ? own : 0), out);
+        out[group.cls] = log_left(sizes[group.cls], pseudocounts + (complement ? 0 : own));
+        if (complement) for (size_t c = 0; c < n_classes; c++) out[c] = scale * (sums[c] + gates * out[c]);
+        else for (size_t c = 0; c < n_classes; c++)
+            out[c] = scale * (sums[c] + gates * ((term->alpha ? term->log_alpha : term->floors[c]) - out[c]));
+    }
+}
+
+TB_INLINE double mass_of(Rows rows, size_t row) {
+    double mass = rows.values ? 0 : rows.starts[row + 1] - rows.starts[row];
+    for (int64_t at = rows.starts[row]; rows.values && at < rows.starts[row + 1]; at++) mass += rows.values[at];
+    return mass;
+}
+
+TB_VECTORISED static int score_group(Work *work, const Counts *counts, const Blend *blend, Group group, const LeftOut *job) {
+    Seen seen;
+    TB_TRY(seen_init(&seen, &work->scratch, counts->n_classes));
+    TB_TRY(buffer_reserve(&work->values, group.width * sizeof(double)));
+    TB_TRY(buffer_reserve(&work->sums, group.n * group.width * sizeof(double)));
+    TB_TRY(invert(work, job->rows, group));
+    memset(work->sums.data, 0, group.n * group.width * sizeof(double));
+    for (size_t i = 0; i < group.n; i++) job->known[group.rows[i]] = mass_of(job->rows, group.rows[i]), job->gone[group.rows[i]] = 0;
+
+    uint32_t *ends = work->ends.data;
+    const uint32_t *distinct = work->distinct.data, *owners = work->owners.data;
+    const double *amounts = job->rows.values ? work->amounts.data : NULL;
+    for (size_t j = 0, start = 0; j < work->n_distinct; j++) {
+        if (j + 16 < work->n_distinct) {
+            __builtin_prefetch((const Cell *)counts->heads.data + distinct[j + 16]);
+            __builtin_prefetch(ends + distinct[j + 16], 1);
+        }
+        if (j + 8 < work->n_distinct) counts_prefetch(counts, distinct[j + 8]);
+        const Row row = counts_row(counts, distinct[j]);
+        /* Rows that have the id equally often take out the same counts. */
+        for (size_t end = ends[distinct[j]], next; start < end; start = next) {
+            for (next = amounts ? start + 1 : end; next < end && amounts[next] == amounts[start];) next++;
+            spread(work, blend, &seen, row, group, owners + start, next - start, amounts ? amounts[start] : 1, job);
+        }
+        ends[distinct[j]] = 0;
+    }
+    for (size_t i = 0; i < group.n; i++)
+        finish(work, blend, group, (const double *)work->sums.data + i * group.width, group.rows[i],
+               mass_of(job->rows, group.rows[i]), job);
+    return 0;
+}
+
+/* The rows from `at` on that take the same counts out, as many as fit. */
+static Group next_group(const LeftOut *job, size_t at, size_t width) {
+    const int64_t *rows = job->order + at;
+    Group group = {rows, 1, width, job->classes[rows[0]], job->copies[rows[0]]};
+    for (; at + group.n < job->n_ordered && group.n * width < MOST_SUMS; group.n++) {
+        const int64_t row = rows[group.n];
+        if (job->copies[row] != group.copies || (group.copies && job->classes[row] != (int32_t)group.cls)) break;
+    }
+    return group;
+}
+
+int leave_out(const Counts *counts, size_t n_ids, Blend *blend, const LeftOut *job) {
+    Work work = {0};
+    const size_t width = (size_t)blend->n_terms * blend->n_classes / LANES * LANES + LANES;
+    int failed = buffer_reserve(&work.ends, n_ids * sizeof(uint32_t)) || tabulate_denominators(&work, counts, blend);
+    for (size_t at = 0; at < job->n_ordered && !failed;) {
+        const Group group = next_group(job, at, width);
+        /* Bernoulli reads the class's number of rows, which the group's own are taken out of meanwhile. */
+        double rows[MOST_TERMS];
+        for (int t = 0; t < blend->n_terms; t++)
+            if (blend->terms[t].formula == BERNOULLI)
+                rows[t] = blend->terms[t].per_class[group.cls], blend->terms[t].per_class[group.cls] = remainder_of(rows[t], group.copies);
+        failed = score_group(&work, counts, blend, group, job);
+        for (int t = 0; t < blend->n_terms; t++)
+            if (blend->terms[t].formula == BERNOULLI) blend->terms[t].per_class[group.cls] = rows[t];
+        at += group.n;
+    }
+    buffer_free(&work.ends), buffer_free(&work.distinct), buffer_free(&work.owners), buffer_free(&work.amounts);
+    buffer_free(&work.sums), buffer_free(&work.values), buffer_free(&work.scratch), buffer_free(&work.denominators);
+    return failed ? TB_NO_MEMORY : 0;
+}
