@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from ..kernels import Array, _arrays
 from ..kernels._core import Strings
 from ..threads import each
 from .batch import Batch, floats, is_sparse, stored
-from .columns import as_strings, cell_type, digests, spell, strings
+from .columns import cell_type, digests, spell, strings
 from .labels import Label, Labelled, positions, union
 
 SIZE = 10_000  # More rows than this left the fitted weights as they were.
@@ -126,13 +127,18 @@ def content_hashes(batch: Batch, exact: Callable[[str], bool], identifiers: Coll
 
 def cell_hashes(batch: Batch, name: str, exact: bool) -> Array:
     """Salted by the column's name, so that two columns that swap values make another row."""
-    column, salt = batch.column(name), strings([name]).hashes(False)[0]
+    column, salt = batch.column(name), _salt(name)
     if isinstance(column, Strings) or (column.dtype.kind == "b" and column.ndim == 1):
-        return _arrays.mixed(as_strings(column).hashes(exact) + salt)
+        return _arrays.mixed(batch.hashes(name, "", exact) + salt)
     if cell_type(column) == "bytes":
         return _arrays.mixed(digests(column) + salt)
     values = batch.numbers(name, "time") if cell_type(column) == "date" else column
     return _arrays.hash_numbers(floats(values.reshape(batch.rows, -1)), int(salt))
+
+
+@lru_cache(1024)
+def _salt(name: str) -> np.uint64:
+    return np.uint64(strings([name]).hashes(False)[0])
 
 
 def _size(batch: Batch) -> int:

@@ -147,37 +147,25 @@ class Fit:
             weights, self.values[len(parts) :] if problem.with_biases else np.zeros_like(problem.base)
         )
 
-    def without_idle(self, optional: Array, worth: float) -> Fit:
-        """The fit without those `optional` parts that save less than `worth` nats, given all the others."""
-        if self.curvature is None:
-            return self
+    def without_idle(self, optional: Array, share: float) -> Fit:
+        """The fit without those `optional` parts that, given the others, save under this share of the
+        cost."""
         parts = self.objective.parts
         free = np.flatnonzero((self.values > 0) | (np.arange(len(self.values)) >= len(parts)))
-        values, inverse = self.values[free], np.linalg.inv(self.curvature[np.ix_(free, free)])
-        candidates = np.flatnonzero(np.isin(free, np.flatnonzero(optional[parts]))).tolist()
-        # What a part would pay for leaving its anchor. One that is gone does not.
-        pull = self.objective.stiffness * self.objective.anchors**2 / 2
-        dropped, expected = [], 0.0
-        while candidates:
-            # What the cost, as a quadratic, would rise by if one weight were 0 and the others made up for it.
-            rises = values[candidates] ** 2 / (2 * inverse[candidates, candidates]) - pull[free[candidates]]
-            if not rises.min() < worth:
-                break
-            at = candidates.pop(int(rises.argmin()))
-            step = inverse[at] / inverse[at, at]
-            values, inverse = values - values[at] * step, inverse - np.outer(inverse[at], step)
-            dropped.append(free[at])
-            expected += max(rises.min(), 0)
-        if not dropped:
+        candidates = np.flatnonzero(optional[parts[free[free < len(parts)]]])
+        if self.curvature is None or not len(candidates):
             return self
-        start = np.zeros_like(self.values)
-        start[free] = values
-        idle = np.flatnonzero(optional[parts] & (self.values[: len(parts)] == 0)).tolist()
-        kept = np.delete(np.arange(len(start)), dropped + idle)
-        fewer = self.objective.only(kept).minimise(start[kept])
-        rise = fewer.cost + pull[idle].sum() - self.cost
-        # Where nearly every row is right, the cost is far from a quadratic.
-        return fewer if rise < 2 * expected + worth else self
+        # What the cost, as a quadratic, would rise by if one weight were 0 and the others made up for it.
+        inverse = np.linalg.inv(self.curvature[np.ix_(free, free)])
+        rises = self.values[free[candidates]] ** 2 / (2 * inverse[candidates, candidates])
+        if not rises.min() < share * self.cost:
+            return self
+        # One at a time, since each of two parts may be idle only because of the other.
+        idle = candidates[rises.argmin()]
+        start = self.values.copy()
+        start[free] -= start[free[idle]] * inverse[idle] / inverse[idle, idle]
+        kept = np.delete(np.arange(len(start)), free[idle])
+        return self.objective.only(kept).minimise(start[kept]).without_idle(optional, share)
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,12 @@ import math
 import numpy as np
 
 from ...errors import listing, notify, quote
+from ...kernels import Array
 from ..inference import Features, given_kind
 from ..settings import Settings
 from .estimate import accuracy_alone
 from .plan import Plan
+from .trial import Trial
 from .tune import Tuning
 
 # A column gives the label away if alone it makes at most this share of the mistakes that guessing would,
@@ -55,12 +57,17 @@ def _constant_and_revealing(tuning: Tuning, settings: Settings) -> tuple[list[st
             if own.constant is not None and own.constant[at]:
                 constant.append(column)
             elif (
-                suspect
-                and column not in trial.sample.identifiers
-                and 1 - accuracy_alone(scores.T, trial) <= _GIVEAWAY * guessing
+                suspect and column not in trial.sample.identifiers and _gives_away(scores.T, trial, guessing)
             ):
                 revealing.append(column)
     return constant, revealing
+
+
+def _gives_away(scores: Array, trial: Trial, guessing: float) -> bool:
+    # The first few rows clear nearly every column.
+    if 1 - accuracy_alone(scores[:200], trial) > max(guessing / 2, 0.02):
+        return False
+    return 1 - accuracy_alone(scores, trial) <= _GIVEAWAY * guessing
 
 
 def about_leaving_out(plan: Plan, features: Features) -> None:

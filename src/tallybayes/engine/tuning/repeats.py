@@ -44,7 +44,7 @@ def copies_to_leave_out(rows: Labelled, sample: Sample, schema: Schema, lookup: 
         usual = max(float(np.median(sample.weights)), 1) if sample.rows.rows >= _FEWEST_ROWS else 1
         copies[repeated] = np.minimum(totals, np.maximum(3 * usual, 0.02 * class_weights))
         return copies
-    expected = _expected(rows.batch[repeated], codes, totals, sample, schema, lookup)
+    expected = _expected(rows.batch, repeated, codes, totals, sample, schema, lookup)
     least = np.minimum(totals, _common_factors(sample)[codes])
     copies[repeated] = np.maximum(least, totals / np.maximum(expected, 1))
     return copies
@@ -64,24 +64,34 @@ def _common_factors(sample: Sample) -> Array:
 
 
 def _expected(
-    batch: Batch, codes: Array, totals: Array, sample: Sample, schema: Schema, lookup: RepeatingId | None
+    batch: Batch,
+    repeated: Array,
+    codes: Array,
+    totals: Array,
+    sample: Sample,
+    schema: Schema,
+    lookup: RepeatingId | None,
 ) -> Array:
-    """How many rows like each its class would have by chance: its size times each P(value | class)."""
+    """How many rows like each `repeated` one its class would have by chance: its size times each P(value |
+    class)."""
     n_classes = len(sample.rows.labels)
     sampled = np.maximum(np.bincount(sample.rows.codes, sample.weights, n_classes), 1e-300)[codes]
     expected = sample.class_weights[codes]
     least_share = totals / expected  # A row's own copies are known to be there, sampled or not.
     if is_sparse(batch.matrix) and schema.width > _MOST_SPARSE_COLUMNS:
-        return expected * _chance_of_stored(batch, codes, sample, sampled, least_share)
+        return expected * _chance_of_stored(batch[repeated], codes, sample, sampled, least_share)
+    pending = np.arange(len(repeated))
     for name, exact in _chance_columns(sample, schema, lookup):
-        if expected.max() <= 1:
+        # Each column only lowers the number, and all numbers up to 1 mean the same.
+        if not len(pending := pending[expected[pending] > 1]):
             break
         if not (lookup and name == lookup.field.column()) and _is_fine_grained(name, sample):
             return np.zeros(len(codes))
         # Adding the class's number to a value's hash gives a key for the two together.
-        asked = cell_hashes(batch, name, exact) + codes.astype(np.uint64)
+        asked = cell_hashes(batch, name, exact)[repeated[pending]] + codes[pending].astype(np.uint64)
         known = cell_hashes(sample.rows.batch, name, exact) + sample.rows.codes.astype(np.uint64)
-        expected = expected * np.maximum(_weight_of(asked, known, sample.weights) / sampled, least_share)
+        shares = _weight_of(asked, known, sample.weights) / sampled[pending]
+        expected[pending] *= np.maximum(shares, least_share[pending])
     return expected
 
 

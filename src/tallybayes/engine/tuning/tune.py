@@ -21,10 +21,9 @@ from .trial import MOST_DERIVED_PARTS, Scores, Trial
 _NEVER = -1e30  # The log frequency of a class that takes no part in the fit.
 # Where classes are so many that the trial has fewer rows than this for each, their biases would be noise.
 _ROWS_FOR_A_BIAS = 3
-# A derived part costs time and space in every prediction. It stays if, given all the others, it saves this
-# many nats, and this many for each row besides.
-_TRIFLE = 0.1
-_WORTHWHILE = 1e-4
+# The regions and the joint Gaussian cost time and space in every prediction, so each must save this share of
+# the loss. Pairs are cheap, and stay if they have any weight: those that repeat each other average out noise.
+_WORTHWHILE = 2e-3
 # The time is worth tuning for if it saves this many nats a row, beyond luck.
 _TIME_MATTERS = 2e-3
 # All the rows of a round get one score from the time, so its weight rests on five observations, however many
@@ -137,10 +136,9 @@ class Tuning:
         rests = self._rests or self._count_rounds(only_derived, source)
         first_derived = self.scores.n_parts
         self.scores.add(derived, [rest._replace(features=rest.features[-len(derived) :]) for rest in rests])
-        problem = self._problem()
-        fit = problem.fit(*self._anchors(tally.features))
-        optional = np.arange(self.scores.n_parts) >= first_derived
-        blend = fit.without_idle(optional, _TRIFLE + _WORTHWHILE * problem.weights.sum()).blend
+        anchors, used, doubt = self._anchors(tally.features)
+        costly = (np.arange(len(anchors)) >= first_derived) & (anchors > 0)
+        blend = self._problem().fit(anchors, used, doubt).without_idle(costly, _WORTHWHILE).blend
         return replace(self._settings(blend), plain=plain)
 
     def _settings(self, blend: Blend) -> Settings:
