@@ -16,6 +16,7 @@ from typing import Any
 import mutations
 import numpy as np
 import pyarrow as pa
+import readers
 import twin
 from scipy.special import log_softmax
 from support import saved, textbook
@@ -88,6 +89,10 @@ def draw(target: str, random: Random) -> tuple[Any, ...]:
             options = draw_options(random) | {"buckets": random.choice([None, None, 1, 7])}
             kind = random.choice([tb.Text(**options)] * 3 + [tb.Categorical()])
             return rows, labels, kind, tune, random.randint(0, n), random.choice(["string", "large_string"])
+        case "readers":
+            return readers.draw_file(random)
+        case "mail":
+            return readers.draw_message(random)
         case "numbers":
             pool = random.sample(NUMBERS, 4)
             values = [[random.choice(pool) for _ in range(3)] for _ in range(n)]
@@ -164,7 +169,9 @@ TARGETS = {
     "counts": counts,
     "arrow": arrow,
     "numbers": numbers,
-    "files": mutations.exercise,
+    "models": mutations.exercise,
+    "readers": readers.read,
+    "mail": readers.message,
 }
 
 

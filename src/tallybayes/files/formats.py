@@ -97,7 +97,9 @@ def _holds_messages(data: Input, request: Request) -> bool:
 
 def _open_text(data: Input, path: str, request: Request) -> Source:
     head = data.head(_HEAD_BYTES, one_line=True).decode(errors="replace")
-    if not head.strip() and len(head) < _HEAD_BYTES:
+    if not head.strip() and (
+        len(head) < _HEAD_BYTES if data.live else all(map(bytes.isspace, data.blocks()))
+    ):
         raise InputError(f"{data.name} is empty.")
     if _JSON_ARRAY.match(head) or (data.suffix == ".json" and head.lstrip().startswith("[")):
         return JsonArray(data, request)

@@ -11,8 +11,9 @@ from typing import Any
 
 from .. import limits
 from ..errors import InputError, listing, notify
+from . import source
 from .inputs import Input, decoded_blocks
-from .source import BLOCK_BYTES, Batches, RawBlock, Request, Source, check_width, fold, numbered, too_long
+from .source import Batches, RawBlock, Request, Source, check_width, fold, numbered, too_long
 
 _Objects = tuple[list[int], list[dict[str, Any]]]  # Some objects' numbers in the file, and the objects.
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
@@ -50,7 +51,7 @@ class _JsonObjects(Source):
         known = {*self.names, *names}
         spellings = {fold(name): name for name in (*self.names, *names)}
         # Short objects with different keys could make far more cells than the block has bytes.
-        step = max(BLOCK_BYTES // max(len(names), 1), 1)
+        step = max(source.BLOCK_BYTES // max(len(names), 1), 1)
         for numbers, objects in self._arriving or self._objects():
             if odd := set().union(*objects) - known:
                 renamed = {key: spellings[fold(key)] for key in odd if fold(key) in spellings}
@@ -114,7 +115,7 @@ class JsonArray(_JsonObjects):
             objects.append(item)
             if (mark := text.take_mark()) not in (",", "]"):
                 raise InputError(f"{self.name}: a comma or ] must follow item {number}. Add it.")
-            if (size := size + length) >= BLOCK_BYTES or mark == "]":
+            if (size := size + length) >= source.BLOCK_BYTES or mark == "]":
                 yield numbers, objects
                 numbers, objects, size = [], [], 0
         if text.next_mark():

@@ -94,7 +94,7 @@ def is_mostly_mail(entries: list[Entry], request: Request) -> bool:
         with ExitStack() as cleanup:
             if (data := Input(entry.path, "utf-8", cleanup)).start:
                 votes.append(is_mail(data, request))
-    return 2 * sum(votes) > len(votes)
+    return any(votes) and 2 * sum(votes) >= len(votes)
 
 
 def mail_entries(folder: str, entries: list[Entry]) -> list[Entry]:

@@ -59,7 +59,7 @@ def _report(step: dict[str, Any]) -> None:
 if __name__ == "__main__":
     try:
         main(*json.loads(sys.argv[1]))
-    except MemoryError:
-        os.abort()  # As Calamine does.
     except BaseException as error:  # A panic in Rust is no Exception.
+        if isinstance(error, MemoryError) or "Cell limit exceeded" in str(error):
+            os.abort()  # So that running out of memory ends in one way.
         _report({"error": str(error)})

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+import threading
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from ...errors import require
 
@@ -15,40 +17,57 @@ _BLOCKS = frozenset(
     "address article aside blockquote body br button caption center dd div dl dt footer form h1 h2 h3 h4 "  # noqa: SIM905
     "h5 h6 header hr img input li main nav ol option p pre section table td textarea th title tr ul".split()
 )
+_BREAK = "\0"  # Marks the edge of a block until line ends, which HTML takes for spaces, are gone.
+
+_idle = threading.local()  # Making a parser costs a tenth as much as using it, so each thread keeps one.
 
 
-class Markup:
-    """What some HTML holds. lxml calls the methods as it reads, so it builds no tree and fetches nothing."""
+class Markup(NamedTuple):
+    text: str
+    tags: list[str]
+    links: list[str]
 
-    def __init__(self, html: str) -> None:
-        self.tags: list[str] = []
-        self.links: list[str] = []
+
+def read_html(html: str) -> Markup:
+    # A reader that is interrupted is not put back.
+    reader = vars(_idle).pop("reader", None) or _Reader()
+    markup = reader.read(html)
+    _idle.reader = reader
+    return markup
+
+
+class _Reader:
+    """lxml calls `start`, `data` and `end` as it parses, so it builds no tree and fetches nothing."""
+
+    def __init__(self) -> None:
+        self._tags: list[str] = []
+        self._links: list[str] = []
         self._pieces: list[str] = []
         self._unseen_from = 0
         self.data = self._pieces.append
-        parser = require("lxml.etree", "mail").HTMLParser(target=self, encoding="utf-8", huge_tree=True)
-        for stretch in _STRETCH.findall(html.replace("\0", "").encode(errors="replace")):
-            if stretch:
-                parser.feed(stretch)
-                parser.close()
+        self._parser = require("lxml.etree", "mail").HTMLParser(target=self, encoding="utf-8", huge_tree=True)
 
-    @property
-    def text(self) -> str:
-        lines = (" ".join(line.split()) for line in "".join(self._pieces).split("\0"))
-        return "\n".join(filter(None, lines))
+    def read(self, html: str) -> Markup:
+        for stretch in filter(None, _STRETCH.findall(html.replace(_BREAK, "").encode(errors="replace"))):
+            self._parser.feed(stretch)
+            self._parser.close()
+        lines = map(str.strip, " ".join("".join(self._pieces).split()).split(_BREAK))
+        markup = Markup("\n".join(filter(None, lines)), self._tags, self._links)
+        self._tags, self._links, self._pieces[:] = [], [], []
+        return markup
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
-        self.tags.append(tag)
+        self._tags.append(tag)
         if tag in _BLOCKS:
-            self._pieces.append("\0")
+            self._pieces.append(_BREAK)
         elif tag in _UNSEEN:
             self._unseen_from = len(self._pieces)
-        if attributes and (link := attributes.get("href") or attributes.get("src")):
-            self.links.append(link)
+        if "href" in attributes or "src" in attributes:
+            self._links.append(attributes.get("href") or attributes.get("src") or "")
 
     def end(self, tag: str) -> None:
         if tag in _BLOCKS:
-            self._pieces.append("\0")
+            self._pieces.append(_BREAK)
         elif tag in _UNSEEN:
             del self._pieces[self._unseen_from :]
 

@@ -81,14 +81,18 @@ def _quick_parts(node: Any, depth: int, seven_bit: bool) -> Iterator[Part]:
         or encoding not in _TRANSFER_ENCODINGS
         or not _TYPE.fullmatch(kind)
         or (kind.startswith("multipart/") and not children)  # It has dropped the body.
-        or (not seven_bit and (encoding == "quoted-printable" or filename))  # It drops or misreads 8-bit bytes.
+        or (
+            not seven_bit and (encoding == "quoted-printable" or filename)
+        )  # It drops or misreads 8-bit bytes.
     ):
         raise _Irregular
     attached = (node.disposition or "").lower() == "attachment"
     charset = "" if children else _declared_charset(declared.get("content-type", "")[:_HEADER_CHARACTERS])
     text = ""
     if kind.startswith("text/") and not attached:
-        text = (_text if encoding in ("base64", "quoted-printable") else _eight_bit_text)(node.content, charset)
+        text = (_text if encoding in ("base64", "quoted-printable") else _eight_bit_text)(
+            node.content, charset
+        )
     yield Part(kind, charset, encoding, filename and _header_text(filename, ""), text)
     for child in () if attached else children:
         yield from _quick_parts(child, depth + 1, seven_bit)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ... import limits
-from .markup import Markup
+from .markup import read_html
 from .mime import Headers, Part, parse
 
 # Headers that begin like this are never evidence.
@@ -75,7 +75,7 @@ def _body_texts(parts: list[Part]) -> tuple[str, str, str]:
             continue
         room -= len(text)
         if part.type == "text/html":
-            markup = Markup(text)
+            markup = read_html(text)
             text = markup.text
             structure.append(" ".join(markup.tags))
             links += markup.links
