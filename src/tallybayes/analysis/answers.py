@@ -43,9 +43,11 @@ class Answers:
 
     def columns(self) -> dict[str, Array]:
         """The answers as a table."""
-        ranks = zip(self.top_labels.T, self.top_probabilities.T, strict=True)
-        top = [column for rank in ranks for column in rank]
-        return dict(zip(self.names, [self.labels, self.confidence, *top, *self.probabilities.T], strict=True))
+        columns = [self.labels, self.confidence]
+        for rank in range(self.top_labels.shape[1]):
+            columns += [self.top_labels[:, rank], self.top_probabilities[:, rank]]
+        columns += [self.probabilities[:, at] for at in range(self.probabilities.shape[1])]
+        return dict(zip(self.names, columns, strict=True))
 
     def records(self) -> list[dict[str, Any]]:
         """The table's rows, in plain values."""
@@ -128,22 +130,25 @@ class Rule:
 
     def _answer_piece(self, scores: Array, informed: Array) -> tuple[Array, ...]:
         # Scores are ranked before they become probabilities, of which many can round to 0 or 1.
-        chosen, ranked = scores.argmax(axis=1), _best_first(scores, self._top)
-        if self._flag:
-            chosen = self._flag.best_other(scores)
+        chosen = self._flag.best_other(scores) if self._flag else scores.argmax(axis=1)
+        ranked = _best_first(scores, self._top) if self._top else None
         _arrays.normalise(probabilities := scores, False)
         if self._flag:
             chosen[probabilities[:, self._flag.index] >= self._flag.threshold] = self._flag.index
         elif self._costs:
             chosen = decide.cheapest(probabilities, self._costs)
         rows = np.arange(len(chosen))
-        labels, confidence = self._labels[chosen], probabilities[rows, chosen]
+        labels, confidence = self._labels.take(chosen), probabilities[rows, chosen]
         if self._abstains:
             labels = labels.astype(object)
             labels[(informed == 0) | (confidence < (self.threshold or 0))] = None
-        # An empty slice of the probabilities would keep them all alive.
-        kept = probabilities if self._proba else np.empty((len(rows), 0))
-        return labels, confidence, self._labels[ranked], probabilities[rows[:, None], ranked], kept
+        nothing = np.empty((len(rows), 0))  # An empty slice of the probabilities would keep them all alive.
+        top = (
+            (nothing, nothing)
+            if ranked is None
+            else (self._labels[ranked], probabilities[rows[:, None], ranked])
+        )
+        return labels, confidence, *top, probabilities if self._proba else nothing
 
 
 def likeliest(predictor: Predictor, batch: Batch, n_jobs: int | None = 1) -> Array:
@@ -166,8 +171,6 @@ def _by_piece(
 
 def _best_first(scores: Array, n: int) -> Array:
     """Each row's n best classes. Of equal ones the first leads, as it does in `predict`."""
-    if not n:
-        return np.empty((len(scores), 0), np.intp)
     if n > 16:  # A sort costs about as much as this many passes over the scores.
         return np.argsort(-scores, axis=1, kind="stable")[:, :n]
     left, rows, best = scores.copy(), np.arange(len(scores)), np.empty((len(scores), n), np.intp)

@@ -189,9 +189,11 @@ def evaluated_on(e: Evaluation) -> str:
 
 def doubts_table(doubts: Sequence[Doubt]) -> Table:
     rows = [
-        (f"{d.row}", short(d.label), short(d.suggestion), percent(d.confidence)) for d in doubts[:MOST_LISTED]
+        (f"{d.row}", short(d.label), short(d.suggestion), percent(d.confidence), percent(d.label_probability))
+        for d in doubts[:MOST_LISTED]
     ]
-    return Table(["Row", "Label", "Suggestion", "Confidence"], rows, words=3, total=len(doubts))
+    head = ["Row", "Label", "Suggestion", "Confidence", "Label's probability"]
+    return Table(head, rows, words=3, total=len(doubts))
 
 
 # Results as text.
