@@ -210,7 +210,7 @@ def test_images_can_differ_by_colour_or_brightness_alone():
         (lambda: textbook().fit(*T).predict("cheap"), "single string"),
         (lambda: textbook().fit(*C).predict({"colour": ["red"]}), "no column 'size'"),
         (lambda: textbook().fit(*C).predict(["red"]), "single column"),
-        (lambda: textbook().fit(*G).predict([[1, 2]]), "2 columns.*trained on 1"),
+        (lambda: textbook().fit(*G).predict([[1, 2]]), "2 features.*expecting 1"),
         (lambda: textbook().fit({"a": [1], "b": [1, 2]}, [0]), "'b' has 2 rows"),
         (lambda: textbook().fit(np.eye(2), [0, 1]).predict([1, 0]), r"give \[X\]"),
         (lambda: textbook().fit(np.eye(2) * 1j, [0, 1]), "Complex data"),

@@ -222,7 +222,7 @@ def test_a_model_from_a_file_takes_a_bare_array(tmp_path):
     model = tb.train(tmp_path / "a.csv", features={"id": None}, tune=False)
     for form in [[7, 2, 1]], np.array([[2, 1]]), [("seven", 2, 1)]:
         assert chance(model, form, "a") == pytest.approx(0.982014, abs=1e-6)
-    with pytest.raises(tb.InputError, match="4 columns, but the model was trained on 3"):
+    with pytest.raises(tb.InputError, match=r"4 features.*expecting 3"):
         model.predict([[1, 2, 3, 4]])
 
 

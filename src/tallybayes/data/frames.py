@@ -13,8 +13,8 @@ from ..errors import InputError, quote
 from ..files.arrow import ArrowSource
 from ..files.inputs import reporting
 from ..files.source import Batches, RawBlock, Request, Source
-from . import memory
 from .columns import row_number
+from .holders import common_length, named_columns
 
 _NAME = "The data"
 
@@ -31,7 +31,7 @@ def open_frame(data: Any, request: Request, cleanup: ExitStack, *, once: bool) -
     is_held = hasattr(data, "iloc") or hasattr(data, "get_columns") or hasattr(data, "dtype")
     if hasattr(data, "__arrow_c_stream__") and not is_held:
         return _Streamed(data, request, None if once else cleanup)
-    return _Held(memory.named_columns(data))
+    return _Held(named_columns(data))
 
 
 class _Held(Source):
@@ -45,7 +45,7 @@ class _Held(Source):
         self.types = dict.fromkeys(columns, pa.struct([]))
 
     def batches(self, names: Sequence[str]) -> Batches:
-        if rows := memory.common_length(self._columns):
+        if rows := common_length(self._columns):
             yield RawBlock({name: self._columns[name] for name in names}, rows, row_number, 1.0)
 
 

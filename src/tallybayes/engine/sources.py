@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from ..data import memory, suspect_labels
 from ..data.batch import Batch
+from ..data.holders import is_path
 from ..data.labels import Label, Labelled, attach, matcher
 from ..data.stream import Paths, Stream
 from ..errors import InputError, notify
@@ -22,7 +23,7 @@ Total = TypeVar("Total")
 
 
 def no_rows() -> InputError:
-    return InputError("There are no rows to learn from. Give at least one with a label and a weight above zero.")
+    return InputError("There are no rows to learn from. Give one with a label and a weight above zero.")
 
 
 class Source(ABC):
@@ -113,7 +114,7 @@ def to_judge(
 ) -> Iterator[Labelled]:
     """Labelled rows to measure a model on. For a path or a table, `y` and `groups` may name its columns."""
     optional = () if learned else state.weightless  # Learned rows are taken out of every column's counts.
-    has_columns = memory.is_path(X) or hasattr(type(X), "columns") or hasattr(X, "__arrow_c_stream__")
+    has_columns = is_path(X) or hasattr(type(X), "columns") or hasattr(X, "__arrow_c_stream__")
     if not (has_columns and isinstance(y, str | None)):
         rows = attach(state.tally.schema.read(X, optional), y, sample_weight, groups=groups)
         yield rows.renamed(matcher(state.tally.classes))

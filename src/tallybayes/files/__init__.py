@@ -7,11 +7,3 @@ writing     results as CSV, JSON Lines or Parquet
 
 Nothing is imported here: reading needs PyArrow, whose import would double the time of one prediction.
 """
-
-
-def __getattr__(name: str) -> object:
-    if name != "Files":
-        raise AttributeError(name)
-    import importlib
-
-    return importlib.import_module("tallybayes.data.files").Files

@@ -1,0 +1,199 @@
+"""What an object that holds rows is, and where its cells are. `memory` converts them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import limits
+from ..errors import InputError, quote
+from .batch import Batch, is_sparse
+
+
+class JsonRows(list[Any]):
+    """Rows that somebody else sent. A string among them is never opened as the path of an image."""
+
+
+class Bare(NamedTuple):
+    """One column without a name, not yet converted."""
+
+    cells: Any
+
+
+class Objects(NamedTuple):
+    """Rows that each map names to cells, and may leave some out."""
+
+    rows: Sequence[Any]
+
+
+def is_path(X: Any) -> bool:
+    """Whether X, given in place of rows, names a file or folder of them."""
+    return isinstance(X, os.PathLike) or (isinstance(X, str) and os.path.exists(X))
+
+
+def unpack(X: Any) -> Batch | dict[str, Any] | Bare | Objects:
+    """What X is: a matrix, named columns, a bare column or rows of objects. No cell is converted yet."""
+    if isinstance(X, str | bytes | os.PathLike):
+        if is_path(X):
+            raise InputError(f"X is the path {quote(str(X))}. To train on a file, use tallybayes.train.")
+        raise InputError(
+            f"X is the single string {quote(X)}, and no file has that name. Give a list of texts."
+        )
+    if isinstance(X, list | tuple):
+        return _sequence(X)
+    if is_sparse(X):
+        return _sparse(X)
+    if isinstance(X, Mapping):
+        return _named(X, X.values())
+    if hasattr(X, "iloc"):  # pandas
+        return _named(X.columns, (column for _, column in X.items())) if X.ndim == 2 else Bare(X)
+    if hasattr(X, "collect_schema") and not hasattr(X, "get_columns"):  # A Polars LazyFrame.
+        X = X.collect()
+    if hasattr(X, "get_columns"):  # Polars
+        return _named(X.columns, X.get_columns())
+    if hasattr(X, "__arrow_c_stream__") or hasattr(X, "__arrow_c_array__"):
+        return Bare(X) if hasattr(X, "dtype") or hasattr(X, "null_count") else _arrow_table(X)
+    if hasattr(X, "__array__"):
+        masked = np.ma.is_masked(X)
+        if masked and X.ndim == 1:
+            return Bare(X)
+        return _array(X.astype(np.float64).filled(np.nan) if masked else np.asarray(X))
+    if isinstance(X, set | frozenset) or not hasattr(X, "__iter__"):
+        raise InputError(f"X is {quote(X)}. Give a table, an array, or a list with one value per row.")
+    return _sequence(list(X))
+
+
+def named_columns(table: Any) -> dict[str, Any]:
+    """The columns of a table that must name them, not yet converted."""
+    held = unpack([table] if is_one_row(table, {}) else table)
+    if isinstance(held, Batch | Bare):
+        raise InputError(
+            "The data has no named columns. Give paths, or a table with the labels in one column; "
+            "or give rows and labels apart to NaiveBayes().fit(X, y)."
+        )
+    return columns_of(held.rows) if isinstance(held, Objects) else held
+
+
+def common_length(columns: Mapping[str, Any]) -> int:
+    first, rows = next(((name, len(column)) for name, column in columns.items()), ("", 0))
+    for name, column in columns.items():
+        if len(column) != rows:
+            raise InputError(
+                f"Column {quote(name)} has {len(column)} rows, but {quote(first)} has {rows}. "
+                "Make them as long."
+            )
+    return rows
+
+
+def is_one_row(X: Any, columns: Mapping[str, str]) -> bool:
+    """Whether X maps names to single cells, rather than to whole columns."""
+    if not isinstance(X, Mapping) or is_sparse(X):  # SciPy's DOK matrices are dicts.
+        return False
+
+    def is_cell(name: str, value: Any) -> bool:
+        if isinstance(value, str | bytes | Mapping) or not hasattr(value, "__iter__"):
+            return True
+        if columns.get(name) == "list":
+            return (
+                isinstance(value, list | tuple | np.ndarray) and len(value) > 0 and isinstance(value[0], Real)
+            )
+        return hasattr(value, "as_bytes") or (columns.get(name) == "image" and getattr(value, "ndim", 0) == 2)
+
+    read = [name for name in X if name in columns] or list(X)
+    return bool(read) and all(is_cell(name, X[name]) for name in read)
+
+
+def keys_of(rows: Sequence[Any]) -> dict[str, Any]:
+    """Every key that some row has, under its name as a column."""
+    for at, row in enumerate(rows):
+        if not isinstance(row, dict | Mapping):
+            raise InputError(f"X, row {at} is {quote(row)}. Give an object with a key for each column.")
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    return _named(keys, keys)
+
+
+def columns_of(rows: Sequence[Any]) -> dict[str, Any]:
+    """Rows of objects as columns."""
+    return {name: [row.get(key) for row in rows] for name, key in keys_of(rows).items()}
+
+
+def _named(names: Iterable[Any], values: Iterable[Any]) -> dict[str, Any]:
+    held: dict[str, Any] = {}
+    for name, column in zip(names, values, strict=True):
+        if str(name) in held:
+            raise InputError(f"X has two columns named {quote(name)}. Rename one.")
+        held[str(name)] = column
+    return held
+
+
+def _arrow_table(X: Any) -> dict[str, Any] | Bare:
+    import pyarrow as pa
+
+    whole = pa.chunked_array(X) if hasattr(X, "__arrow_c_stream__") else pa.array(X)
+    if not pa.types.is_struct(whole.type):
+        return Bare(whole)
+    return _named((field.name for field in whole.type), whole.flatten())
+
+
+def _sequence(rows: Sequence[Any]) -> Batch | dict[str, Any] | Bare | Objects:
+    first = rows[0] if rows else None
+    if isinstance(first, Mapping) or (isinstance(rows, JsonRows) and dict in map(type, rows)):
+        return Objects(rows)
+    if not isinstance(first, list | tuple | np.ndarray) or getattr(first, "ndim", 1) > 1:
+        return Bare(rows)
+    if any(row is None for row in rows):  # Vectors, of which some are missing.
+        return Bare(rows)
+    for at, row in enumerate(rows):
+        if not isinstance(row, list | tuple | np.ndarray) or len(row) != len(first):
+            raise InputError(f"X, row {at} is not as long as row 0. Give rows, or images, of one size.")
+    try:
+        array = np.asarray(rows)
+    except ValueError:  # Some cells are themselves lists.
+        return {str(at): [row[at] for row in rows] for at in range(len(first))}
+    return _array(array if array.dtype.kind in "biuf" else np.array(rows, object))
+
+
+def _array(array: Any) -> Batch | dict[str, Any] | Bare:
+    if array.dtype.names:
+        return {name: array[name] for name in array.dtype.names}
+    # These two errors have the words that scikit-learn's checks look for.
+    if array.dtype.kind == "c":
+        raise InputError("Complex data not supported. Give X's real and imaginary parts as separate columns.")
+    if array.ndim == 2 and not array.shape[1]:
+        raise InputError(
+            f"X has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required. Add one."
+        )
+    numeric = array.dtype.kind in "biuf"
+    if array.ndim == 2:
+        if numeric:
+            return Batch(len(array), {}, array)
+        return {str(at): column for at, column in enumerate(array.T)}
+    if array.ndim == 1 or (array.ndim in (3, 4) and numeric and all(array.shape[1:])):
+        return Bare(array)
+    raise InputError(
+        f"X has the shape {array.shape} and dtype {array.dtype}. Give rows x columns, or images as numbers "
+        "of shape (n, height, width) or (n, height, width, channels)."
+    )
+
+
+def _sparse(matrix: Any) -> Batch:
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf" or not 0 < matrix.shape[1] <= limits.MATRIX_WIDTH:
+        raise InputError(
+            f"X is a sparse {matrix.dtype} matrix of shape {matrix.shape}. "
+            f"Give rows x columns of real numbers, with at most {limits.MATRIX_WIDTH:,} columns."
+        )
+    rows = matrix.tocsr()
+    # A new wrapper: SciPy's check may convert index arrays in place.
+    rows = type(rows)((rows.data, rows.indices, rows.indptr), shape=rows.shape)
+    try:
+        rows.check_format(full_check=True)
+    except ValueError as error:
+        raise InputError(f"The sparse matrix X is malformed: {error}. Build it again.") from None
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return Batch(rows.shape[0], {}, rows)
