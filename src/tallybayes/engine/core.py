@@ -191,6 +191,8 @@ class Engine:
         with self.learning:
             less, kept = updating.read_removal(self.trained(), as_source(rows), self.threads)
             state = self.trained() if kept is None else replace(self.trained(), kept=kept)
+            if self._change_in_place(state, lambda: state.tally.stage_removal(less)):
+                return
             rest = state.with_fewer(state.tally - less)
             priors = updating.priors_left(self.parameters.priors, state, rest)
             self._publish(rest, [(setattr, (self.parameters, "priors", priors))])

@@ -16,7 +16,7 @@ from .kept import KeptRows
 from .settings import Priors
 from .sources import Batches, Source
 from .state import State
-from .tally import Tally
+from .tally import Tally, is_large
 from .training import FEWEST_TO_TUNE, Trainer
 
 # Settings are outgrown at this many times the rows that they were made for, and the user is told again
@@ -78,7 +78,7 @@ def learn(state: State, lesson: Lesson, declared: Sequence[Label], trainer: Trai
     new = [label for label in (*more.classes, *map(matcher(tally.classes), declared)) if label not in known]
     if state.kept and lesson.kept:
         state = replace(state, kept=state.kept + lesson.kept)
-    if not (new or more.size > max(20_000, tally.size / 20) or _retune_is_due(state, more)):
+    if not (new or is_large(more, tally) or _retune_is_due(state, more)):
         return state, False
     return kept_in_tune(
         replace(state, tally=tally.copy(union(tally.classes, new)).absorb(more)), trainer
