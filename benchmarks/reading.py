@@ -1,9 +1,11 @@
-"""Reading clean CSV files, as training does: finding the header and inferring the types are included."""
+"""Reading clean files as training does, which includes inferring the types and converting the cells."""
 
 from __future__ import annotations
 
+import multiprocessing
+import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -29,8 +31,28 @@ def reading(data: Path) -> Iterator[Row]:
             yield within(work, ours, "`pyarrow.csv.read_csv`", bare, 1.5, duration)
 
 
-def _seconds(reader: object, path: Path) -> list[float]:
-    assert callable(reader)
+def repeated_parquet(data: Path) -> Iterator[Row]:
+    """A small file that holds a gigabyte, and whose first rows give no hint of that."""
+    yield COMPARISON
+    with tempfile.TemporaryDirectory() as scratch:
+        peaks = []
+        for copies in 20_000, 200_000:
+            path = Path(scratch, f"{copies}.parquet")
+            texts = pa.DictionaryArray.from_arrays([0] * 64 + [1] * copies, ["short", "word " * 1000])
+            pq.write_table(pa.table({"text": texts, "label": texts.indices}), path, store_schema=False)
+            with multiprocessing.get_context("spawn").Pool(1) as alone:
+                peaks.append(alone.apply(_peak_memory, [path]))
+        work = "Peak memory in reading 200,000 copies of a 5 kB text from Parquet"
+        yield within(work, peaks[1], "a tenth of the rows", peaks[0], 1.2)
+
+
+def _peak_memory(path: Path) -> int:
+    _read(path)
+    # Not getrusage, whose peak a process inherits from its parent.
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[0])
+
+
+def _seconds(reader: Callable[[Path], object], path: Path) -> list[float]:
     return [timed(reader, path)]
 
 

@@ -134,13 +134,19 @@ def test_a_batch_is_sliced_as_an_array_is(rows):
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_category_of_integers_is_categorical(tmp_path):
-    frame = pd.DataFrame({"code": pd.Categorical([*range(9), None] * 4), "label": list("ab") * 20})
+@pytest.mark.parametrize("dtype", [int, float])  # A column with gaps is read from CSV as floats.
+def test_a_category_of_integers_is_categorical(tmp_path, dtype):
+    frame = pd.DataFrame(
+        {"code": pd.Categorical([*map(dtype, range(9)), None] * 4), "label": list("ab") * 20}
+    )
     frame.to_parquet(tmp_path / "a.parquet")
     models = [tb.train(data, tune=False) for data in (frame, pa.table(frame), tmp_path / "a.parquet")]
     for model in *models, textbook().fit(frame[["code"]], frame["label"]):
         assert engine_of(model).trained().tally.schema.kinds()["code"].name == "categorical"
         assert list(model.predict({"code": [2, 3.0, "8"]})) == ["a", "b", "a"]
+    for bare in frame["code"], frame["code"].array:
+        model = textbook().fit(bare, frame["label"])
+        assert engine_of(model).trained().tally.schema.kinds()["0"].name == "categorical"
     numbers = textbook(tb.Gaussian()).fit(frame[["code"]], frame["label"])
     assert list(numbers.predict({"code": [1e3]})) == ["a"]  # Its codes spread wider.
 

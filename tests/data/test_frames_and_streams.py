@@ -178,3 +178,11 @@ def test_a_model_is_evaluated_on_a_path_or_a_table(tmp_path):
     assert tb.evaluate(model, tmp_path / "a.csv", Y).log_loss == pytest.approx(expected)
     with pytest.raises(tb.InputError, match="no column 'label'"):
         tb.evaluate(model, tmp_path / "a.csv")
+
+
+def test_duckdbs_intervals_and_decimal_lists_are_durations_and_vectors():
+    query = duckdb.sql("SELECT INTERVAL '1 month 2 days 1.5 seconds' AS wait, [1.5, 2.25] AS v")
+    with Files([query], others=True) as files:
+        (chunk,) = files
+    assert chunk.columns["wait"].tolist() == [32 * 86400 + 1.5]
+    assert chunk.columns["v"].tolist() == [[1.5, 2.25]]

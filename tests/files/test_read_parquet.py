@@ -80,3 +80,9 @@ def test_long_values_that_are_stored_once_are_read_a_few_at_a_time(tmp_path, mon
         for chunk in files:
             most, count = max(most, pa.total_allocated_bytes() - before), count + chunk.rows
     assert count == 20_064 and most < 8_000_000  # The column takes 40 MB.
+
+
+def test_strings_that_are_not_utf8_do_not_stop_a_run(tmp_path):
+    cells = pa.array([b"caf\xe9", b"tea"]).view(pa.string())
+    pq.write_table(pa.table({"text": cells, "label": cells}), tmp_path / "a")
+    assert tb.train(tmp_path / "a", tune=False).classes_.tolist() == ["caf\ufffd", "tea"]

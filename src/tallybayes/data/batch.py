@@ -63,6 +63,22 @@ def stored(matrix: Any) -> tuple[Array, Array, Array]:
     )
 
 
+class _Places:
+    """Rows' places, written out so that they keep nothing alive of the batches that the rows came from."""
+
+    def __init__(self, texts: Array) -> None:
+        self.texts = texts
+
+    def __call__(self, row: int) -> str:
+        return self.texts[row]
+
+    @staticmethod
+    def of(batch: Batch) -> Array:
+        if isinstance(batch.place, _Places):
+            return batch.place.texts
+        return np.array([batch.place(row) for row in range(batch.rows)], object)
+
+
 class Batch:
     """Named columns, or one matrix (dense or CSR) whose columns are named "0", "1" and so on.
 
@@ -108,7 +124,7 @@ class Batch:
             len(chosen),
             {name: column[rows] for name, column in self.columns.items()},
             None if self.matrix is None else self.matrix[rows],
-            lambda row: place(int(chosen[row])),
+            _Places(place.texts[rows]) if isinstance(place, _Places) else lambda row: place(int(chosen[row])),
             self.categories,
         )
 
@@ -126,8 +142,8 @@ class Batch:
         columns = {
             name: join([batch.columns[name] for batch in batches], name) for name in batches[0].columns
         }
-        places = [batch.place(row) for batch in batches for row in range(batch.rows)]
-        return Batch(len(places), columns, matrix, places.__getitem__, batches[0].categories)
+        places = np.concatenate([_Places.of(batch) for batch in batches])
+        return Batch(len(places), columns, matrix, _Places(places), batches[0].categories)
 
     @property
     def nbytes(self) -> int:

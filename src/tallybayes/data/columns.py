@@ -12,6 +12,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -99,7 +100,7 @@ def join(parts: Sequence[Column], name: str) -> Column:
         return np.concatenate(arrays)
     if any(cell_type(array) == "bytes" for array in arrays):
         return np.concatenate([as_bytes(part.tolist()) for part in parts])
-    return strings([value for part in parts for value in as_strings(part).tolist()])
+    return strings(list(chain.from_iterable(as_strings(part).tolist() for part in parts)))
 
 
 def as_bytes(cells: Sequence[Any]) -> Array:

@@ -22,7 +22,7 @@ from ..errors import InputError, quote
 from ..kernels import Array
 from ..kernels._core import Strings
 from . import images, vectors
-from .columns import Column, Spec, as_bytes, as_strings, spell, strings
+from .columns import Column, Spec, as_bytes, as_strings, cell_type, spell, strings
 
 _EXACT_INTEGERS = 2**53  # Larger ones do not all have a float of their own.
 _STRUCTURED = ("list", "bytes", "image")  # The cell types for which a string is more than a string.
@@ -40,6 +40,8 @@ def to_column(values: Any, spec: Spec) -> Column:
         return _from_objects(values.tolist(), spec)
     if isinstance(values, np.ndarray):
         return _from_numpy(values, spec)
+    if type(values).__name__ == "Categorical":  # From pandas, but only its Series can give it to Arrow.
+        values = sys.modules["pandas"].Series(values)
     if hasattr(values, "iloc") and isinstance(values.dtype, np.dtype):
         return _from_numpy(values.to_numpy(), spec)
     if hasattr(values, "iloc") and getattr(values.dtype, "storage", None) == "pyarrow":
@@ -256,6 +258,9 @@ def _from_arrow(values: Any, spec: Spec) -> Column:
     if is_a.is_time(kind) or is_a.is_duration(kind):
         ticks = values.cast(pa.int32() if kind.bit_width == 32 else pa.int64()).cast(pa.float64(), safe=False)
         return _numpy(ticks) / _TICKS_PER_SECOND[kind.unit]
+    if is_a.is_interval(kind):  # DuckDB's durations. It takes a month as 30 days.
+        spans = values.to_pylist()
+        return np.array([s and 86400 * (30 * s.months + s.days) + s.nanoseconds / 1e9 for s in spans], float)
     if is_a.is_integer(kind) or is_a.is_floating(kind) or is_a.is_boolean(kind):
         return _from_fixed_width(values, spec)
     if getattr(kind, "extension_name", "") in ("arrow.uuid", "arrow.json"):
@@ -283,7 +288,8 @@ def dictionary_encoded(values: Any) -> tuple[list[Any], Array] | None:
     except (pa.ArrowException, TypeError):
         return None
     coded = cells.dictionary_encode(null_encoding="encode")
-    return coded.dictionary.to_pylist(), _numpy(coded.indices)
+    distinct = coded.dictionary if kind == pa.bool_() else _from_strings(coded.dictionary)
+    return distinct.tolist(), _numpy(coded.indices)
 
 
 def _holds_images(kind: Any) -> bool:
@@ -300,7 +306,7 @@ def _from_dictionary(values: Any, spec: Spec) -> Column:
     if distinct.type in (pa.string(), pa.string_view()):  # Arrow cannot take from a view.
         distinct = distinct.cast(pa.large_string())
     column = _from_arrow(distinct.take(values.indices), spec)
-    is_code = pa.types.is_integer(distinct.type) and spec.wanted in (None, "string")
+    is_code = cell_type(column) == "number" and spec.wanted in (None, "string")
     return as_strings(column) if is_code else column
 
 

@@ -49,6 +49,8 @@ def unpack(X: Any) -> Batch | dict[str, Any] | Bare | Objects:
         return _sparse(X)
     if isinstance(X, Mapping):
         return _named(X, X.values())
+    if type(X).__name__ == "Categorical":
+        return Bare(X)
     if hasattr(X, "iloc"):  # pandas
         return _named(X.columns, (column for _, column in X.items())) if X.ndim == 2 else Bare(X)
     if hasattr(X, "collect_schema") and not hasattr(X, "get_columns"):  # A Polars LazyFrame.

@@ -63,6 +63,8 @@ def _name_bare(cells: Any, spec: Callable[[str], Spec]) -> Batch | dict[str, Any
     """Numbers and vectors are a matrix. Any other column is named for what it holds."""
     column = to_column(cells, spec("image") if spec("image").wanted == "image" else spec("text"))
     found = cell_type(column)
+    if is_category(cells) and cell_type(to_column(cells, Spec("0", "number"))) == "number":
+        return {"0": cells}
     if isinstance(column, Strings) or found in ("bytes", "image"):
         return {"image" if found == "image" else "text": column}
     if column.dtype.kind in "bM":

@@ -54,17 +54,17 @@ class ArrowSource(Source):
 
     def _plain(self, name: str, cells: pa.Array) -> pa.Array:
         """Strings in one form, so that others need not know Arrow's many. Coded numbers stay categories."""
-        if pa.types.is_dictionary(cells.type) and not pa.types.is_integer(cells.type.value_type):
+        if pa.types.is_dictionary(cells.type) and not _is_number(cells.type.value_type):
             return self._plain(name, cells.dictionary).take(cells.indices)
         if cells.type in (pa.large_string(), pa.string_view()):
             return cells.cast(pa.string())
         if pa.types.is_signed_integer(cells.type) and name in self._class_labels:
             cells = blank_out(cells, pc.not_equal(cells, pc.abs(cells)))  # -1 stands for no label.
-        return (
-            cells.dictionary_encode()
-            if name in self._categories and pa.types.is_integer(cells.type)
-            else cells
-        )
+        return cells.dictionary_encode() if name in self._categories and _is_number(cells.type) else cells
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64())
 
 
 def _decoded_size(cells: pa.Array) -> int:
@@ -107,7 +107,7 @@ def _class_labels(schema: pa.Schema) -> set[str]:
 
 
 def _categories(schema: pa.Schema) -> set[str]:
-    """Parquet gives back pandas's categories of integers as plain integers."""
+    """Parquet gives back pandas's categories of numbers as plain numbers."""
     try:
         columns = _noted(schema, b"pandas")["columns"]
         return {column["field_name"] for column in columns if column["pandas_type"] == "categorical"}
