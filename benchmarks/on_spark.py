@@ -23,6 +23,7 @@ from pyspark.ml.feature import CountVectorizer, Tokenizer
 from pyspark.sql import DataFrame, SparkSession
 
 import tallybayes as tb
+from tallybayes.model import engine_of
 from tallybayes.spark import train
 
 EXECUTORS = 2  # Of one core each.
@@ -107,8 +108,8 @@ def _costs(reviews: pa.Table, tune: bool) -> dict[str, str]:
     """On one thread, for one copy: more copies would add no features."""
     texts, labels, half = reviews["text"], reviews["label"], len(reviews) // 2
     model = tb.NaiveBayes(tune=tune, n_jobs=1).fit(texts[:half], labels[:half])
-    first = model._trained().tally
-    second = model.blank().partial_fit(texts[half:], labels[half:])._trained().tally
+    first = engine_of(model).trained().tally
+    second = engine_of(model.blank().partial_fit(texts[half:], labels[half:])).trained().tally
     whole = first + second
     sent, ours, theirs = map(pickle.dumps, (whole, first, second))
 

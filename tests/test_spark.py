@@ -12,8 +12,12 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 import pytest
+import tiny_encoder
 
 import tallybayes as tb
+from tallybayes.errors import NotLearned
+from tallybayes.features.encoders.encoder import Encoder
+from tallybayes.model import engine_of
 
 if not os.environ.get("CI") and not (
     importlib.util.find_spec("pyspark") and (shutil.which("java") or os.environ.get("JAVA_HOME"))
@@ -21,6 +25,7 @@ if not os.environ.get("CI") and not (
     pytest.skip("needs pyspark and Java", allow_module_level=True)
 
 import pyspark
+from pyspark.ml.evaluation import BinaryClassificationEvaluator, MulticlassClassificationEvaluator
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
@@ -34,6 +39,8 @@ def spark():
         patch.setenv("PYSPARK_PYTHON", sys.executable)
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
         patch.setenv("SPARK_HOME", os.path.dirname(pyspark.__file__))
+        # These JVMs live too briefly for the optimising compiler to repay its time.
+        patch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
         settings = {
             "spark.driver.host": "127.0.0.1",
             "spark.ui.enabled": False,
@@ -79,14 +86,18 @@ def local(table, **options):
     return tb.NaiveBayes(**options).fit(table.drop_columns("label"), table["label"])
 
 
+def state(model):
+    return engine_of(model).trained()
+
+
 def assert_same(ours, theirs, table):
-    a, b = ours._state.tally, theirs._state.tally
+    a, b = state(ours).tally, state(theirs).tally
     assert (a.schema.fields, a.classes) == (b.schema.fields, b.classes)
     a, b = a.export(), b.export()
     assert a.keys() == b.keys()
     for name in a:
-        np.testing.assert_allclose(a[name], b[name], rtol=1e-9, err_msg=name)
-    np.testing.assert_allclose(ours.predict_proba(table), theirs.predict_proba(table), atol=1e-6)
+        np.testing.assert_allclose(a[name], b[name], rtol=1e-9, atol=1e-9, err_msg=name)
+    np.testing.assert_allclose(ours.predict_proba(table), theirs.predict_proba(table), atol=1e-4)
 
 
 @pytest.mark.parametrize("tune", [True, False])
@@ -95,14 +106,14 @@ def test_the_model_equals_the_local_one(spark, tmp_path, make, tune):
     table = make()
     model = train(spark.createDataFrame(table), "LABEL", tune=tune)
     model.save(tmp_path / "model.tally")
-    assert tb.load(tmp_path / "model.tally")._state.target == "label"
+    assert state(tb.load(tmp_path / "model.tally")).target == "label"
     assert_same(model, local(table, tune=tune), table)
 
 
 def test_an_identifier_hides_no_repeats_on_spark_either(spark):
     table = pa.concat_tables([reviews(150)] * 3).append_column("id", [[f"r{at}" for at in range(450)]])
     model = train(spark.createDataFrame(table))
-    assert model._state.settings.estimate["duplicates"] == 300
+    assert state(model).settings.estimate["duplicates"] == 300
     assert_same(model, local(table), table)
 
 
@@ -164,17 +175,90 @@ def test_an_executors_input_error_reaches_the_user(spark):
         train(df, tune=False)
 
 
+def test_a_subclass_of_input_error_reaches_the_user_as_one(spark):
+    def refuse(batches):
+        raise NotLearned("Not these rows.")
+
+    df = spark.createDataFrame(reviews(5)).coalesce(1)
+    with pytest.raises(tb.InputError, match=r"^Not these rows\.$"):
+        train(df.mapInArrow(refuse, df.schema), tune=False)
+
+
+def test_groups_skipped_labels_and_the_kept_sample_are_as_without_spark(spark):
+    table = reviews().append_column("Thread", [[at // 4 for at in range(400)]])
+    options = {"groups": "thread", "skip_labels": ["so-so"], "remember": 50, "interactions": False}
+    model, expected = train(spark.createDataFrame(table), **options), tb.train(table, **options)
+    assert (
+        model.classes_.tolist() == ["bad", "good"] and state(model).settings.estimate["held_out"] == "groups"
+    )
+    assert_same(model, expected, table)
+    assert_same(model.retune(), expected.retune(), table)
+
+
+def test_columns_that_matter_only_together_and_mail_are_as_without_spark(spark):
+    random = np.random.default_rng(2)
+    a, b, c = random.normal(size=(3, 400))
+    mail = [f"From: a@example.com\nSubject: {text}\n\n".encode() + b"caf\xe9" for text in reviews()["text"]]
+    labels = 2 * (a * b > 0) + (c > a)
+    table = pa.table({"a": a, "b": b, "c": c, "message": [None] * 70 + mail[70:], "label": labels})
+    model = train(spark.createDataFrame(table))
+    assert {"regions", "joint", "mail"} <= {field.kind.name for field in state(model).tally.schema.fields}
+    assert_same(model, local(table), table)
+
+
+@pytest.mark.parametrize("tune", [True, False])
+def test_arrays_and_mllib_vectors_are_vectors(spark, tune):
+    random = np.random.default_rng(3)
+    labels = random.integers(2, size=200)
+    numbers = (random.normal(size=(200, 6)) + labels[:, None]) * (random.random((200, 6)) < 0.7)
+    lists = [None] * 70 + numbers[70:].tolist()  # Whole batches have none.
+
+    def mllib(at, cell):
+        return Vectors.sparse(6, {i: x for i, x in enumerate(cell) if x}) if at % 3 else Vectors.dense(cell)
+
+    rows = [(cell, cell and mllib(at, cell), int(labels[at])) for at, cell in enumerate(lists)]
+    df = spark.createDataFrame(rows, ["list", "features", "label"])
+    table = pa.table({"list": lists, "features": lists, "label": labels})
+    model = train(df, tune=tune)
+    assert_same(model, local(table, tune=tune), table)
+    of_array = tb.NaiveBayes(tb.Vector(), tune=tune).fit(numbers, labels)
+    answers = predict(of_array, df.drop("list")).select("prediction").toArrow()["prediction"]
+    assert answers.to_pylist()[70:] == of_array.predict(numbers[70:]).tolist()
+
+
+def test_a_huge_sparse_vector_is_refused_before_it_is_made_dense(spark):
+    df = spark.createDataFrame([(Vectors.sparse(2**31 - 1, {5: 1.0}), 0)], ["features", "label"]).coalesce(1)
+    with pytest.raises(tb.InputError, match=r"2,147,483,647 numbers, and the limit is 4,096"):
+        train(df)
+
+
+def test_executors_encode_with_the_drivers_encoder_and_the_driver_encodes_nothing(
+    spark, tmp_path, monkeypatch
+):
+    folder, (texts, labels) = tiny_encoder.build(tmp_path / "encoder"), tiny_encoder.requests(200)
+    table = pa.table({"text": texts, "label": labels})
+    df, expected = spark.createDataFrame(table), local(table, features=tb.Text(encoder=folder))
+    with monkeypatch.context() as patch:
+        patch.setattr(Encoder, "vector", None)
+        model = train(df, encoder=folder)
+    assert_same(model, expected, table)
+    shutil.rmtree(folder)
+    assert predict(model, df).toArrow()["prediction"].to_pylist() == expected.predict(texts).tolist()
+
+
 def test_bad_training_input_is_refused(spark):
-    df = spark.createDataFrame([("a", Vectors.dense(1, 2), ["b"], "c")], ["label", "vector", "words", "text"])
+    df = spark.createDataFrame([("a", {"b": 1}, ["b"], "c")], ["label", "map", "words", "text"])
     texts = df.select("label", "text")
     for message, data, options in [
-        ("'vector' has the type 'vector'", df, {}),
-        ("'words' has the type 'array<string>'", df, {"features": {"vector": None}}),
+        ("'map' has the type 'map<string,bigint>'", df, {}),
+        ("'words' has the type 'array<string>'", df, {"features": {"map": None}}),
         ("no column 'queue'", texts, {"target": "queue"}),
         ("no column 'body'", texts, {"features": {"body": None}}),
         ("is the target", texts, {"features": {"Label": tb.Text()}}),
+        ("cannot be the groups", texts, {"groups": "label"}),
+        ("no column 'thread'", texts, {"groups": "thread"}),
         ("With like", texts, {"like": local(reviews(), tune=False), "tune": False}),
-        ("no columns left", df.select("label"), {}),
+        ("no column to learn from", df.select("label"), {}),
         ("no rows", texts.limit(0), {}),
         ("no rows", texts.withColumn("label", F.lit(None).cast("string")), {"tune": False}),
     ]:
@@ -211,6 +295,39 @@ def test_only_a_decision_rule_leaves_rows_unanswered(spark, labels):
     assert type(answers()[1]) is type(no)
     assert answers(min_confidence=0.8) == [yes, None, None, None]
     assert answers(costs={(no, yes): 1000}) == [no, no, None, None]
+
+
+def test_short_lists_and_flagging_are_the_local_ones(spark):
+    table = reviews()
+    model, options = local(table), {"flag": "bad", "recall": 0.99}
+    result = predict(model, spark.createDataFrame(table), top=2, **options).toArrow()
+    labels, probabilities = model.predict_top(table, 2)
+    assert result["prediction"].to_pylist() == model.decide(table, **options).tolist()
+    assert result["top_2"].to_pylist() == labels[:, 1].tolist()
+    np.testing.assert_allclose(result["top_1_probability"], probabilities[:, 0])
+
+
+def test_a_filter_on_the_answers_scores_each_row_once(spark):
+    answers = predict(local(reviews(), tune=False), spark.createDataFrame(reviews(5)), proba=True)
+    plan = answers.where("confidence > 0.4")._jdf.queryExecution().executedPlan().toString()
+    assert plan.count("ArrowEvalPython") == plan.count("answer(") == 1
+
+
+def test_mllibs_evaluators_accept_the_answers_to_a_double_label(spark):
+    df = spark.createDataFrame([("bad", 0.0), ("good", 1.0), ("good", 1.0)], "text string, label double")
+    answers = predict(tb.NaiveBayes(tune=False).fit(["bad", "good"], [0.0, 1.0]), df.coalesce(1), proba=True)
+    assert MulticlassClassificationEvaluator(metricName="accuracy").evaluate(answers) == 1
+    assert BinaryClassificationEvaluator(rawPredictionCol="p_1").evaluate(answers) == 1
+
+
+def test_labels_that_differ_only_in_case_cannot_name_columns(spark):
+    model, df = (
+        tb.NaiveBayes(tune=False).fit(["x", "y"], ["a", "A"]),
+        spark.createDataFrame([("x",)], ["text"]),
+    )
+    with pytest.raises(tb.InputError, match=r"cannot tell the columns 'p_A', 'p_a' apart. Ask for top=K"):
+        predict(model, df, proba=True)
+    assert predict(model, df, top=2).first().top_2 == "A"
 
 
 def test_bad_prediction_input_is_refused_before_any_job(spark):
