@@ -353,6 +353,14 @@ def test_intervals_and_marks_are_found_as_by_a_sorted_search(random, n_marks):
     assert_array_equal(found, np.where(values == 7, -1, below))
 
 
+@pytest.mark.parametrize(
+    ("sizes", "runs"),
+    [([], []), ([1, 1], [0, 0]), ([2, 3, 9, 1, 4, 5, 4], [0, 0, 1, 2, 2, 3, 3]), ([9, 4], [0, 0])],
+)
+def test_a_run_ends_once_it_has_enough_and_enough_remains(sizes, runs):
+    assert _arrays.number_runs(np.cumsum(sizes, dtype=float), 5).tolist() == runs
+
+
 @pytest.mark.parametrize("rows", [0, 1, 7, 8, 9])
 def test_fern_keys(random, rows):
     pixels, tests = random.random((rows, 5), np.float32), random.integers(-1, 5, (3, 16, 2), np.int32)

@@ -140,10 +140,11 @@ def test_scores_and_each_columns_credit(left_out, size):
     taken = (classes, weights) if left_out else ()
     cells.add_scores(partitions.leaves(codes), scales, 0.5, out, *taken)
     assert_allclose(out, 1 + 0.5 * credits.sum(axis=1), atol=1e-9)
-    slots = np.array([1, -1, 0], np.int32)
-    taken = (slots[classes], weights) if left_out else ()
-    ours = partitions.credit(codes, cells, slots, scales.take([2, 0], axis=1), *taken)
-    assert_allclose(ours, credits[:, :, [2, 0]], atol=1e-9)
+    for cls in range(3):
+        assert_allclose(partitions.node_counts(cells, cls), counts[:, cls])
+        taken, own_scales = left_out * weights * (classes == cls), np.resize(scales[:, cls], 60)
+        ours = partitions.credit(codes, counts[:, cls].copy(), taken, own_scales)
+        assert_allclose(ours, credits[:, :, cls], atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -188,7 +189,7 @@ def test_any_bytes_are_refused_or_walk_like_the_twin(pieces):
 
 def test_lengths_and_indices_that_do_not_fit_are_refused():
     partitions, codes, classes = Partitions(SMALL, 4), table(3), np.zeros(3, np.int32)
-    cells, slots = leaf_counts(partitions, np.ones((5, 2))), np.array([0, 1], np.int32)
+    cells = leaf_counts(partitions, np.ones((5, 2)))
     entries, scales, out = partitions.leaves(codes), np.ones((1, 2)), np.zeros((3, 2))
     one, pool, chances = np.ones(1, np.uint32), np.arange(3, dtype=np.uint32), np.ones(4)
     for call, *arguments in [
@@ -209,9 +210,10 @@ def test_lengths_and_indices_that_do_not_fit_are_refused():
         (cells.add_scores, entries, np.ones((1, 1)), 1, np.zeros((3, 1))),
         (cells.add_scores, entries, scales, 1, out, classes, np.ones(2)),
         (cells.add_scores, entries, scales, 1, out, classes),
-        (partitions.credit, codes, LeafCounts(one, one, np.ones(1), 2), slots, scales),
-        (partitions.credit, codes, cells, slots[:1], scales),
-        (partitions.credit, codes, cells, slots + 1, scales),
+        (partitions.node_counts, LeafCounts(one, one, np.ones(1), 2), 0),
+        (partitions.credit, codes, np.ones(4), np.ones(3), np.ones(3)),
+        (partitions.credit, codes, np.ones(5), np.ones(2), np.ones(3)),
+        (partitions.credit, codes, np.ones(5), np.ones(2), np.ones(2)),
     ]:
         with pytest.raises(ValueError, match="unsound"):
             call(*arguments)

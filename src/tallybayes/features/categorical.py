@@ -192,9 +192,9 @@ class CategoricalFeature(Feature):
         self._explain_whole(self.field.column(), name, batch, label, against, reasons)
 
     def oddities(self, batch: Batch) -> Iterator[Oddities]:
-        if not self.weight or self.field.view:
+        if self.field.view:
             return
-        missing = batch.strings(self.field.column()).hashes(bool(self.kind.exact)) == 0
+        missing = batch.hashes(self.field.column(), "", bool(self.kind.exact)) == 0
         rows, missing_rows = self.table.class_totals().sum(), self._missing_counts().sum()
         yield missing_cells(self.field, missing, missing_rows, rows)
         unseen = self._ids(batch)[~missing] == 0
@@ -207,7 +207,7 @@ class CategoricalFeature(Feature):
         own[ids == self.skipped] = 0
         model, (totals, n_values) = self._textbook(), self._read()
         sizes = totals[label], totals.sum() - totals[label]
-        for at, strength in most_telling(own, rest, *sizes, classes, n if self.weight else 0):
+        for at, strength in most_telling(own, rest, *sizes, classes, n):
             name = self._name(tables.spelling(self.table, ids[at])[0])
             here, elsewhere = (
                 model.probability(c[at], size, n_values, 0)

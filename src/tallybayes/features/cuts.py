@@ -61,7 +61,7 @@ class Cut(_CutParts):
         """Each row's cell, with the number `last` for the last cell."""
         if self.kind == "number":
             return _arrays.find_intervals(self._mark_array, batch.numbers(self.column, self.view), last)
-        hashes = category_hashes(batch, self.column, self.view, self.kind == "exact")
+        hashes = batch.hashes(self.column, self.view, self.kind == "exact")
         cells = _arrays.find_marks(self._mark_array, hashes, last)
         if not self._has_flags:
             return cells
@@ -76,7 +76,3 @@ class Cut(_CutParts):
         else:
             value = batch.strings(self.column, self.view)[0]
         return f"{title} = {value.strip()}" if value else f"{title} is missing"
-
-
-def category_hashes(batch: Batch, column: str, view: str, exact: bool) -> Array:
-    return batch.cached(("hashes", column, view, exact), lambda: batch.strings(column, view).hashes(exact))

@@ -281,7 +281,7 @@ class HistogramFeature(Feature):
         return spike, values[low], values[high], outside
 
     def oddities(self, batch: Batch) -> Iterator[Oddities]:
-        if not self.weight or self.field.view or not self.cells.n:
+        if self.field.view or not self.cells.n:
             return
         x, totals = self._values(batch), self.cells.counted.totals
         yield missing_cells(self.field, np.isnan(x), totals[-1], totals.sum())
@@ -304,6 +304,6 @@ class HistogramFeature(Feature):
     def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
         names, counts, totals = self._bands
         own, rest = counts[label], totals - counts[label]
-        for at, strength in most_telling(own, rest, own.sum(), rest.sum(), classes, n if self.weight else 0):
+        for at, strength in most_telling(own, rest, own.sum(), rest.sum(), classes, n):
             here, elsewhere = (float(side[at] / max(side.sum(), 1e-300)) for side in (own, rest))
             yield TopFeature(self.field.column(), names[at], float(own[at]), here, elsewhere, strength)

@@ -55,28 +55,6 @@ def _interaction(joint: Array, first: Array, second: Array, rows: Array) -> Arra
     return np.log((joint + PSEUDOCOUNT) / (first * second / np.maximum(rows, 1e-300) + PSEUDOCOUNT))
 
 
-def _scores(counts: Array) -> Array:
-    """From counts (first's cells x second's cells x classes), a row of scores per joint cell."""
-    margins = counts.sum(axis=1, keepdims=True), counts.sum(axis=0, keepdims=True), counts.sum(axis=(0, 1))
-    return _interaction(counts, *margins).reshape(-1, counts.shape[2])
-
-
-def left_out(counts: Array, first: Array, second: Array, held: HeldOut) -> Array:
-    """Leave-one-out scores for rows in these cells of the two columns."""
-    n_classes, codes = counts.shape[2], held.codes
-    cell = first * counts.shape[1] + second
-    scores = _scores(counts).take(cell, axis=0)
-    sums = (
-        (counts, cell),
-        (counts.sum(axis=1), first),
-        (counts.sum(axis=0), second),
-        (counts.sum(axis=(0, 1)), 0),
-    )
-    own = [(table.take(at * n_classes + codes) - held.copies).clip(0) for table, at in sums]
-    scores.put(np.arange(len(cell)) * n_classes + codes, _interaction(*own))
-    return scores
-
-
 class PairFeature(KeyedFeature):
     """A key numbers a joint cell: the first column's cell times the second's size, plus the second's cell."""
 

@@ -15,7 +15,7 @@ from ..data.batch import Batch
 from ..data.sample import Sample
 from ..kernels import Array, _regions
 from ..threads import each
-from .cuts import Cut, category_hashes
+from .cuts import Cut
 from .kind import Field
 
 MOST_MARKS = _regions.GAP - 1  # So that every cell of a cut fits in a byte, below the gap's code.
@@ -96,7 +96,7 @@ def _cut(field: Field, batch: Batch) -> Cut:
     column, view, exact = field.column(), field.view, field.kind.case_matters
     if field.kind.tabular == "number":
         return Cut(column, view, "number", tuple(_edges(batch.numbers(column, view)).tolist()))
-    hashes, rows = np.unique(category_hashes(batch, column, view, exact), return_counts=True)
+    hashes, rows = np.unique(batch.hashes(column, view, exact), return_counts=True)
     commonest = np.sort(hashes[np.argsort(-rows, kind="stable")[:MOST_MARKS]])
     marks = tuple(commonest.tolist()) if len(hashes) > 1 else ()
     return Cut(column, view, "exact" if exact else "category", marks)

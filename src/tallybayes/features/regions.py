@@ -11,9 +11,9 @@ The method is that of totally randomised trees (Geurts, Ernst and Wehenkel, 2006
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -36,6 +36,8 @@ _ALPHA = 0.3
 _ROWS_AT_ONCE = 1 << 14
 # Importance is shared among the columns by following this many rows, in the commonest few classes.
 _CREDIT_ROWS, _CREDIT_CLASSES = 100, 8
+# Explaining needs about 2 MB for each class that it compares.
+_CLASSES_KEPT = 16
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -166,27 +168,23 @@ class RegionsFeature(KeyedFeature):
     def _column_shares(self, held: HeldOut, codes: Array, counts: LeafCounts, scales: Array) -> Array | None:
         """Each column's share of how much the part's left-out scores vary."""
         rows = slice(None, None, -(-len(codes) // _CREDIT_ROWS))
-        followed = np.argsort(-held.classes.weights, kind="stable")[:_CREDIT_CLASSES]
-        slots = self._slots(followed)
-        credits = self.partitions.credit(
-            np.ascontiguousarray(codes[rows]),
-            counts,
-            slots,
-            scales[rows].take(followed, axis=1),
-            slots[held.codes[rows]],
-            held.copies[rows].astype(np.float64),
+        codes, own, copies = np.ascontiguousarray(codes[rows]), held.codes[rows], held.copies[rows]
+        credits = np.array(
+            [
+                self.partitions.credit(
+                    codes,
+                    self.partitions.node_counts(counts, label),
+                    np.where(own == label, copies, 0.0),
+                    scales[rows, label].copy(),
+                )
+                for label in np.argsort(-held.classes.weights, kind="stable")[:_CREDIT_CLASSES]
+            ]
         )
-        credits -= credits.mean(axis=2, keepdims=True)
+        credits -= credits.mean(axis=0)
         # The covariances of the columns' credits with their sum add up to the variance of that sum.
-        by_cut = np.einsum("rjc,rc->j", credits, credits.sum(axis=1)).clip(0)
+        by_cut = np.einsum("crj,cr->j", credits, credits.sum(axis=2)).clip(0)
         shares = np.bincount([self.field.columns.index(cut.column) for cut in self.cuts], by_cut)
         return shares / shares.sum() if shares.any() else None
-
-    def _slots(self, classes: Any) -> Array:
-        """Each class's place among these, or -1."""
-        slots = np.full(self.n_classes, -1, np.int32)
-        slots[classes] = np.arange(len(classes))
-        return slots
 
     # The answers.
 
@@ -215,16 +213,24 @@ class RegionsFeature(KeyedFeature):
                 counts, entries = self._all_counts, leaves
             counts.add_scores(entries, self.scales, self.weight, out[rows])
 
+    @cached_property
+    def _node_counts(self) -> Callable[[int], Array]:
+        """Gives one class's count in every node, and keeps those of the last few classes."""
+        return lru_cache(_CLASSES_KEPT)(partial(self.partitions.node_counts, self._all_counts))
+
     def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
         """A node's counts are the sum of its leaves'. So a leaf's term is the sum of the changes on the
         way to it, and each change is credited to the column that was tested."""
-        if not self.weight or label == against:
+        if not self.weight:
             return
-        both = [label, against]
-        (credits,) = self.partitions.credit(
-            self._codes(batch), self._all_counts, self._slots(both), self.scales.take(both, axis=1)
+        codes = self._codes(batch)
+        (for_label,), (for_against,) = (
+            self.partitions.credit(
+                codes, self._node_counts(at), np.zeros(1), self.scales[:, at].copy()
+            ).tolist()
+            for at in (label, against)
         )
-        for cut, (ours, theirs) in zip(self.cuts, credits.tolist(), strict=True):
+        for cut, ours, theirs in zip(self.cuts, for_label, for_against, strict=True):
             if ours != theirs:
                 reasons.credit(cut.column, cut.name(batch), self.weight * (ours - theirs))
 

@@ -56,13 +56,13 @@ class Cells:
     """
 
     def __init__(self, counted: ValueCounts, least_rows: float) -> None:
-        values, totals = counted.values, counted.totals[:-1]
-        firsts = _first_values(totals, least_rows)
-        lengths = np.diff(firsts, append=len(values))
-        self.counted, self.n = counted, len(firsts)
-        self.lows, self.highs = values[firsts], values[firsts + lengths - 1]
+        # The slack lets rows of fractional weight make up `least_rows` in spite of rounding.
+        runs = _arrays.number_runs(np.cumsum(counted.totals[:-1]), least_rows * (1 - 1e-9))
+        self.counted, self.n = counted, int(runs[-1]) + 1 if len(runs) else 0
+        self.cell_of_value = np.concatenate([runs, [self.n]])
+        starts = np.searchsorted(self.cell_of_value, np.arange(self.n + 1))
+        self.lows, self.highs = counted.values[starts[:-1]], counted.values[starts[1:] - 1]
         self.edges = self.highs[:-1] / 2 + self.lows[1:] / 2
-        self.cell_of_value = np.append(np.repeat(np.arange(self.n), lengths), self.n)
         self.sizes = np.bincount(self.cell_of_value, counted.totals, self.n + 2)
         # The share of the rows that lie below each run's middle.
         sizes = self.sizes[: self.n]
@@ -103,28 +103,12 @@ class Cells:
     @cached_property
     def _steps(self) -> Array:
         # The nudge keeps a rank that is exactly on a step from being rounded either way.
-        steps = (self.ranks * _STEPS + 1e-6).astype(np.int64).clip(max=_STEPS - 1)
-        return np.append(steps, [_STEPS, _STEPS + 1])
+        steps = np.minimum((self.ranks * _STEPS + 1e-6).astype(np.int64), _STEPS - 1)
+        return np.concatenate([steps, [_STEPS, _STEPS + 1]])
 
     @cached_property
     def _by_step(self) -> Any:
         return self.counted.grouped(self._steps[self.cell_of_value], _STEPS + 2)
-
-
-def _first_values(totals: Array, least_rows: float) -> Array:
-    """Where each run starts. A run closes once it has `least_rows` rows and as many remain."""
-    if not len(totals):
-        return np.zeros(0, int)
-    through, least_rows = np.cumsum(totals), least_rows * (1 - 1e-9)
-    # For a run that starts at each value, where the next one starts. After a huge count, adding
-    # `least_rows` is lost to rounding, and the next run must still start later.
-    following = np.searchsorted(through, np.append(0, through[:-1]) + least_rows) + 1
-    following_list = np.maximum(following, np.arange(1, len(totals) + 1)).tolist()
-    latest = min(int(np.searchsorted(through, through[-1] - least_rows, "right")), len(totals) - 1)
-    firsts = [0]
-    while (first := following_list[firsts[-1]]) <= latest:
-        firsts.append(first)
-    return np.array(firsts)
 
 
 @lru_cache(maxsize=16)

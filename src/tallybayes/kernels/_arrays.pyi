@@ -76,6 +76,10 @@ def find_intervals(edges: _Array, values: _Array, missing: int) -> _Array:
 def find_marks(marks: _Array, values: _Array, unknown: int) -> _Array:
     """Where each value is among the sorted `marks`, or `unknown`. Both are uint64."""
 
+def number_runs(through: _Array, least: float) -> _Array:
+    """Each item's run, from the running total of their sizes. A run ends once it has `least` and as much
+    remains."""
+
 def log_shares(counts: _Array, alpha: _Array, totals: _Array, outcomes: float) -> _Array:
     """ln((counts[c, j] + alpha[j]) / (totals[c] + outcomes * alpha[j])), where 0 / 0 is 0.
 

@@ -293,6 +293,19 @@ def find_marks(const uint64_t[::1] marks, const uint64_t[::1] values, int64_t un
     return result
 
 
+def number_runs(const double[::1] through, double least):
+    result = np.empty(through.shape[0], np.int64)
+    cdef int64_t[::1] runs = result
+    cdef Py_ssize_t at, run = 0, last = through.shape[0] - 1
+    cdef double before = 0
+    with nogil:
+        for at in range(last + 1):
+            runs[at] = run
+            if before + least <= through[at] <= through[last] - least:
+                run, before = run + 1, through[at]
+    return result
+
+
 # Counts repeat, and so do their logarithms: looking one up is several times faster than taking it.
 cdef struct Memo:
     uint64_t keys[1024]

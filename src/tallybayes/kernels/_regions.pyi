@@ -2,9 +2,6 @@
 
 `codes` is always a C-contiguous uint8 array, rows x columns. A length or an index that does not fit
 raises ValueError.
-
-A count c of class k gives the term ln(1 + c * scales[row, k]); `scales` may have one row for all.
-With `own` (int32), `copies` of each row are first taken from the count of that class.
 """
 
 from typing import Any
@@ -38,7 +35,11 @@ class LeafCounts:
         own: _Array | None = None,
         copies: _Array | None = None,
     ) -> None:
-        """Add `factor` times the terms of each row's entries (uint32, partitions x rows) to `out`."""
+        """Add `factor` times the terms of each row's entries (uint32, partitions x rows) to `out`.
+
+        A count c of class k gives the term ln(1 + c * scales[row, k]); `scales` may have one row for all.
+        With `own` (int32), `copies` of each row are first taken from the count of that class.
+        """
 
 class Partitions:
     """Shapes that were joined end to end, ready to walk. Their nodes are numbered from 0, across all."""
@@ -52,17 +53,10 @@ class Partitions:
         """The node where each row ends: partitions x rows."""
     def count(self, codes: _Array, classes: _Array, weights: _Array | None) -> tuple[_Array, _Array, _Array]:
         """Leaves (uint64), classes (uint32) and total weights. Rows in order of class give the fewest."""
-    def credit(
-        self,
-        codes: _Array,
-        counts: LeafCounts,
-        slots: _Array,
-        scales: _Array,
-        own: _Array | None = None,
-        copies: _Array | None = None,
-    ) -> _Array:
-        """Each row's sum of terms, shared among the columns tested on the way: rows x columns x slots.
+    def node_counts(self, counts: LeafCounts, cls: int) -> _Array:
+        """How much of one class has passed through each node. `counts` has an entry for every node."""
+    def credit(self, codes: _Array, counts: _Array, taken: _Array, scales: _Array) -> _Array:
+        """Each row's sum of one class's terms, shared among the columns tested on the way: rows x columns.
 
-        `counts` has an entry for every node. Class k is read as slot `slots[k]` (int32), or not at all
-        if that is -1. `scales` and `own` are in slots.
+        A row's term at a node is ln(1 + (counts[node] - taken[row]) * scales[row]).
         """

@@ -37,7 +37,8 @@ cdef extern from "regions.h" nogil:
     void regions_walk(Forest, Codes, uint32_t *)
     int64_t regions_count(Forest, Codes, const int32_t *, const double *, uint64_t *, uint32_t *, double *)
     int regions_score(const uint32_t *, size_t, size_t, Cells, Reading, double, double *)
-    int regions_credit(Forest, Codes, Cells, const int32_t *, Reading, double *)
+    void regions_sum(Forest, Cells, uint32_t, double *)
+    void regions_credit(Forest, Codes, const double *, const double *, const double *, double *)
 
 GAP, MOST_COLUMNS = GAP_CODE, LEAF_MARK
 
@@ -180,14 +181,21 @@ cdef class Partitions:
             check(min(n_cells, 0))
         return tuple([array[:n_cells] for array in result])
 
-    def credit(self, codes, LeafCounts counts not None, const int32_t[::1] slots not None, scales, own=None,
-               copies=None):
-        cdef Codes x = codes_of(codes, self.width)
-        cdef Reading reading = reading_of(scales, own, copies, x.rows)
+    def node_counts(self, LeafCounts counts not None, uint32_t cls):
         require(<size_t> counts.n_entries == self.n_nodes, "counts")
-        require(slots.shape[0] == counts.n_classes and np.max(slots) < reading.n_classes, "slots")
-        result = np.zeros((x.rows, x.width, reading.n_classes))
-        cdef double[:, :, ::1] out = result
+        result = np.empty(self.n_nodes)
+        cdef double[::1] out = result
         with nogil:
-            check(regions_credit(self.forest, x, counts.cells, &slots[0], reading, &out[0, 0, 0]))
+            regions_sum(self.forest, counts.cells, cls, &out[0])
+        return result
+
+    def credit(self, codes, const double[::1] counts not None, const double[::1] taken not None,
+               const double[::1] scales not None):
+        cdef Codes x = codes_of(codes, self.width)
+        require(<size_t> counts.shape[0] == self.n_nodes, "counts")
+        require(taken.shape[0] == scales.shape[0] == <Py_ssize_t> x.rows, "number of rows")
+        result = np.zeros((x.rows, x.width))
+        cdef double[:, ::1] out = result
+        with nogil:
+            regions_credit(self.forest, x, &counts[0], &taken[0], &scales[0], &out[0, 0])
         return result

@@ -85,13 +85,9 @@ int64_t regions_count(Forest forest, Codes x, const int32_t *classes, const doub
     return n_cells;
 }
 
-/* What the term is the logarithm of. */
-TB_INLINE double factor_of(double count, size_t cls, size_t row, Reading reading) {
-    if (reading.own) {
-        const double left = count - ((size_t)reading.own[row] == cls) * reading.copies[row];
-        count = left * (left > ROUNDING * count);
-    }
-    const double factor = 1 + count * reading.scales[row * reading.row_step + cls];
+/* What a term is the logarithm of. */
+TB_INLINE double factor_of(double count, double taken, double scale) {
+    const double left = count - taken, factor = 1 + left * (left > ROUNDING * count) * scale;
     return TB_MIN(factor, LARGEST_PRODUCT);
 }
 
@@ -100,73 +96,64 @@ TB_INLINE void multiply(double *product, double by, double factor, double *sum) 
     if (*product > LARGEST_PRODUCT || *product < 1 / LARGEST_PRODUCT) *sum += factor * log(*product), *product = 1;
 }
 
-static double *ones(size_t n) {
-    double *values = malloc((n + 1) * sizeof(double));
-    for (size_t at = 0; values && at < n; at++) values[at] = 1;
-    return values;
+/* Each call is built for one value of `leaving_out`, so that predictions do not pay for the other. */
+TB_INLINE void multiply_terms(const int leaving_out, const uint32_t *entries, size_t rows, Cells cells,
+                              Reading reading, double factor, double *products, double *out) {
+    for (size_t row = 0; row < rows; row++) {
+        const double *scales = reading.scales + row * reading.row_step;
+        for (int64_t cell = cells.starts[entries[row]]; cell < cells.starts[entries[row] + 1]; cell++) {
+            const size_t cls = cells.classes[cell], at = row * reading.n_classes + cls;
+            const double taken = leaving_out ? ((size_t)reading.own[row] == cls) * reading.copies[row] : 0;
+            multiply(products + at, factor_of(cells.counts[cell], taken, scales[cls]), factor, out + at);
+        }
+    }
 }
 
 int regions_score(const uint32_t *entries, size_t n_partitions, size_t rows, Cells cells, Reading reading,
                   double factor, double *out) {
-    const size_t n_classes = reading.n_classes;
-    double *products = ones(rows * n_classes);
+    const size_t n_scores = rows * reading.n_classes;
+    double *products = malloc((n_scores + 1) * sizeof(double));
     if (!products) return TB_NO_MEMORY;
+    for (size_t at = 0; at < n_scores; at++) products[at] = 1;
     for (size_t p = 0; p < n_partitions; p++) {
-        for (size_t row = 0; row < rows; row++) {
-            const uint32_t entry = entries[p * rows + row];
-            for (int64_t cell = cells.starts[entry]; cell < cells.starts[entry + 1]; cell++) {
-                const size_t cls = cells.classes[cell], at = row * n_classes + cls;
-                multiply(products + at, factor_of(cells.counts[cell], cls, row, reading), factor, out + at);
-            }
-        }
+        if (reading.own) multiply_terms(1, entries + p * rows, rows, cells, reading, factor, products, out);
+        else multiply_terms(0, entries + p * rows, rows, cells, reading, factor, products, out);
     }
-    for (size_t at = 0; at < rows * n_classes; at++)
+    for (size_t at = 0; at < n_scores; at++)
         if (products[at] != 1) out[at] += factor * log(products[at]);
     free(products);
     return 0;
 }
 
-/* counts[node - root, slot]: a leaf's own, and for a split the sum of its children's. */
-static void sum_nodes(const Node *nodes, uint32_t root, uint32_t end, Cells cells, const int32_t *slots,
-                      size_t n_slots, double *counts) {
-    for (size_t node = end; node-- > root;) {
-        double *own = counts + (node - root) * n_slots;
-        if (nodes[node].next != node) {
-            const double *children = counts + (nodes[node].next - root) * n_slots;
-            for (size_t slot = 0; slot < n_slots; slot++) own[slot] = children[slot] + children[n_slots + slot];
-            continue;
-        }
-        memset(own, 0, n_slots * sizeof(double));
+void regions_sum(Forest forest, Cells cells, uint32_t cls, double *counts) {
+    /* Children come after their parent. */
+    for (size_t node = forest.roots[forest.n_partitions]; node--;) {
+        const uint32_t child = forest.nodes[node].next;
+        double count = child == node ? 0 : counts[child] + counts[child + 1];
         for (int64_t cell = cells.starts[node]; cell < cells.starts[node + 1]; cell++)
-            if (slots[cells.classes[cell]] >= 0) own[slots[cells.classes[cell]]] = cells.counts[cell];
+            count += (cells.classes[cell] == cls) * cells.counts[cell];
+        counts[node] = count;
     }
 }
 
-int regions_credit(Forest forest, Codes x, Cells cells, const int32_t *slots, Reading reading, double *out) {
-    const size_t n_slots = reading.n_classes, n_out = x.rows * x.width * n_slots;
-    double *products = ones(n_out + (most_nodes(forest) + 1) * n_slots);
-    if (!products) return TB_NO_MEMORY;
-    double *above = products + n_out, *counts = above + n_slots;
-    for (size_t p = 0; p < forest.n_partitions; p++) {
-        const uint32_t root = forest.roots[p];
-        sum_nodes(forest.nodes, root, forest.roots[p + 1], cells, slots, n_slots, counts);
-        for (size_t row = 0; row < x.rows; row++) {
+void regions_credit(Forest forest, Codes x, const double *counts, const double *taken, const double *scales,
+                    double *out) {
+    double products[LEAF_MARK];
+    for (size_t row = 0; row < x.rows; row++, out += x.width) {
+        for (size_t j = 0; j < x.width; j++) products[j] = 1;
+        for (size_t p = 0; p < forest.n_partitions; p++) {
             /* The root's term is the same for all classes that have rows. It goes to the first test, and
              * the changes then add up to the leaf's term. */
-            for (size_t slot = 0; slot < n_slots; slot++) above[slot] = 1;
-            uint32_t node = root;
+            double above = 1;
+            uint32_t node = forest.roots[p];
             do {
-                const size_t first = (row * x.width + forest.nodes[node].column) * n_slots;
+                const size_t column = forest.nodes[node].column;
                 node = step(forest.nodes + node, x.codes + row * x.width);
-                for (size_t slot = 0; slot < n_slots; slot++) {
-                    const double below = factor_of(counts[(node - root) * n_slots + slot], slot, row, reading);
-                    multiply(products + first + slot, below / above[slot], 1, out + first + slot);
-                    above[slot] = below;
-                }
+                const double below = factor_of(counts[node], taken[row], scales[row]);
+                multiply(products + column, below / above, 1, out + column);
+                above = below;
             } while (forest.nodes[node].next != node);
         }
+        for (size_t j = 0; j < x.width; j++) out[j] += log(products[j]);
     }
-    for (size_t at = 0; at < n_out; at++) out[at] += log(products[at]);
-    free(products);
-    return 0;
 }

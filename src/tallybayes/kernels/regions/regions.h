@@ -46,7 +46,7 @@ typedef struct {
 typedef struct {
     const double *scales;
     size_t n_classes, row_step; /* With a step of 0, all rows have the same scales. */
-    const int32_t *own;         /* NULL if nothing is left out. A class out of range matches no count. */
+    const int32_t *own;         /* NULL if nothing is left out. */
     const double *copies;
 } Reading;
 
@@ -76,9 +76,12 @@ int64_t regions_count(Forest forest, Codes x, const int32_t *classes, const doub
 int regions_score(const uint32_t *entries, size_t n_partitions, size_t rows, Cells cells, Reading reading,
                   double factor, double *out);
 
-/* Share each row's sum of terms among the columns: out[row, j, slot] += what the tests of column j change
- * on the way to the row's leaves. `cells` has an entry for each node. Class k is read as class slots[k]
- * of `reading`, or not at all if that is -1. */
-int regions_credit(Forest forest, Codes x, Cells cells, const int32_t *slots, Reading reading, double *out);
+/* counts[node] = how much of one class has passed through the node. `cells` has an entry for each node. */
+void regions_sum(Forest forest, Cells cells, uint32_t cls, double *counts);
+
+/* Share each row's sum of one class's terms among the columns: out[row, j] += what the tests of column j
+ * change on the way to the row's leaves. A row's terms are ln(1 + (counts[node] - taken[row]) * scales[row]). */
+void regions_credit(Forest forest, Codes x, const double *counts, const double *taken, const double *scales,
+                    double *out);
 
 #endif
