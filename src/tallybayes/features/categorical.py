@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -135,7 +136,7 @@ class CategoricalFeature(Feature):
 
     def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
         which = other.table.live(min_count)
-        into = self.table.adopt(other.table, which)
+        into = self.table.adopt(other.table, which, scale > 0)
         return tables.stage(
             self.table,
             other.table,
@@ -175,14 +176,14 @@ class CategoricalFeature(Feature):
             model, (totals, n_values) = self._textbook(), self._read()
             term = model.term(1, totals, n_values, totals, classes.shares)
             self.constant = model.constants(term, totals, n_values, totals)[0]
-        self.table.weigh([term])
+        self.weights = self.table.weigh([term])
 
     def score(self, batch: Batch, out: Array, informed: Array) -> None:
         if not self.weight:
             return
         ids = self._ids(batch)
         ids[ids == self.skipped] = 0
-        known = self.table.score(Rows.even(ids), out)
+        known = self.weights.score(Rows.even(ids), out)
         informed |= known > 0
         if not self.tuned:
             out += known[:, None] * self.constant
@@ -202,11 +203,16 @@ class CategoricalFeature(Feature):
         usual = min(self.size / max(rows - missing_rows, 1), 1)
         yield Oddities(self.field.columns, "of its values were never seen", unseen.sum(), len(unseen), usual)
 
+    @cached_property
+    def _listing(self) -> tuple[tables.ByClass, Array, float, int]:
+        """What `top` needs for every class: the counts, the class totals, their sum and the values."""
+        totals, n_values = self._read()
+        return tables.ByClass(self.table), totals, totals.sum(), n_values
+
     def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
-        ids, own, rest = tables.split(self.table, label)
-        own[ids == self.skipped] = 0
-        model, (totals, n_values) = self._textbook(), self._read()
-        sizes = totals[label], totals.sum() - totals[label]
+        (by_class, totals, total, n_values), model = self._listing, self._textbook()
+        ids, own, rest = by_class.split(label)
+        own, sizes = own * (ids != self.skipped), (totals[label], total - totals[label])
         for at, strength in most_telling(own, rest, *sizes, classes, n):
             name = self._name(tables.spelling(self.table, ids[at])[0])
             here, elsewhere = (

@@ -7,7 +7,7 @@ one categorical value, so it captures local shape, and its counts merge like any
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import ClassVar
 
 import numpy as np
@@ -116,18 +116,18 @@ class FernFeature(KeyedFeature):
     def prepare(self, settings: FieldSettings, classes: Classes) -> None:
         self.fern_weights = settings.weights
         pseudocounts = shares.pseudocounts(settings.chosen.get("alpha", _ALPHA), classes.frequencies)
-        self.table.weigh([Term(Formula.SHARE, 1, 0, pseudocounts)])
+        self.weights = self.table.weigh([Term(Formula.SHARE, 1, 0, pseudocounts)])
 
     def score(self, batch: Batch, out: Array, informed: Array) -> None:
         rows = Rows.even(self._ids(batch)[0].ravel(), self.ferns, np.tile(self.fern_weights, batch.rows))
-        informed |= self.table.score(rows, out) > 0
+        informed |= self.weights.score(rows, out) > 0
 
     def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
         """A fern's weight is shared among the pixels that it tests, by how far each stands out.
 
         Equal shares would put every class's evidence in the same blur, where the most ferns overlap.
         """
-        weights = self.table.dense(self._ids(batch)[0][0], weights=True)
+        weights = self.weights.dense(self._ids(batch)[0][0])
         each = self.fern_weights * (weights[:, label] - weights[:, against])
         image = read_pixels(batch, self.field)[0]
         used = np.isfinite(self.thresholds)[..., None] & (self.tests >= 0)
@@ -136,8 +136,12 @@ class FernFeature(KeyedFeature):
         per_pixel = np.bincount(self.tests[used], shares[used], self.field.width)
         explain_areas(self.field, image, per_pixel, reasons)
 
+    @cached_property
+    def _by_class(self) -> tables.ByClass:
+        return tables.ByClass(self.table)
+
     def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
-        ids, own, rest = tables.split(self.table, label)
+        ids, own, rest = self._by_class.split(label)
         size, others = classes.weights[label], max(classes.weights.sum() - classes.weights[label], 1e-300)
         for at, strength in most_telling(own, rest, size, others, classes, n):
             pixels = self._pixels_of(tables.key_of(self.table, ids[at]) >> 16)

@@ -151,7 +151,9 @@ class HistogramFeature(Feature):
             return "(missing)" if np.isnan(value) else number_text(value, self.field.view)
 
         which = theirs.live()
-        steps = tables.stage(ours, theirs, which, ours.find(theirs.keys(which), True), classes, scale, name)
+        steps = tables.stage(
+            ours, theirs, which, ours.find(theirs.keys(which), scale > 0), classes, scale, name
+        )
         return [*steps, (setattr, (self, "table", ours)), (setattr, (self, "dropped", dropped))]
 
     def export(self) -> dict[str, Array]:

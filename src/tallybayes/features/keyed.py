@@ -27,5 +27,5 @@ class KeyedFeature(Feature):
 
     def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
         which = other.table.live(min_count if self.prunable else 0)
-        into = self.table.find(other.table.keys(which), True)
+        into = self.table.find(other.table.keys(which), scale > 0)
         return tables.stage(self.table, other.table, which, into, classes, scale, lambda _: self.key_meaning)

@@ -168,8 +168,9 @@ class MomentsFeature(Feature):
     def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
         return [(setattr, (self, "moments", combined(self.moments, other.moments, classes, scale)))]
 
-    def verify(self, rows: Array) -> None:
-        self._check_remainder(self.moments, rows)
+    def stage_removal(self, other: Self, classes: Array, rows: Array) -> list[Step]:
+        self._check_remainder(left := combined(self.moments, other.moments, classes, -1), rows)
+        return [(setattr, (self, "moments", left))]
 
     def _check_remainder(self, moments: Array, rows: Array) -> None:
         """Refuse what a subtraction would leave, if classes of these sizes cannot have given it."""
