@@ -102,3 +102,11 @@ def test_a_vector_is_one_column():
     X = np.random.default_rng(0).normal(size=(100, 6))
     model = tb.NaiveBayes(tb.Vector()).fit(X, X[:, 0] > 0)
     assert [(column.kind, column.importance) for column in model.summary().columns] == [("vector", 1)]
+
+
+def test_lucky_values_of_an_id_are_not_telling():
+    random = np.random.default_rng(0)
+    X = {"shop": [f"s{n}" for n in random.integers(500, size=1500)], "plan": random.choice(["a", "b"], 1500)}
+    y = random.random(1500) < np.where(X["plan"] == "a", 0.3, 0.03)
+    assert "shop" in {top.column for top in textbook().fit(X, y).top_features(True)}
+    assert [top.feature for top in tb.NaiveBayes().fit(X, y).top_features(True)] == ["plan = a"]
