@@ -47,6 +47,17 @@ def test_a_credit_to_a_span_joins_the_word_and_not_its_phrase():
     assert reasons.ignored == []
 
 
+def test_a_credit_goes_to_the_word_as_it_stands_there():
+    terms = [
+        Contribution("text", "good", 1, ((0, 4),)),
+        Contribution("text", "good (negated)", 1, ((9, 13),)),
+    ]
+    reasons = Reasons(terms)
+    reasons.credit("text", "good", 2, (9, 13))
+    reasons.settle()
+    assert [term.weight for term in reasons.contributions] == [1, 3]
+
+
 def test_a_span_inside_a_word_colours_the_word():
     e = Explanation("a", "b", 2, 1, [Contribution("text", "fund", 2, ((5, 9),))], [], {"text": "no refund"})
     assert segments(e, "text") == [("no ", 0), ("refund", 2)]

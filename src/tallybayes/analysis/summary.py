@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -309,11 +310,14 @@ def _lift(curve: Curve, frequency: float) -> float:
 
 
 def _spelt(kind: str, options: dict[str, Any]) -> str:
-    switched_on = [
-        f"{option}={'-'.join(map(str, value)) if isinstance(value, tuple) else value}".replace(
-            "=True", "=true"
-        )
-        for option, value in options.items()
-        if value is not False
-    ]
+    """A kind with the options that are on, as in `text:chars=3-5,negation=true`."""
+
+    def spelt(value: object) -> str:
+        if isinstance(value, tuple):
+            return "-".join(map(str, value))
+        if isinstance(value, str) and (path := PurePath(value)).is_absolute():
+            return f"…/{path.name}"  # A report gets shared; its author's folders need not be.
+        return "true" if value is True else str(value)
+
+    switched_on = [f"{option}={spelt(value)}" for option, value in options.items() if value is not False]
     return f"{kind}:{','.join(switched_on)}".removesuffix(":")

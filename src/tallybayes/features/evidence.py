@@ -68,7 +68,11 @@ class Reasons:
         for credit in self._credits:
             place = credit.column, credit.spans[0][0] if credit.spans else None
             name = credit.column, credit.feature
-            if (at := by_name.get(name, by_place.get(place))) is not None:
+            # A word goes by its place, since it may be negated there. A date's several terms go by name.
+            at = by_place.get(place) if credit.spans else None
+            if at is None:
+                at = by_name.get(name, by_place.get(place))
+            if at is not None:
                 # A word that only credits know is found by name, and gains each place where it stands.
                 spans = terms[at].spans if place in by_place else terms[at].spans + credit.spans
                 terms[at] = replace(terms[at], weight=terms[at].weight + credit.weight, spans=spans)
