@@ -40,11 +40,6 @@ class Reasons:
     exhibits: dict[str, Any] = field(default_factory=dict)  # See `show`.
     _credits: list[Contribution] = field(default_factory=list)
 
-    @property
-    def texts(self) -> dict[str, Any]:
-        """Replaced by `show`."""
-        return self.exhibits
-
     def show(self, column: str, exhibit: str | Picture) -> None:
         """Give what a column's terms lie in: the text that their spans index, or a picture."""
         self.exhibits[column] = exhibit
