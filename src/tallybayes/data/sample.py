@@ -68,10 +68,10 @@ class Sample:
         if size >= min(self.size, self.rows.rows):
             return self
         kept = np.flatnonzero(_wanted(self.rows.codes, len(self.rows.labels), size))
-        chosen = slice(size) if len(kept) == size else kept
-        return replace(
-            self, rows=self.rows[chosen], hashes=self.hashes[chosen], copies=self.copies[chosen], size=size
-        )
+        return replace(self.only(slice(size) if len(kept) == size else kept), size=size)
+
+    def only(self, rows: slice | Array) -> Sample:
+        return replace(self, rows=self.rows[rows], hashes=self.hashes[rows], copies=self.copies[rows])
 
     def renamed(self, rename: Callable[[Label], Label]) -> Sample:
         rows = self.rows.renamed(rename)

@@ -23,7 +23,9 @@ from .settings import Priors, prior_probabilities
 from .sources import Batches
 from .state import State
 from .tally import Tally
-from .tuning.identifiers import RepeatingId, field_of, identifiers, repeating_id
+from .tuning import repeating
+from .tuning.identifiers import field_of, identifiers
+from .tuning.repeating import Repeating
 from .tuning.repeats import copies_to_leave_out
 from .tuning.splits import ROUNDS, Groups, Periods, by_key, count_by
 
@@ -65,7 +67,7 @@ class _Learned:
     sample: Sample
     hashes: Array  # Of the distinct rows, sorted.
     totals: Array  # The weight of all the copies of each.
-    lookup: RepeatingId | None
+    lookup: Repeating | None
 
     @classmethod
     def read(cls, state: State, batches: Iterable[Labelled], threads: int) -> _Learned | None:
@@ -88,7 +90,8 @@ class _Learned:
             weights.append(np.ones(rows.rows) if rows.weights is None else rows.weights)
         distinct, copy_of = np.unique(np.concatenate(hashes), return_inverse=True)
         totals = np.bincount(copy_of, np.concatenate(weights))
-        return cls(state, sample, distinct, totals, repeating_id(sample, schema, None))
+        ties = repeating.find(sample, schema, None)
+        return cls(state, sample, distinct, totals, ties if ties and ties.meaning == "lookup" else None)
 
     def find(self, rows: Labelled) -> Array:
         """Each row's place among the distinct ones."""
@@ -116,9 +119,9 @@ def _scorer(
     by_time = settings.estimate.get("held_out") == "time"
     if by_time and (column := field_of(schema, settings.estimate["held_out_by"])):
         folds.append(Periods.cut(sample, column, _TIME_CUTOFFS).period_of)
-    if sample.rows.groups is not None or settings.group_column:
-        column = None if sample.rows.groups is not None else field_of(schema, settings.group_column)
-        folds.append(Groups.deal(sample, column, ROUNDS if folds else n_folds).fold_of)
+    if sample.rows.groups is not None or settings.group_columns:
+        columns = settings.group_columns if sample.rows.groups is None else ()
+        folds.append(Groups.deal(sample, columns, ROUNDS if folds else n_folds).fold_of)
     if folds:
         return _in_folds(state, folds, batches, priors, threads)
     if settings.estimate:

@@ -39,7 +39,7 @@ class Settings:
     importance: dict[str, float] = field(default_factory=dict)
     # For the largest classes: a probability, and the recall and precision of flagging from it up.
     flag_curves: dict[Label, Curve] = field(default_factory=dict)
-    group_column: str | None = None  # A column that tuning took to name groups of rows.
+    group_columns: tuple[str, ...] = ()  # Tuning took rows that agree in these for one group.
     # For the fields that are not derived, as tuned without those that are. None if there are no such.
     plain: Settings | None = None
 

@@ -77,26 +77,28 @@ class Trainer:
         from .tuning import notices
         from .tuning.plan import Plan
 
-        tally, sample, group_column = state.tally, self.sample(source), state.settings.group_column
+        tally, sample, before = state.tally, self.sample(source), state.settings
         _require_known(tally, sample, learned and not kept, self.threads)
         # In a few of the rows, a column can look like an identifier although its values repeat in all.
         few = sample.class_weights.sum() < tally.class_weights.sum() / 2
-        used = state.settings.used_columns(tally) if few and state.settings.estimate else set()
-        sample = self._without_identifiers(sample, tally.schema, source, used)
+        used = before.used_columns(tally) if before.estimate else set()
+        sample = self._without_identifiers(sample, tally.schema, source, used if few else set())
         if learned:
             sizes = tally.class_weights[positions(sample.rows.labels, tally.classes)]
-            plan = Plan.of(
-                tally.schema, replace(sample, class_weights=sizes), self.features, self.threads, group_column
-            )
+            sample = replace(sample, class_weights=sizes)
+            plan = Plan.for_learned(tally.schema, sample, self.features, self.threads, before.group_columns)
         else:
-            muted = sample.identifiers | {*filter(None, [group_column])}
-            plan = Plan(tally.schema, replace(sample, identifiers=muted), self.threads, learned=False)
+            plan = Plan(tally.schema, sample, self.threads, learned=False)
+        if (
+            len(before.group_columns) == 1
+        ):  # An id stays without weight, whether or not these rows show it up.
+            plan.mute(set(before.group_columns) - used)
         tuning, settings = plan.tune(tally, source)
-        settings = replace(settings, group_column=settings.group_column or group_column)
+        settings = replace(settings, group_columns=settings.group_columns or before.group_columns)
         if not kept:
             notices.about_columns(tuning, plan, settings)
             notices.about_leaving_out(plan, self.features)
-            notices.about_retuning(tuning, plan, state.settings)
+            notices.about_retuning(tuning, plan, before)
         return settings
 
     def sample(self, source: Source, identifiers: frozenset[str] = frozenset()) -> Sample:
@@ -144,7 +146,7 @@ class Trainer:
         sample = self._without_identifiers(sample, schema, source)
         if typed := source.typed_labels(sample.rows.labels):
             sample = sample.renamed(typed.__getitem__)
-        return Plan.of(schema, sample, self.features, self.threads)
+        return Plan.for_learned(schema, sample, self.features, self.threads)
 
     def _tune(self, tally: Tally, plan: Plan, source: Source) -> Settings:
         from .tuning import notices

@@ -28,7 +28,7 @@ def dump(settings: Settings) -> tuple[dict[str, Any], dict[str, Array]]:
         "estimate": settings.estimate,
         "importance": settings.importance,
         "flag_curves": [[label, len(curve)] for label, curve in settings.flag_curves.items()],
-        "group_column": settings.group_column,
+        "group_columns": settings.group_columns,
     }
     arrays = {
         "weights": np.concatenate([own.weights for own in settings.fields]),
@@ -55,8 +55,8 @@ def _settings(saved: Any, features: Sequence[Feature], arrays: Arrays) -> Settin
     weights = arrays.take("weights", np.float64, bounds[-1])
     ensure(((weights >= 0) & (weights < 1e30)).all(), "weights")
     chosen = [{name: number(value) for name, value in each.items()} for each in saved["chosen"]]
-    group_column = saved.get("group_column")
-    ensure(group_column is None or any(f.field.columns == (group_column,) for f in features), "group column")
+    group_columns = tuple(saved.get("group_columns", ()))
+    ensure({*group_columns} <= {column for f in features for column in f.field.columns}, "group columns")
     return Settings(
         tuple(FieldSettings(*pair) for pair in zip(np.split(weights, bounds[:-1]), chosen, strict=True)),
         number(saved["rows"], most=1e300),
@@ -66,7 +66,7 @@ def _settings(saved: Any, features: Sequence[Feature], arrays: Arrays) -> Settin
         _estimate(saved["estimate"]),
         {name: number(share, most=1) for name, share in saved.get("importance", {}).items()},
         _flag_curves(saved.get("flag_curves", []), arrays),
-        group_column,
+        group_columns,
     )
 
 

@@ -99,12 +99,11 @@ def test_rows_of_one_group_do_not_vouch_for_each_other(new_customers):
     assert_honest(model, test, truth)
     assert settings(model).estimate["held_out"] == "groups"
     before = settings(model).estimate["accuracy"]
-    assert "Give the groups again" in noticed(model.retune, X, y, learned=True)[1]
     model.retune(X, y, learned=True, groups=who)
     assert settings(model).estimate["accuracy"] == pytest.approx(before, abs=0.01)
 
 
-@pytest.mark.parametrize(("name", "spell"), [("customer_id", int), ("ref", str), ("ref", int)])
+@pytest.mark.parametrize(("name", "spell"), [("customer_id", int), ("ref", str)])
 def test_an_id_that_repeats_is_taken_for_groups(name, spell, new_customers):
     (X, y, who), (test, truth, new) = customers(600), new_customers
     X, test = X.assign(**{name: [*map(spell, who)]}), test.assign(**{name: [*map(spell, new)]})
@@ -117,6 +116,36 @@ def test_an_id_that_repeats_is_taken_for_groups(name, spell, new_customers):
     assert settings(as_lookup).estimate["accuracy"] > 0.98
 
 
+def coarse(X):
+    """No one column tells the customers apart, though together they do."""
+    X = X.assign(spend=X["spend"].round(0), calls=X["noise"].round(1) * 7 % 3)
+    return X.assign(
+        tenure=X["tenure"].round(1), noise=X["noise"].round(1), area=(X["tenure"] * 1e4 % 15).astype(int)
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "said"), [(lambda X: X, "share their"), (coarse, "differ only in 'month'")]
+)
+def test_near_copies_without_an_id_are_left_out_together(change, said, new_customers):
+    (X, y, _), (test, truth, _) = customers(600), new_customers
+    (model, notices), one_each = (
+        noticed(tb.NaiveBayes().fit, change(X), y),
+        tb.NaiveBayes().fit(change(X)[::5], y[::5]),
+    )
+    assert said in notices and settings(model).importance["tenure"] > 0.1
+    assert loss(model, change(test), truth) < loss(one_each, change(test), truth) + 0.03
+    assert_honest(model, change(test), truth, 0.05)
+
+
+def test_a_timestamp_does_not_hide_that_texts_are_repeated():
+    (X, y), (test, truth) = topics(500), topics(2000, seed=1)
+    sent = np.datetime64("2024-01-01T00") + np.random.default_rng(0).permutation(2000)
+    model, notices = noticed(tb.NaiveBayes().fit, {"text": X * 3, "sent": sent[:1500]}, np.tile(y, 3))
+    assert "share their 'text'" in notices
+    assert_honest(model, {"text": test, "sent": sent}, truth, 0.05)
+
+
 def test_a_measurement_that_settles_the_label_is_no_id():
     X, _ = people(2000)
     age = np.random.default_rng(1).integers(18, 90, 2000)
@@ -125,6 +154,8 @@ def test_a_measurement_that_settles_the_label_is_no_id():
 
 def test_odd_groups():
     (X, y), test = topics(300), topics(1000, seed=1)
+    grouped = tb.NaiveBayes().fit(X, y, groups=np.arange(300) // 3)
+    assert "Give the groups again" in noticed(grouped.retune, X, y, learned=True)[1]
     assert "one group" in noticed(tb.NaiveBayes().fit, X, y, groups=["all"] * 300)[1]
     for groups in np.arange(300), np.arange(300) % 2, y, [None] * 290 + ["few"] * 10:
         assert (

@@ -9,9 +9,11 @@ import numpy as np
 from ...errors import listing, notify, quote
 from ...kernels import Array
 from ..inference import Features, given_kind
+from ..schema import Schema
 from ..settings import Settings
 from .estimate import accuracy_alone
 from .plan import Plan
+from .repeating import Repeating
 from .trial import Trial
 from .tune import Tuning
 
@@ -24,7 +26,7 @@ _DROP = 0.15  # or if it is right this much less often on them.
 
 
 def about_columns(tuning: Tuning, plan: Plan, settings: Settings) -> None:
-    if muted := sorted(plan.sample.identifiers - {plan.split.group_column, settings.group_column}):
+    if muted := sorted(plan.sample.identifiers - set(settings.group_columns)):
         notify(
             f"These columns look like identifiers, and get no weight: {listing(muted)}. "
             "To use one, give it a kind."
@@ -76,20 +78,8 @@ def about_leaving_out(plan: Plan, features: Features) -> None:
         notify(
             "All the rows are in one group, so tuning left out single rows. Check what was given as groups."
         )
-    if plan.repeating and not given_kind(features, name := plan.repeating.field.column()):
-        seen = f"Column {quote(name)} repeats, and rows that share a value of it nearly always share a label."
-        if plan.repeating.names_groups:
-            notify(
-                f"{seen} It is taken to name groups, such as customers: it gets no weight, and the estimate "
-                "is for new groups. If it is a lookup, whose values will come again, give it the kind "
-                f"Categorical (--kind {name}=categorical)."
-            )
-        else:
-            notify(
-                f"{seen} It is taken as a lookup, such as a shop: the estimate is for values that come "
-                "again. If new rows will have new values, as with new customers, give it as groups and not "
-                f"as a column (--groups {name}). To confirm the lookup, give it the kind Categorical."
-            )
+    if plan.ties and (message := _about_ties(plan.ties, plan.schema, features)):
+        notify(message)
     if plan.split.periods:
         name = plan.split.periods.column.column()
         notify(
@@ -97,6 +87,34 @@ def about_leaving_out(plan: Plan, features: Features) -> None:
             "estimated, by how it does on later rows. If new rows will not be later, give that column the "
             f"kind Histogram (--kind {name}=histogram)."
         )
+
+
+def _about_ties(ties: Repeating, schema: Schema, features: Features) -> str | None:
+    name = ties.columns[0]
+    if ties.meaning == "copies":
+        others = sorted({field.column() for field in schema.fields} - {*ties.columns})
+        alike = (
+            f"share their {quote(name)}" if len(ties.columns) == 1 else f"differ only in {listing(others)}"
+        )
+        return (
+            f"Many rows are near copies: they {alike}, and have the same label. Tuning left them out "
+            "together, so the estimate is for rows that are really new. To say yourself which rows belong "
+            "together, give groups (--groups)."
+        )
+    seen = f"Column {quote(name)} repeats, and rows that share a value of it nearly always share a label."
+    if ties.meaning == "groups":
+        return (
+            f"{seen} It is taken to name groups, such as customers: it gets no weight, and the estimate is "
+            "for new groups. If it is a lookup, whose values will come again, give it the kind Categorical "
+            f"(--kind {name}=categorical)."
+        )
+    if given_kind(features, name):
+        return None
+    return (
+        f"{seen} It is taken as a lookup, such as a shop: the estimate is for values that come again. If new "
+        "rows will have new values, as with new customers, give it as groups and not as a column "
+        f"(--groups {name}). To confirm the lookup, give it the kind Categorical."
+    )
 
 
 def about_retuning(tuning: Tuning, plan: Plan, before: Settings) -> None:

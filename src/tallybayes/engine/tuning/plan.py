@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from ...data.sample import Sample
@@ -11,8 +12,8 @@ from ..schema import Schema
 from ..settings import Settings
 from ..sources import Batches, Source
 from ..tally import Tally
-from . import pairs
-from .identifiers import RepeatingId, field_of, repeating_id
+from . import pairs, repeating
+from .repeating import Repeating
 from .splits import Groups, Split, time_fields
 from .trial import Trial
 from .tune import Tuning
@@ -25,31 +26,37 @@ class Plan:
     threads: int
     learned: bool = True  # Whether the sample's rows are in the tally that will be tuned.
     split: Split = Split()  # noqa: RUF009
-    repeating: RepeatingId | None = None
+    ties: Repeating | None = None
     _pilot: Tuning | None = None
 
     @classmethod
-    def of(
-        cls, schema: Schema, sample: Sample, features: Features, threads: int, known: str | None = None
+    def for_learned(
+        cls, schema: Schema, sample: Sample, features: Features, threads: int, known: tuple[str, ...] = ()
     ) -> Plan:
-        """For learned rows. `known` is a column that an earlier tuning took to name groups."""
+        """`known` are the columns by which an earlier tuning grouped the rows."""
         plan = cls(schema, sample, threads)
         if sample.rows.groups is not None:
-            plan._hold_out_groups(None)
+            plan._hold_out_groups(())
+        elif (found := repeating.find(sample, schema, features)) and known in ((), found.columns):
+            plan.ties = found
+            if found.meaning != "lookup":
+                plan._hold_out_groups(found.columns)
+            if found.meaning == "groups":
+                plan.mute(found.columns)
         elif known:
-            plan._hold_out_groups(field_of(schema, known))
-        else:
-            plan.repeating = repeating_id(sample, schema, features)
-            if plan.repeating and plan.repeating.names_groups:
-                plan._hold_out_groups(plan.repeating.field)
+            plan._hold_out_groups(known)
         plan._consider_time(features)
         return plan
 
-    def _hold_out_groups(self, column: Field | None) -> None:
-        if (groups := Groups.deal(self.sample, column)).n_folds > 1:
+    def mute(self, columns: Collection[str]) -> None:
+        """Give these columns no weight."""
+        if not self.sample.identifiers.issuperset(columns):
+            self.sample = replace(self.sample, identifiers=self.sample.identifiers.union(columns))
+            self._pilot = None
+
+    def _hold_out_groups(self, columns: tuple[str, ...]) -> None:
+        if (groups := Groups.deal(self.sample, columns)).n_folds > 1:
             self.split = Split(groups)
-        if column:
-            self.sample = replace(self.sample, identifiers=self.sample.identifiers | {column.column()})
 
     def _consider_time(self, features: Features) -> None:
         """Where the time tells of the label, a row's neighbours in time vouch for it, as no row will in
@@ -67,13 +74,14 @@ class Plan:
         return self._pilot
 
     def _trial(self, tally: Tally) -> Trial:
-        lookup = self.repeating if self.repeating and not self.repeating.names_groups else None
+        lookup = self.ties if self.ties and self.ties.meaning == "lookup" else None
         return Trial.of(tally, self.sample, self.split, lookup, self.learned, self.threads)
 
     def derived_fields(self) -> tuple[Field, ...]:
         fields = pairs.search(self.pilot()) if pairs.worth_searching(self.schema, self.sample) else []
+        shaping = self.split.for_shaping(self.sample)
         for _, kind in sorted(Kind.registry.items()):
-            fields += kind.derive(self.schema.fields, self.sample, self.threads)
+            fields += kind.derive(self.schema.fields, shaping, self.threads)
         return tuple(fields)
 
     def tune(self, tally: Tally, source: Source) -> tuple[Tuning, Settings]:

@@ -16,7 +16,7 @@ from ...data.labels import Labelled, positions
 from ...data.sample import Sample, cell_hashes
 from ...kernels import Array
 from ..schema import Schema
-from .identifiers import RepeatingId
+from .repeating import Repeating
 
 # With fewer distinct rows, equal texts may be all that there is to learn from.
 _FEWEST_ROWS = 20
@@ -25,7 +25,7 @@ _FEWEST_ROWS = 20
 _MOST_SPARSE_COLUMNS = 200
 
 
-def copies_to_leave_out(rows: Labelled, sample: Sample, schema: Schema, lookup: RepeatingId | None) -> Array:
+def copies_to_leave_out(rows: Labelled, sample: Sample, schema: Schema, lookup: Repeating | None) -> Array:
     """For rows whose weights are those of all their copies, the weight of one observation.
 
     A row of weight m, of which chance would give e, is e observations that each weigh m / e.
@@ -70,7 +70,7 @@ def _expected(
     totals: Array,
     sample: Sample,
     schema: Schema,
-    lookup: RepeatingId | None,
+    lookup: Repeating | None,
 ) -> Array:
     """How many rows like each `repeated` one its class would have by chance: its size times each P(value |
     class)."""
@@ -85,7 +85,7 @@ def _expected(
         # Each column only lowers the number, and all numbers up to 1 mean the same.
         if not len(pending := pending[expected[pending] > 1]):
             break
-        if not (lookup and name == lookup.field.column()) and _is_fine_grained(name, sample):
+        if not (lookup and name in lookup.columns) and _is_fine_grained(name, sample):
             return np.zeros(len(codes))
         # Adding the class's number to a value's hash gives a key for the two together.
         asked = cell_hashes(batch, name, exact)[repeated[pending]] + codes[pending].astype(np.uint64)
@@ -95,7 +95,7 @@ def _expected(
     return expected
 
 
-def _chance_columns(sample: Sample, schema: Schema, lookup: RepeatingId | None) -> Iterator[tuple[str, bool]]:
+def _chance_columns(sample: Sample, schema: Schema, lookup: Repeating | None) -> Iterator[tuple[str, bool]]:
     """The columns that are left to chance, and whether letter case matters in each."""
     settled = sample.identifiers | (lookup.attributes if lookup else set())
     exact = {field.column() for field in schema.fields if field.kind.case_matters}

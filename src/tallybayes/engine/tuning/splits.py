@@ -18,12 +18,13 @@ from ...data.labels import Labelled, positions
 from ...data.sample import Sample, content_hashes
 from ...features.base import Feature
 from ...features.kind import Field
-from ...kernels import Array, _arrays
+from ...kernels import Array
 from ..inference import Features, given_kind
 from ..schema import Schema
 from ..sources import Source
 from ..tally import Tally
 from .identifiers import values_of
+from .repeating import key_hashes
 
 # Each round of groups then keeps four fifths of the rows, which is close enough to the whole model.
 ROUNDS = 5
@@ -32,6 +33,7 @@ ROUNDS = 5
 # left to chance.
 _CUTOFFS = np.linspace(0.5, 1, ROUNDS, endpoint=False)
 _FEWEST_FOR_TIME = 100
+_SHAPING_ROWS = 200  # With fewer groups than this, each lends several rows to make up the number.
 
 # Numbers are times if their column's name says so and they are seconds, milliseconds, microseconds or
 # nanoseconds since 1970, digits such as 20240131, or years.
@@ -61,37 +63,35 @@ class Rest(NamedTuple):
 class Groups:
     """Groups of rows, dealt into folds."""
 
-    column: Field | None  # None where the rows bring their groups with them.
+    columns: tuple[str, ...]  # That the rows of a group share. Empty where rows bring their groups with them.
     hashes: Array  # Of the groups in the sample, sorted.
     folds: Array  # The fold of each of those. Any other's follows from its hash.
     n_folds: int
     rows_per_observation: float  # How many rows of the sample say as much as one independent row.
 
     @classmethod
-    def deal(cls, sample: Sample, column: Field | None, n_folds: int = ROUNDS) -> Groups:
+    def deal(cls, sample: Sample, columns: tuple[str, ...], n_folds: int = ROUNDS) -> Groups:
         """In turn, and class by class, so that even a few groups spread evenly."""
         codes = sample.rows.codes
         hashes, first, group_of = np.unique(
-            _group_hashes(sample.rows, column), return_index=True, return_inverse=True
+            _group_hashes(sample.rows, columns), return_index=True, return_inverse=True
         )
         n_folds, folds = min(n_folds, len(hashes)), np.empty(len(hashes), np.intp)
         folds[np.argsort(codes[first], kind="stable")] = np.arange(len(hashes)) % n_folds
-        return cls(column, hashes, folds, n_folds, _design_effect(group_of, codes))
+        return cls(columns, hashes, folds, n_folds, _design_effect(group_of, codes))
 
     def fold_of(self, rows: Labelled) -> Array:
-        hashes = _group_hashes(rows, self.column)
+        hashes = _group_hashes(rows, self.columns)
         found = np.searchsorted(self.hashes, hashes).clip(max=len(self.hashes) - 1)
         by_hash = (hashes % np.uint64(self.n_folds)).astype(np.intp)
         return np.where(self.hashes[found] == hashes, self.folds[found], by_hash)
 
 
-def _group_hashes(rows: Labelled, column: Field | None) -> Array:
-    if column is None:
-        hashes = np.zeros(rows.rows, np.uint64) if rows.groups is None else rows.groups
-    elif (values := values_of(column, rows.batch)).dtype.kind == "f":
-        hashes = np.where(np.isnan(values), np.uint64(0), _arrays.hash_numbers(values[:, None], 0))
+def _group_hashes(rows: Labelled, columns: tuple[str, ...]) -> Array:
+    if columns:
+        hashes = key_hashes(rows.batch, columns)
     else:
-        hashes = values
+        hashes = np.zeros(rows.rows, np.uint64) if rows.groups is None else rows.groups
     # A row without a group makes one with its copies.
     return hashes if hashes.all() else np.where(hashes, hashes, content_hashes(rows.batch, lambda _: False))
 
@@ -169,17 +169,16 @@ class Split:
         return self.groups.n_folds if self.groups else len(self.periods.cutoffs) if self.periods else 1
 
     @property
-    def group_column(self) -> str | None:
-        """The model's own column that names the groups, if one does."""
-        return self.groups.column.column() if self.groups and self.groups.column else None
+    def group_columns(self) -> tuple[str, ...]:
+        return self.groups.columns if self.groups else ()
 
     @property
     def description(self) -> dict[str, str | None]:
         """For the estimate."""
-        return {
-            "held_out": "time" if self.periods else "groups" if self.groups else "rows",
-            "held_out_by": self.periods.column.column() if self.periods else self.group_column,
-        }
+        if self.periods:
+            return {"held_out": "time", "held_out_by": self.periods.column.column()}
+        column = self.group_columns[0] if len(self.group_columns) == 1 else None
+        return {"held_out": "groups" if self.groups else "rows", "held_out_by": column}
 
     def roles(self, rows: Labelled) -> tuple[Array, Array]:
         """For each row, a bit for each round that hides it; and the round that scores it, or -1."""
@@ -219,6 +218,19 @@ class Split:
         shift, present = np.full(len(left), _ABSENT), left > 0
         shift[present] = np.log(left[present] / everything[present]) if self.periods else 0
         return shift
+
+    def for_shaping(self, sample: Sample) -> Sample:
+        """The rows from which derived kinds may take their shapes.
+
+        A region drawn tightly around one group's rows is empty when the group is hidden. It would then look
+        harmless in tuning, and be loud on new rows. So each group lends as few rows as will do.
+        """
+        if not self.groups:
+            return sample
+        hashes = _group_hashes(sample.rows, self.groups.columns)
+        order = np.argsort(hashes, kind="stable")
+        rank_in_group = np.arange(len(order)) - np.searchsorted(hashes[order], hashes[order])
+        return sample.only(np.sort(order[rank_in_group < _SHAPING_ROWS / len(self.groups.hashes)]))
 
     def with_time(self, sample: Sample, column: Field) -> Split:
         periods = Periods.cut(sample, column)

@@ -16,7 +16,7 @@ from ...features.held_out import Classes, HeldOut, Parts, remainder
 from ...kernels import Array, _tuning
 from ...threads import each
 from ..tally import Tally
-from .identifiers import RepeatingId
+from .repeating import Repeating
 from .repeats import copies_to_leave_out
 from .splits import Rest, Split
 
@@ -46,7 +46,7 @@ class Trial:
         tally: Tally,
         sample: Sample,
         split: Split,
-        lookup: RepeatingId | None,
+        lookup: Repeating | None,
         learned: bool,
         threads: int,
     ) -> Trial:

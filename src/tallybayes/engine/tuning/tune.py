@@ -163,5 +163,5 @@ class Tuning:
             estimate.estimate(self.trial, fields, probabilities, right, by_confidence),
             estimate.importance(tally.schema.fields[: len(fields)], self.scores, blend.weights),
             {tally.classes[code]: curve for code, curve in curves.items()},
-            group_column=self.trial.split.group_column,
+            group_columns=self.trial.split.group_columns,
         )

@@ -1,0 +1,231 @@
+"""Finding, in the sample, what ties rows together when the user has given no groups.
+
+The sign is always the same: rows that share some value nearly always share a label too. Such a value may name
+a group (a customer), be the key of a lookup (a shop), or mark near copies (one text, sent at several times).
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ...data.batch import Batch
+from ...data.columns import cell_type
+from ...data.sample import Sample, cell_hashes
+from ...features.kind import Field
+from ...kernels import Array
+from ..inference import Features, given_kind
+from ..schema import Schema
+from .identifiers import ID_NAME, are_whole, distinct_values, is_narrow, values_of
+
+# Names for the thing that a label describes. New rows will mostly be about new ones.
+_SUBJECT_NAME = (
+    r"(?i)(customer|cust|client|user|person|patient|subject|participant|member|account|employee|student"
+    r"|household|speaker|thread|conversation|session|visitor|subscriber|applicant|respondent)"
+    r"[\W_]?(id|key|uuid|no|number|ref)?|id|uuid"
+)
+_FEWEST_VALUES = 20  # With fewer, it is a category.
+_FEWEST_REPEATS = 0.1  # A smaller share of the rows can hardly mislead.
+_LARGEST_SHARE = 0.2  # No id covers more of the rows. A value that does is a category, or a filler such as 0.
+# Rows "nearly always" share a label if they differ at most this often, relative to chance,
+_SELDOM = 0.2
+_FEWEST_CHANCES = 15  # by which at least this many pairs would differ.
+# A person has several rows, and an entry of a lookup table has many.
+_SEVERAL_ROWS = 15
+_ENOUGH_ROWS = 2000  # To judge a column of a few hundred values.
+
+
+@dataclass(frozen=True)
+class Repeating:
+    columns: tuple[str, ...]  # What the rows share.
+    meaning: Literal["groups", "lookup", "copies"]
+    attributes: frozenset[str] = frozenset()  # Other columns that hardly vary among those rows.
+
+
+def find(sample: Sample, schema: Schema, features: Features) -> Repeating | None:
+    if sample.rows.rows < _FEWEST_VALUES:
+        return None
+    fields = [
+        field
+        for field in schema.fields
+        if field.kind.tabular and field.view in ("", "time") and field.column() not in sample.identifiers
+    ]
+    found = _by_one_value(sample, schema, fields, features)
+    return found or _by_content(sample, schema) or _by_all_but_one(sample, fields)
+
+
+def key_hashes(batch: Batch, columns: Sequence[str]) -> Array:
+    """A hash of each row's cells in these columns; 0 where there is one column and its cell is missing."""
+    hashes = np.add.reduce([cell_hashes(batch, name, False) for name in columns])
+    if len(columns) == 1:
+        column = batch.column(columns[0])
+        if cell_type(column) == "string":
+            hashes[batch.hashes(columns[0]) == 0] = 0
+        elif cell_type(column) in ("number", "date"):
+            hashes[np.isnan(np.asarray(column))] = 0
+    return hashes
+
+
+class _Repeats(NamedTuple):
+    """How a column's values repeat."""
+
+    rows_per_value: float  # In the whole data, for the value of an average row.
+    share: float  # Of the rows, those that repeat an earlier one's value.
+
+
+def _repeats(
+    values: Array, sample: Sample, *, with_copies: bool = False, ordered: bool = False
+) -> _Repeats | None:
+    """None unless rows of one value nearly always share a label. `values` may be of the first rows only.
+
+    Exact copies count as repeats only `with_copies`. `ordered` values are measurements, perhaps.
+    """
+    rows = np.flatnonzero(~np.isnan(values) if values.dtype.kind == "f" else values)
+    rows = rows[np.argsort(values[rows])]
+    if len(rows) < _FEWEST_VALUES:
+        return None
+    # The sample's order is unrelated to the labels, so a row and the next of its value are a fair pair.
+    codes, same_value = sample.rows.codes[rows], values[rows[1:]] == values[rows[:-1]]
+    differ = codes[1:] != codes[:-1]
+    copies = sample.copies[rows] if with_copies else np.ones(len(rows))
+    pairs = np.append(same_value, 0) + (copies - 1)  # That each row is the first of.
+    # A sample shows a pair only if it has the second row as well.
+    sparseness = sample.sparseness * sample.rows.rows / len(values)
+    share = pairs.sum() * sparseness / copies.sum()
+
+    chance = 1 - (np.bincount(codes, copies) / copies.sum())[codes]
+    if ordered:
+        # A measurement that settles the label (age, for "is a pensioner") gives its neighbours the same one.
+        neighbours = differ[~same_value].sum() / max((~same_value).sum(), 1)
+        if neighbours < 2 * _SELDOM * chance.mean():
+            return None
+        chance = np.minimum(chance, neighbours)
+    expected = float(pairs @ chance)
+    if share < _FEWEST_REPEATS or expected < _FEWEST_CHANCES or differ[same_value].sum() > _SELDOM * expected:
+        return None
+    value_of = np.cumsum(np.append(0, ~same_value))
+    sizes, weights = np.bincount(value_of), np.bincount(value_of, copies)
+    if weights.max() > _LARGEST_SHARE * copies.sum():
+        return None
+    return _Repeats(float((1 + (sizes @ sizes / len(rows) - 1) * sparseness) * copies.mean()), min(share, 1))
+
+
+def _by_one_value(
+    sample: Sample, schema: Schema, fields: list[Field], features: Features
+) -> Repeating | None:
+    """Of the numbers and categories that tie rows together, the one that looks most like an id."""
+    batch, narrow, found = sample.rows.batch, is_narrow(schema), []
+    for field in fields:
+        name, distinct = field.column(), distinct_values(field, batch)
+        if not _FEWEST_VALUES <= len(distinct) < (sample.copies.sum() if narrow else batch.rows):
+            continue
+        named = 2 if re.fullmatch(_SUBJECT_NAME, name) else int(bool(re.search(ID_NAME, name)))
+        is_name = bool(named) or field.kind.tabular == "category"
+        values = values_of(field, batch)[: _ENOUGH_ROWS if len(distinct) < _ENOUGH_ROWS / 4 else None]
+        # In a wide table, equal rows are copies, which say nothing about any one column.
+        if repeats := _repeats(values, sample, with_copies=narrow, ordered=not is_name):
+            found.append((named, is_name, -repeats.rows_per_value, name, field))
+    if not found:
+        return None
+
+    named, is_name, fewer_rows, name, key = max(found, key=lambda entry: entry[:4])
+    others, rows_per_value = [field for field in fields if field is not key], -fewer_rows
+    attributes = _attributes(key, others, sample)
+    # Rows that agree in most of their columns are one thing, recorded several times.
+    near_copies = len(attributes) >= max(3, len(others) / 2) and rows_per_value <= _SEVERAL_ROWS
+    has_others = len(schema.columns) > 1 + len(sample.identifiers)
+    if is_name and (near_copies or (named == 2 and has_others)) and not given_kind(features, name):
+        return Repeating((name,), "groups", attributes)
+    if not is_name and near_copies:
+        return Repeating((name,), "copies", attributes)
+    if is_name or _are_codes(distinct_values(key, batch), rows_per_value, key):
+        return Repeating((name,), "lookup", attributes)
+    return None
+
+
+def _are_codes(distinct: Array, rows_per_value: float, field: Field) -> bool:
+    """Whole numbers are codes if they fill their range or come often. An amount that comes thrice is a
+    copy."""
+    distinct = distinct[~np.isnan(distinct)]
+    dense = distinct[-1] - distinct[0] <= 10 * len(distinct)
+    return not field.view and are_whole(distinct) and bool(dense or rows_per_value > _SEVERAL_ROWS / 2)
+
+
+def _attributes(key: Field, others: list[Field], sample: Sample) -> frozenset[str]:
+    """The columns in which rows with one value of `key` differ under half as much as rows with one label."""
+    batch = sample.rows.batch
+    keys = key_hashes(batch, key.columns)
+    by_key, by_label = np.argsort(keys, kind="stable"), np.argsort(sample.rows.codes, kind="stable")
+    mates = np.flatnonzero((keys[by_key[1:]] == keys[by_key[:-1]]) & (keys[by_key[1:]] != 0))
+    found = set()
+    for field in others:
+        values = values_of(field, batch)
+        if field.kind.tabular == "number":
+            ranks = np.searchsorted(np.sort(values), values)
+            within, between = (np.abs(np.diff(ranks[order])) for order in (by_key, by_label))
+        else:
+            within, between = (values[order[1:]] != values[order[:-1]] for order in (by_key, by_label))
+        if within[mates].sum() < between.mean() * max(len(mates), 1) / 2:
+            found.add(field.column())
+    return frozenset(found)
+
+
+def _by_content(sample: Sample, schema: Schema) -> Repeating | None:
+    """A text or an image that comes again in rows that differ elsewhere, as in their time."""
+    if len(schema.columns) <= 1 + len(sample.identifiers):
+        return None
+    for name in dict.fromkeys(field.column() for field in schema.fields if field.kind.free_form):
+        repeats = _repeats(key_hashes(sample.rows.batch, [name]), sample)
+        if repeats and repeats.rows_per_value <= _SEVERAL_ROWS:
+            return Repeating((name,), "copies")
+    return None
+
+
+def _by_all_but_one(sample: Sample, fields: list[Field]) -> Repeating | None:
+    """Rows that differ in a single number, such as the month of a snapshot."""
+    batch, names = sample.rows.batch, [field.column() for field in fields]
+    numbers = [field.column() for field in fields if field.kind.tabular == "number"]
+    if len(names) < 5 or not numbers:  # Fewer columns agree by chance too easily.
+        return None
+    for name, hashes in _each_left_out(batch, names, numbers):
+        repeats = _repeats(hashes, sample)
+        if repeats and repeats.share >= 3 * _FEWEST_REPEATS and repeats.rows_per_value <= _SEVERAL_ROWS:
+            rest = [field for field in fields if field.column() != name]
+            # Among n rows, chance makes no two equal if the columns' values are n² times as unlikely.
+            surprise = sum(_surprise(values_of(field, batch)) for field in rest)
+            if surprise > 2 * math.log(batch.rows * sample.sparseness):
+                return Repeating(tuple(field.column() for field in rest), "copies")
+    return None
+
+
+def _each_left_out(batch: Batch, names: list[str], numbers: list[str]) -> Iterator[tuple[str, Array]]:
+    """Each of the `numbers` without which many rows would be equal, and the rows' hashes without it."""
+
+    def summed(columns: Iterable[str]) -> Array:
+        return sum((cell_hashes(batch, name, False) for name in columns), np.zeros(batch.rows, np.uint64))
+
+    halves = numbers[::2], numbers[1::2]
+    sums = [summed(half) for half in halves]
+    whole = sums[0] + sums[1] + summed(set(names) - set(numbers))
+    for half, own in zip(halves, sums, strict=True):
+        # Rows that differ in one column of this half are equal without all of it, which is quickly ruled out.
+        if _has_many_repeats(whole - own):
+            for name in half:
+                if _has_many_repeats(hashes := whole - summed([name])):
+                    yield name, hashes
+
+
+def _has_many_repeats(hashes: Array) -> bool:
+    in_order = np.sort(hashes)
+    return int(np.count_nonzero(in_order[1:] == in_order[:-1])) >= 2 * _FEWEST_CHANCES
+
+
+def _surprise(values: Array) -> float:
+    """Minus the logarithm of the chance that two rows have the same value."""
+    shares = np.unique(values, return_counts=True)[1] / len(values)
+    return -math.log(shares @ shares)
