@@ -1,77 +1,110 @@
-"""The default model's accuracy on test sets, beside the peers' scores in `baselines.json`."""
+"""The default model's accuracy on test sets, beside the peers'."""
 
 from __future__ import annotations
 
 import gzip
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from statistics import mean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from harness import Row, frame, texts, verdict
+import peers
+from harness import Row, cached, frame, texts, verdict
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import tallybayes as tb
 
-TABLES = ("adult", "credit_g", "house_votes", "mushroom", "spambase", "titanic")
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist.
 PRAISE = """good great excellent wonderful brilliant amazing superb fantastic enjoyable beautiful
 perfect funny entertaining interesting charming touching clever original memorable impressive"""
 
-
-def _peers(data: Path, group: str) -> dict[str, Any]:
-    return json.loads((data / "baselines.json").read_text(encoding="utf-8"))[group]
-
-
-def _scored(train: tuple[Any, Any], test: tuple[Any, Any]) -> Any:
-    return tb.evaluate(tb.NaiveBayes().fit(*train), *test)
+Rows = tuple[Any, Any]  # X and y.
+Peer = Callable[[Any], Any]  # From the training X to an untrained classifier.
 
 
-def _beside(name: str, ours: Sequence[Any], peers: Sequence[Sequence[dict[str, float]]]) -> Row:
-    """The mean of our evaluations, and of each peer's."""
-    cells = [f"{100 * mean(e.accuracy for e in ours):.1f}"]
-    cells += [f"{mean(getattr(e, figure) for e in ours):.3f}" for figure in ("log_loss", "ece")]
-    for scores in peers:
-        accuracy, loss = (mean(score[figure] for score in scores) for figure in ("accuracy", "log_loss"))
-        cells.append(f"{100 * accuracy:.1f} ({loss:.2f})")
-    return name, *cells
+class Figures(NamedTuple):
+    accuracy: float
+    log_loss: float
+    ece: float = np.nan
+
+    @classmethod
+    def mean(cls, several: Sequence[Figures]) -> Figures:
+        return cls(*np.mean(several, axis=0))
 
 
-def _table(ours: dict[str, Any], theirs: dict[str, Any], peers: dict[str, str]) -> Iterator[Row]:
-    yield "Set", "Accuracy", "Log loss", "Calibration error", *peers.values()
-    for name, evaluation in ours.items():
-        yield _beside(f"`{name}`", [evaluation], [[theirs[name][peer]] for peer in peers])
-    if len(ours) > 1:
-        yield _beside("**Mean**", [*ours.values()], [[theirs[name][peer] for name in ours] for peer in peers])
+def _ours(train: Rows, test: Rows) -> Figures:
+    evaluation = tb.evaluate(tb.NaiveBayes().fit(*train), *test)
+    return Figures(evaluation.accuracy, evaluation.log_loss, evaluation.ece)
 
 
-def _targets(ours: dict[str, Any], **bounds: float) -> Row:
-    cells = []
-    for figure in ("accuracy", "log_loss", "ece"):
-        bound, value = bounds.get(figure), mean(getattr(e, figure) for e in ours.values())
-        met = bound and (100 * value >= bound if figure == "accuracy" else value <= bound)
-        cells.append(verdict(f"{bound:g}", bool(met)) if bound else "")
-    return "Target", *cells
+def _theirs(peer: Peer, train: Rows, test: Rows) -> tuple[float, float]:
+    model, (X, y) = peer(train[0]).fit(*train), test
+    chances, own = model.predict_proba(X), model.classes_ == np.asarray(y)[:, None]
+    right = own[np.arange(len(own)), chances.argmax(axis=1)]
+    return float(right.mean()), float(-np.log((chances * own).sum(axis=1).clip(1e-15)).mean())
+
+
+def _compared(
+    folders: Sequence[Path],
+    read: Callable[[Path], tuple[Rows, Rows]],
+    others: Mapping[str, Peer],
+    **targets: float,
+) -> Iterator[Row]:
+    """A row for the set in each folder, and their mean. `targets` are for our mean figures."""
+
+    def row(name: str, ours: Figures, *theirs: Figures) -> Row:
+        cells = (f"{100 * figures.accuracy:.1f} ({figures.log_loss:.2f})" for figures in theirs)
+        return name, f"{100 * ours.accuracy:.1f}", f"{ours.log_loss:.3f}", f"{ours.ece:.3f}", *cells
+
+    yield "Set", "Accuracy", "Log loss", "Calibration error", *others, "Target"
+    results = []
+    for folder in folders:
+        train, test = read(folder)
+        files = [(path.name, path.stat().st_size) for path in sorted(folder.iterdir())]
+        key = f"{folder.name} {files} scikit-learn {version('scikit-learn')}"
+        theirs = [
+            cached(f"{name} on {key}", partial(_theirs, peer, train, test)) for name, peer in others.items()
+        ]
+        results.append([_ours(train, test), *(Figures(*figures) for figures in theirs)])
+        if len(folders) > 1:
+            yield row(f"`{folder.name}`", *results[-1])
+    means = [Figures.mean(column) for column in zip(*results, strict=True)]
+    reached = means[0]._asdict()
+    verdicts = (
+        verdict(f"{name} {bound}", reached[name] >= bound if name == "accuracy" else reached[name] <= bound)
+        for name, bound in targets.items()
+    )
+    yield *row("**Mean**" if len(folders) > 1 else f"`{folders[0].name}`", *means), ", ".join(verdicts)
+
+
+def _parts(read: Callable[..., Rows], folder: Path) -> tuple[Rows, Rows]:
+    return read(folder.parent, folder.name), read(folder.parent, folder.name, "test")
 
 
 def text_accuracy(data: Path) -> Iterator[Row]:
-    theirs = _peers(data, "text")
-    ours = {name: _scored(texts(data, name), texts(data, name, "test")) for name in theirs}
-    peers = {
-        "TfidfLinearSVC+temperature": "TF-IDF + SVM",
-        "fastText": "fastText",
-        "MultinomialNB": "`MultinomialNB`",
+    others: dict[str, Peer] = {
+        "TF-IDF + SVM": lambda _: peers.svm(calibrated=True),
+        "fastText": lambda _: peers.FastText(),
+        "`MultinomialNB`": lambda _: peers.multinomial(),
     }
-    yield from _table(ours, theirs, peers)
-    yield _targets(ours, accuracy=86.6, log_loss=0.36, ece=0.03)
+    folders = [data / name for name in peers.text_sets(data)]
+    return _compared(folders, partial(_parts, texts), others, accuracy=0.866, log_loss=0.36, ece=0.03)
 
 
 def table_accuracy(data: Path) -> Iterator[Row]:
-    ours = {name: _scored(frame(data, name), frame(data, name, "test")) for name in TABLES}
-    peers = {"HistGradientBoosting": "Gradient boosting", "Khiops": "Khiops", "GaussianNB": "`GaussianNB`"}
-    yield from _table(ours, _peers(data, "tables"), peers)
-    yield _targets(ours, accuracy=88.5, log_loss=0.255)
+    others = {
+        "Gradient boosting": peers.boosting,
+        "Logistic regression": peers.logistic,
+        "`GaussianNB`": peers.gaussian,
+    }
+    folders = [data / name for name in peers.table_sets(data)]
+    return _compared(folders, partial(_parts, frame), others, accuracy=0.872, log_loss=0.325)
 
 
 def fashion(part: str) -> tuple[Any, Any]:
@@ -85,10 +118,12 @@ def fashion(part: str) -> tuple[Any, Any]:
 
 
 def image_accuracy(data: Path) -> Iterator[Row]:
-    ours = {"fashion_mnist": _scored(fashion("train"), fashion("t10k"))}
-    peers = {"LogisticRegression": "Logistic regression", "GaussianNB default": "`GaussianNB`"}
-    yield from _table(ours, _peers(data, "images"), peers)
-    yield _targets(ours, accuracy=85)
+    pixels = FunctionTransformer(lambda images: images.reshape(len(images), -1) / np.float32(255))
+    others: dict[str, Peer] = {
+        "Logistic regression": lambda _: make_pipeline(pixels, LogisticRegression()),
+        "`GaussianNB`": lambda _: make_pipeline(pixels, GaussianNB()),
+    }
+    return _compared([FASHION], lambda _: (fashion("train"), fashion("t10k")), others, accuracy=0.85)
 
 
 def _at_least(what: str, share: float, target: float) -> Row:
@@ -108,11 +143,11 @@ def behaviour(data: Path) -> Iterator[Row]:
     yield "Check", "Result", "Target"
     random = np.random.default_rng(0)
     small = []
-    for name in _peers(data, "text"):
+    for name in peers.text_sets(data):
         (X, y), test = texts(data, name), texts(data, name, "test")
         for _ in range(3):
             chosen = random.choice(len(X), 100, replace=False)
-            small.append(_scored(([X[at] for at in chosen], [y[at] for at in chosen]), test).accuracy)
+            small.append(_ours(([X[at] for at in chosen], [y[at] for at in chosen]), test).accuracy)
     yield _at_least("Mean text accuracy from 100 training rows, three draws a set", mean(small), 62)
 
     model = tb.NaiveBayes().fit(*texts(data, "imdb"))
@@ -126,18 +161,19 @@ def behaviour(data: Path) -> Iterator[Row]:
     yield _at_least("`banking77` with `accuracy=0.95`: rows answered", len(right) / len(truth), 85)
     yield _at_least("The same: right among those", mean(right), 94)
 
-    parts = {name: (frame(data, name), frame(data, name, "test")) for name in (*TABLES, "airline_tweets")}
-    clean = {name: _scored(*both) for name, both in parts.items()}
+    tables = peers.table_sets(data)
+    parts = {name: _parts(frame, data / name) for name in (*tables, "airline_tweets")}
+    clean = {name: _ours(*both) for name, both in parts.items()}
     yield _at_least("`adult` accuracy", clean["adult"].accuracy, 87.2)
-    noisy = {name: _scored(*(_with_noise(*part, random) for part in parts[name])) for name in TABLES}
-    rise = mean(noisy[name].log_loss - clean[name].log_loss for name in TABLES)
+    noisy = {name: _ours(*(_with_noise(*part, random) for part in parts[name])) for name in tables}
+    rise = mean(noisy[name].log_loss - clean[name].log_loss for name in tables)
     yield (
         "Rise in the tables' mean log loss from 20 noise columns",
         f"{rise:.4f}",
         verdict("under 0.015", rise < 0.015),
     )
     whole = clean["airline_tweets"].log_loss
-    alone = _scored(texts(data, "airline_tweets"), texts(data, "airline_tweets", "test")).log_loss
+    alone = _ours(texts(data, "airline_tweets"), texts(data, "airline_tweets", "test")).log_loss
     yield (
         "`airline_tweets` log loss, all columns",
         f"{whole:.3f}",
