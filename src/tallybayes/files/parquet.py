@@ -24,7 +24,7 @@ from .source import Batches, RawBlock, Request, Source, fold
 _PARTITION = re.compile(r"([^=]+)=(.*)", re.S)
 _NO_VALUE = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # As Hive, Spark and Arrow write it, and as DuckDB does.
 _SHARD = re.compile(r"part[-._]\d|data_\d")  # As Spark, Arrow, Dask and DuckDB name the parts of one table.
-_WORST_BLOCKS = 8  # How many blocks' worth one read may take if all its cells are as long as the longest.
+_WORST_BLOCKS = 3  # How many blocks' worth one read may take if all its cells are as long as the longest.
 _ROWS_OF_UNKNOWN_LENGTH = 1024
 
 
