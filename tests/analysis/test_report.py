@@ -165,7 +165,7 @@ def test_a_failure_leaves_the_old_report(model, path):
 
 def test_a_missing_extra_is_named_before_any_row_is_read(model, path, monkeypatch):
     monkeypatch.setitem(sys.modules, "jinja2", None)
-    with pytest.raises(ImportError, match=r"tallybayes\[report\]"):
+    with pytest.raises(ImportError, match="'report' extra"):
         write_report(model, map(pytest.fail, ["A row was read."]), path)
 
 

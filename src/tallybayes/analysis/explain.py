@@ -104,8 +104,9 @@ def top_features(predictor: Predictor, label: int, n: int) -> list[TopFeature]:
     found = (top for feature in predictor.features for top in feature.top(label, n, predictor.classes))
     # Some values of a column of noise, such as an id, are lopsided by luck. Tuning has measured that the
     # column hardly moves the answers: by under a tenth of an even share.
-    importance = predictor.settings.importance
-    found = (top for top in found if importance.get(top.column, 1) * max(len(importance), 1) >= 0.1)
+    importance, weightless = predictor.settings.importance, predictor.state.weightless
+    least = 0.1 / max(len(importance), 1)
+    found = (top for top in found if top.column not in weightless and importance.get(top.column, 1) >= least)
     return heapq.nsmallest(n, found, key=lambda top: (-top.strength, top.column, top.feature))
 
 
