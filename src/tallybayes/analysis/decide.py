@@ -164,17 +164,3 @@ def cheapest(probabilities: Array, costs: ExtraCosts) -> Array:
     for truth, answer, extra in costs:
         merit[:, answer] -= extra * probabilities[:, truth]
     return merit.argmax(axis=1)
-
-
-class Rule:
-    """Replaced by `answers.Rule`."""
-
-    def __init__(self, predictor: Predictor, min_confidence: Any, accuracy: Any, costs: Any) -> None:
-        self.labels = np.array([*predictor.tally.classes, None], object)
-        self.threshold = least_confidence(predictor, min_confidence, accuracy) or 0
-        self.costs = [] if costs is None else extra_costs(costs, predictor.tally.classes)
-
-    def apply(self, probabilities: Array, informed: Array) -> tuple[Array, Array]:
-        best = cheapest(probabilities, self.costs)
-        confidence = probabilities[np.arange(len(best)), best]
-        return self.labels[np.where((informed > 0) & (confidence >= self.threshold), best, -1)], confidence
