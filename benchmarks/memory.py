@@ -5,6 +5,8 @@ from __future__ import annotations
 import io
 import multiprocessing
 import re
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -12,11 +14,21 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
+import costly
 import numpy as np
 import pyarrow.parquet as pq
-from harness import COMPARISON, LONG_TEXTS, Row, duration, texts, within
+from harness import COMPARISON, LONG_TEXTS, Row, duration, size, texts, verdict, within
 
 import tallybayes as tb
+
+# A child's peak starts from its parent's size, so a small process starts the command and measures it.
+_CAPPED = """
+import resource, subprocess, sys, time
+resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))
+start = time.perf_counter()
+ended = subprocess.run([sys.executable, "-m", "tallybayes", *sys.argv[1:]], stdout=subprocess.DEVNULL)
+print(ended.returncode, time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def memory(data: Path) -> Iterator[Row]:
@@ -42,6 +54,29 @@ def memory(data: Path) -> Iterator[Row]:
             work = f"`{' '.join(['train', *flags])}` on ten copies of `imdb`, all cores"
             yield within(f"{work}: time", ten[0], "one copy", one[0], most_time, duration)
             yield within(f"{work}: whole process", ten[1], "one copy", one[1], most_memory)
+
+
+def costs(data: Path) -> Iterator[Row]:
+    """Inputs that are small beside what a careless reader would make of them, and inputs at a limit."""
+    yield "Work, under a cap of 4 GB", "Outcome", "Time", "Whole process", "Target"
+    with tempfile.TemporaryDirectory() as scratch:
+        for case in costly.cases(Path(scratch)):
+            status, seconds, peak = _capped(case.arguments, scratch)
+            outcome = {0: "done", 1: "refused"}.get(status, f"status {status}")
+            met = outcome == case.outcome and peak <= case.most_bytes and seconds <= case.most_seconds
+            target = f"{case.outcome} within {case.most_seconds} s and {size(case.most_bytes)}"
+            yield case.work, outcome, duration(seconds), size(peak), verdict(target, met)
+
+
+def _capped(arguments: list[str], folder: str) -> tuple[int, float, int]:
+    """A command's status, its seconds, and the peak memory of the largest of its processes."""
+    ended = subprocess.run(
+        [sys.executable, "-c", _CAPPED, *arguments], cwd=folder, capture_output=True, text=True
+    )
+    status, seconds, peak = ended.stdout.split()
+    # A crash and a lack of memory also end with 1, but are no refusals.
+    is_refusal = "Error: " in ended.stderr and not re.search("Traceback|Out of memory", ended.stderr)
+    return int(status) if is_refusal or status != "1" else 70, float(seconds), 1024 * int(peak)
 
 
 def _alone(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import io
 import json
 import struct
 import warnings
@@ -12,7 +13,6 @@ from support import people, saved, squares, take, topics
 
 import tallybayes as tb
 from tallybayes.modelfile import container
-from tallybayes.modelfile import header as storage
 
 ODD = [
     None,
@@ -45,7 +45,17 @@ def specimens():
     X, y = people(300)
     X["a"], X["b"] = np.random.default_rng(0).integers(2, size=(2, 300))
     counts, few = np.random.default_rng(0).poisson(0.5, (40, 5)), np.arange(40) % 20
+    texts, subjects = topics(20)
+    html = "From: u{}@example.org\nSubject: {}\nContent-Type: text/html\n\n<p>{}<a href='http://h.example/'>"
+    messages = [html.format(at % 3, text[:12], text).encode() for at, text in enumerate(texts)]
+    corners = np.random.default_rng(0).uniform(-1, 1, (200, 3))
     cases = {
+        "mail": (messages, subjects, tb.Mail(ngrams=1), True),
+        "vectors": ({"v": corners[:40].tolist()}, corners[:40, 0] > 0, tb.Vector(), True),
+        # No one or two of these numbers say anything about the sign of their product.
+        "regions": (dict(zip("abc", corners.T, strict=True)), corners.prod(axis=1) > 0, None, True),
+        "remembered_text": (texts, subjects, None, True),
+        "remembered_table": (*people(40), None, True),
         "text": (*topics(40, classes=20), tb.Text(ngrams=3), True),
         "bernoulli": (*topics(20), tb.Text(event="bernoulli", buckets=99), False),
         "table": (X, X["a"] ^ X["b"], None, True),
@@ -54,11 +64,12 @@ def specimens():
         "ferns": (*squares(20, side=6), tb.Image(ferns=5), True),
         "pixels": (*squares(20, side=3), None, False),
     }
+    made = {}
     with warnings.catch_warnings(action="ignore", category=tb.Notice):
-        return {
-            name: (saved(tb.NaiveBayes(features, tune=tune).fit(X, y)), take(X, range(4)), y[:4])
-            for name, (X, y, features, tune) in cases.items()
-        }
+        for name, (X, y, features, tune) in cases.items():
+            model = tb.NaiveBayes(features, tune=tune, remember=20 if "remembered" in name else None)
+            made[name] = saved(model.fit(X, y)), take(X, range(4)), y[:4]
+    return made
 
 
 def signed(body):
@@ -111,17 +122,18 @@ def mutated(data, random):
 def exercise(data, X, y):
     """Whether the file opened. If it did, every verb must work or raise InputError."""
     try:
-        opened = storage.parse(data, "mutant")
+        model = tb.load(io.BytesIO(data))
     except tb.InputError:
         return False
-    model = tb.NaiveBayes(opened.features, priors=opened.priors)._with(opened.state)
     verbs = [
         lambda: model.predict_proba(X),
         lambda: model.explain(X),
         lambda: model.decide(X, accuracy=0.5),
         lambda: [model.top_features(label) for label in model.classes_[:2]],
+        lambda: model.summary().to_dict(),
         lambda: (model + model).prune(2).predict(X),
         lambda: model.partial_fit(X, y).forget(X, y).predict(X),
+        lambda: model.retune().predict(X),
     ]
     for verb in verbs:
         # Absurd counts may overflow; that is the file's own nonsense, and harms nothing.

@@ -92,7 +92,8 @@ def test_the_advised_patterns_find_every_table():
 def test_an_unpacked_archive_is_read(kind):
     Path("texts/a").mkdir(parents=True)
     write("texts/a/1.txt", "x")
-    assert "Unpack it" in refusal(packed := shutil.make_archive("packed", kind, "texts"))
+    packed = shutil.make_archive("packed", kind, "texts")
+    assert "Unpack it" in refusal(packed)
     shutil.unpack_archive(packed, "unpacked", **({} if kind == "zip" else {"filter": "data"}))
     assert read("unpacked") == {"label": ["a"], "text": ["x"]}
 

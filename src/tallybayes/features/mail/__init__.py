@@ -21,7 +21,7 @@ from ..events import Event
 from ..evidence import Reasons, TopFeature
 from ..held_out import Classes, HeldOut, Parts
 from ..kind import ColumnFacts, Field, Kind
-from ..text import Text
+from ..text import Text, TextFeature
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -89,6 +89,8 @@ class Mail(Kind):
 
 class MailFeature(Feature):
     """One of the six texts: a text feature, which is handed decoded batches."""
+
+    shares_counting: ClassVar = TextFeature.shares_counting
 
     def __init__(self, field: Field, tuned: bool, n_classes: int) -> None:
         super().__init__(field, tuned, n_classes)
