@@ -23,11 +23,11 @@ import tallybayes as tb
 
 # A child's peak starts from its parent's size, so a small process starts the command and measures it.
 _CAPPED = """
-import resource, subprocess, sys, time
+import resource, subprocess, sys
 resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))
-start = time.perf_counter()
 ended = subprocess.run([sys.executable, "-m", "tallybayes", *sys.argv[1:]], stdout=subprocess.DEVNULL)
-print(ended.returncode, time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(ended.returncode, used.ru_utime + used.ru_stime, used.ru_maxrss)
 """
 
 
@@ -58,7 +58,7 @@ def memory(data: Path) -> Iterator[Row]:
 
 def costs(data: Path) -> Iterator[Row]:
     """Inputs that are small beside what a careless reader would make of them, and inputs at a limit."""
-    yield "Work, under a cap of 4 GB", "Outcome", "Time", "Whole process", "Target"
+    yield "Work, under a cap of 4 GB", "Outcome", "Processor time", "Whole process", "Target"
     with tempfile.TemporaryDirectory() as scratch:
         for case in costly.cases(Path(scratch)):
             status, seconds, peak = _capped(case.arguments, scratch)
@@ -69,7 +69,7 @@ def costs(data: Path) -> Iterator[Row]:
 
 
 def _capped(arguments: list[str], folder: str) -> tuple[int, float, int]:
-    """A command's status, its seconds, and the peak memory of the largest of its processes."""
+    """A command's status, its processor seconds, and the peak memory of the largest of its processes."""
     ended = subprocess.run(
         [sys.executable, "-c", _CAPPED, *arguments], cwd=folder, capture_output=True, text=True
     )

@@ -69,6 +69,8 @@ FORMS = {
     "row names": R_TABLE,
     "row names and semicolons": R_TABLE.replace('",', '";').replace(',"', ';"').replace("1.5", "1,5"),
     "row names and spaces": R_TABLE.replace('",', '" ').replace(',"', ' "'),
+    "row names and trailing separators": R_TABLE.replace("\n", ",\n"),
+    "counted row names": 'text,size,label\n1,"one, two",1.5,a\n2,café,2,b\n3,"say ""hi""",,NA\n',
     "unquoted row names": 'text\tsize\tlabel\nx\tone, two\t1.5\ta\ny\tcafé\t2\tb\nz\tsay "hi"\t\tNA\n',
     "spaces": 'text size label\n"one, two" 1.5 a\ncafé 2 b\n"say ""hi"""  NA\n',
     "aligned": ' text       size  label\n "one, two"  1.5  a \n café \t  2  b\n\n "say ""hi"""  ""  NA\n',

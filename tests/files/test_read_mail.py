@@ -119,6 +119,10 @@ def test_mailboxes_split_alike_in_blocks_of_any_size(size, line_end, monkeypatch
     assert list(mail.split_mailbox(blocks)) == [message[:1200] for message in expected]
 
 
+def test_a_mailbox_may_end_its_lines_with_returns():
+    assert list(mail.split_mailbox([mailbox("a", "b").replace(b"\n", b"\r")])) == [mailbox("a"), mailbox("b")]
+
+
 VERDICT = b"X-Tallybayes: spam; confidence=0.5000"
 
 

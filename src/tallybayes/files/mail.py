@@ -43,7 +43,7 @@ def looks_like_mail(start: bytes, fewest: int = 1) -> bool:
 def split_mailbox(blocks: Iterable[bytes]) -> Iterator[bytes]:
     """The messages of an mbox file, or else the whole file as one. Each is cut at the limit."""
     held, is_mailbox = b"", None
-    for block in blocks:
+    for block in _with_line_feeds(blocks):
         searched, start = max(len(held) - _LOOKAHEAD, 0), 0
         held += block
         if is_mailbox is None:
@@ -59,6 +59,15 @@ def split_mailbox(blocks: Iterable[bytes]) -> Iterator[bytes]:
             held = held[: limits.MAIL_BYTES] + held[-_LOOKAHEAD:]
     if held:
         yield held[: limits.MAIL_BYTES]
+
+
+def _with_line_feeds(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Old Mac programs end each line with a lone CR."""
+    lone_returns = None
+    for block in blocks:
+        if lone_returns is None:
+            lone_returns = b"\n" not in block and block.count(b"\r") > 1
+        yield block.replace(b"\r", b"\n") if lone_returns else block
 
 
 def as_sent(message: bytes) -> bytes:

@@ -15,12 +15,13 @@ from pyarrow import csv
 
 from ..errors import InputError
 from .inputs import UNDECODED, wrong_encoding
-from .records import ALIGNED, UnclosedQuote, count_lines, records
+from .records import ALIGNED, UnclosedQuote, count_lines, records, regular_end
 from .source import strings
 
 Columns = list[pa.Array]
 
 _PIECE_BYTES = 1 << 19
+_RARE_BACKSLASHES = 500  # In one block.
 _CELLS_PER_BYTE = 16  # A real cell takes at least its separator, so this many mean blank lines.
 
 
@@ -44,14 +45,25 @@ class RowParser:
 
     def parse_lines(self, block: memoryview) -> Columns | None:
         """The columns, if each line is one row. A quote that is left open takes a line end into a cell."""
-        # Arrow would take a quote after a backslash for the end of its cell, and say nothing.
-        whole = cast(bytes, block.obj)
-        if block[-1] != ord("\n") or (b"\\" in whole and b'\\"' in whole):
+        if block[-1] != ord("\n") or self._may_escape_quotes(cast(bytes, block.obj), len(block)):
             return None
         columns = self.parse_regular(block, by_lines=True)
         if columns is None or count_lines(block) != len(columns[0]):
             return None
         return None if "\n" in (columns[-1][-1].as_py() or "") else columns
+
+    def _may_escape_quotes(self, data: bytes, end: int) -> bool:
+        """Arrow would take a quote after a backslash for the end of its cell, and say nothing."""
+        at = 0
+        # Finding one byte is many times faster than finding two, as long as it is rare.
+        for _ in range(_RARE_BACKSLASHES):
+            if not (at := data.find(b"\\", at, end) + 1):
+                return False
+            if data.startswith(b'"', at):
+                start, at = data.rfind(b"\n", 0, at) + 1, data.find(b"\n", at) + 1
+                if not regular_end(data[start:at], self.separator, final=True):
+                    return True
+        return data.find(b'\\"', at, end) >= 0
 
     def parse_regular(self, block: memoryview, *, by_lines: bool = False) -> Columns | None:
         if self.separator == ALIGNED or self._is_mostly_blank(block):

@@ -61,20 +61,27 @@ class Sample:
         below = self._below_header()
         if not (self.request.header and below):
             return False
-        width = len(self.rows[self.header.row]) + 1
+        header = self.rows[self.header.row]
+        width, named = (
+            len(header) + 1,
+            max((j + 1 for j, name in enumerate(header) if name.strip()), default=0),
+        )
         sound = [at for at in below if len(self.rows[at]) == width]
         names = [self.rows[at][0] for at in sound]
         if len(sound) <= 0.9 * len(below) or not all(names) or len(set(names)) < len(names):
             return False
-        if not any(self.rows[at][-1].strip() for at in sound):  # The rows only end with a separator.
+        if not any(self.rows[at][named].strip() for at in sound):  # The rows only end with a separator.
             return False
         if all(self._starts_with_quote(at) for at in (self.header.row, *sound)) or self.separator == "\t":
             return True
         if not all(name.isdecimal() and len(name) < 10 for name in names):
             return False
-        # After a comma, "1,5" and "2,5" may be two numbers, but hardly if they count up for long.
+        if self.separator != ",":
+            return True
+        # "1,5" and "2,5" may be two numbers, but hardly if they count up for long.
+        may_be_decimals = all(self.rows[at][1].isdecimal() for at in sound)
         counts_up = all(int(a) + 1 == int(b) for a, b in pairwise(names))
-        return self.separator != "," or (counts_up and len(names) >= 4 and width > 2)
+        return named > 1 and counts_up and len(names) >= (4 if may_be_decimals else 2)
 
     @property
     def is_split(self) -> bool:
