@@ -52,7 +52,7 @@ def awaiting() -> Iterator[None]:
         raise
 
 
-def _names_in_tracebacks(error: type) -> Iterator[str]:
+def _names_in_tracebacks(error: type[Exception]) -> Iterator[str]:
     # A class that was pickled whole, as a script's is, may arrive without its qualified name.
     for name in error.__qualname__, error.__name__:
         yield f"{error.__module__}.{name}".removeprefix("__main__.")

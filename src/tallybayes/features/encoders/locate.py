@@ -60,7 +60,8 @@ class EncoderFiles:
         return digest.hexdigest()
 
 
-_adopted: dict[str | None, EncoderFiles] = {}
+_adopted: dict[str | None, EncoderFiles] = {}  # By fingerprint. See `adopt`.
+_downloaded: dict[str, Path] = {}  # So that cross-validation does not ask the Hub again for each fold.
 
 
 class RecordedName(str):
@@ -122,25 +123,35 @@ def _local_folders(name: str) -> Iterator[Path]:
     if supplied := os.environ.get(ENVIRONMENT_VARIABLE):
         yield Path(supplied).expanduser()
     if _is_hub_name(name):
-        cache = Path(require("huggingface_hub.constants", "encoder").HF_HUB_CACHE)
-        # Every cached revision is tried, since the repository may have changed since training.
-        yield from sorted(cache.glob(f"models--{name.replace('/', '--')}/snapshots/*"))
+        yield from _cached_revisions(name)  # All, since the repository may have changed since training.
     elif not name.startswith(("\\\\", "//")):  # Looking at such a path makes Windows contact that host.
         yield Path(name)
 
 
+def _cached_revisions(name: str) -> list[Path]:
+    """The folders in Hugging Face's cache that hold this repository, the latest first."""
+    cache = Path(require("huggingface_hub.constants", "encoder").HF_HUB_CACHE)
+    folders = cache.glob(f"models--{name.replace('/', '--')}/snapshots/*")
+    return sorted(folders, key=os.path.getmtime, reverse=True)
+
+
 def _download(name: str) -> Path:
     hub = require("huggingface_hub", "encoder")
+    if name in _downloaded and _downloaded[name].is_dir():
+        return _downloaded[name]
     try:
         for weights in _WEIGHTS:  # A pattern that matches no file is skipped.
             folder = Path(hub.snapshot_download(name, allow_patterns=[*_SETTINGS, weights]))
             if (folder / weights).is_file():
                 break
     except Exception as error:  # Its errors' classes depend on its version and its HTTP client.
+        if usable := [folder for folder in _cached_revisions(name) if any(_encoders_in(folder))]:
+            return usable[0]
         raise InputError(
             f"The encoder {quote(name)} is not a folder, and could not be downloaded from Hugging Face "
             f"({quote(str(error), 200)}). Check the name and the connection, or give a folder."
         ) from error
+    _downloaded[name] = folder
     return folder
 
 
