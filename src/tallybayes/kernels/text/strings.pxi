@@ -9,10 +9,11 @@ cdef class Strings:
     cdef Py_ssize_t n
     cdef object owner  # Whatever keeps the characters alive.
     cdef Strings whole  # If this is a slice, the owner of `docs`.
+    cdef bint owns_docs  # `whole` cannot tell: the garbage collector may have cleared it.
     cdef readonly size_t nbytes, longest
 
     def __dealloc__(self):
-        if self.whole is None:
+        if self.owns_docs:
             free(self.docs)
 
     @staticmethod
@@ -21,7 +22,7 @@ cdef class Strings:
         self.docs = <Doc *> malloc((n + 1) * sizeof(Doc))
         if not self.docs:
             raise MemoryError()
-        self.n, self.owner = n, owner
+        self.n, self.owner, self.owns_docs = n, owner, True
         return self
 
     cdef Strings measured(self):
@@ -91,8 +92,19 @@ cdef class Strings:
             part.docs, part.n = self.docs + start, max(stop - start, 0)
             return part.measured()
         if isinstance(rows, np.ndarray):
-            return Strings.of([self.item(i) for i in rows.tolist()])
+            return self.take(np.ascontiguousarray(rows, np.int64))
         return self.item(rows)
+
+    cdef Strings take(self, const int64_t[::1] rows):
+        """These rows, in memory of their own, so that a sample does not keep its whole batch alive."""
+        cdef Py_ssize_t i
+        cdef list items = [self.item(rows[i]) for i in range(rows.shape[0])]
+        if not isinstance((self if self.whole is None else self.whole).owner, tuple):
+            return Strings.of(items)
+        cdef Strings taken = Strings.sized(len(items), tuple(items))
+        for i in range(taken.n):
+            taken.docs[i] = self.docs[rows[i]]
+        return taken.measured()
 
     def tolist(self):
         return [self.item(i) for i in range(self.n)]
