@@ -117,6 +117,18 @@ def test_tuned_scores_and_leaving_out_equal_counting_again(rows, options, event)
     np.testing.assert_allclose(out[0] - out.mean(), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("classes", [2, 3, 7, 30])
+def test_leaving_out_equals_forgetting_where_counts_are_large_and_many_are_alike(classes):
+    X, y = topics(1200, classes)
+    X = [text.replace(" ", " not ", at % 2) for at, text in enumerate(X)]
+    model = tb.NaiveBayes(n_jobs=2).fit(X, y)
+    left_out = model.predict_left_out(X, y)
+    for row in range(4):
+        expected = model.forget(X[row : row + 1], y[row : row + 1]).predict_proba(X[row : row + 1])[0]
+        np.testing.assert_allclose(left_out[row], expected, atol=1e-5)
+        model.partial_fit(X[row : row + 1], y[row : row + 1])
+
+
 @pytest.mark.parametrize("event", PEERS)
 @pytest.mark.parametrize("ngrams", [1, 2])
 @pytest.mark.parametrize("classes", [2, 20])

@@ -119,8 +119,6 @@ class Tally:
         forgotten = self._forgotten + less.size
         if forgotten > max(_MOST_FORGOTTEN, self.size / 2) or is_large(less, self):
             return None
-        if any(type(feature).verify is not Feature.verify for feature in self.features):  # TEMPORARY
-            return None
         with self._subtracting(less):
             classes = positions(less.classes, self.classes)
             left = merged_totals(self.class_weights, less.class_weights, classes, -1)
@@ -188,10 +186,7 @@ class Tally:
             _core.commit(rest.stage(other, -1))
             # Copying again leaves behind the words, categories and classes that are now at zero.
             emptied = (rest.class_weights == 0) & (self.class_weights > 0)
-            rest = rest.copy([label for label, gone in zip(self.classes, emptied, strict=True) if not gone])
-            for feature in rest.features if rest.classes else ():
-                feature.verify(rest.class_weights)  # TEMPORARY
-        return rest
+            return rest.copy([label for label, gone in zip(self.classes, emptied, strict=True) if not gone])
 
     def export(self) -> dict[str, Array]:
         arrays = {"rows": self.class_weights}

@@ -197,16 +197,25 @@ class Bag:
 
     def _all_absent_without(self, model: EventModel, term: Term, documents: Array, codes: Array) -> Array:
         """The same for each row, given the classes' `documents` without it."""
-        sums, cells = np.tile(self._all_absent(model, term), (len(codes), 1)), tables.ByClass(self.tables[0])
-        for label in np.unique(codes):
-            # Only the row's own class differs, and that only through its size without the row.
-            counts, times = np.unique(cells.counts(label), return_counts=True)
-            mine, sizes = codes == label, self.documents.copy()
-            for size in np.unique(documents[mine, label]):
-                sizes[label] = size
-                sums[mine & (documents[:, label] == size), label] = (
-                    model.absent(term, counts, sizes, label) @ times
-                )
+        (table,), n_classes = self.tables, len(self.documents)
+        _, classes, counts = table.cells(table.live())
+        times = np.ones(len(counts))
+        if (counts == np.floor(counts)).all() and counts.max(initial=0) < 2**32:
+            # Whole counts take few values, so each is worked out once.
+            cells, times = np.unique(counts.astype(np.int64) * n_classes + classes, return_counts=True)
+            counts, classes = np.divmod(cells, n_classes)
+
+        def by_class(sizes: Array) -> Array:
+            return np.bincount(classes, times * model.absent(term, counts, sizes, classes), n_classes)
+
+        # Only a row's own class differs, and only in its size. Each round settles one size of every class.
+        sums, waiting = np.tile(by_class(self.documents), (len(codes), 1)), np.arange(len(codes))
+        while len(waiting):
+            own, sizes = codes[waiting], self.documents.copy()
+            sizes[own] = documents[waiting, own]
+            settled = sizes[own] == documents[waiting, own]
+            sums[waiting[settled], own[settled]] = by_class(sizes)[own[settled]]
+            waiting = waiting[~settled]
         return sums
 
     def top(

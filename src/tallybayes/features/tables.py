@@ -91,15 +91,6 @@ def key_of(table: Table, id: int) -> int:
     return int(table.keys(np.array([id], np.uint32))[0])
 
 
-def split(table: Table, label: int) -> tuple[Array, Array, Array]:
-    """The ids that have counts, with each one's count in a class and in all the others."""
-    ids = table.live()
-    sizes, classes, counts = table.cells(ids)
-    owner = np.repeat(np.arange(len(ids)), sizes)
-    own, rest = (np.bincount(owner, counts * side, len(ids)) for side in (classes == label, classes != label))
-    return ids, own, rest
-
-
 class ByClass:
     """A table's counts, sorted so that one class's can be had without reading the others'."""
 
@@ -113,12 +104,10 @@ class ByClass:
         self._owners, self._counts = owners[order], counts[order]
         self._starts = np.r_[0, np.cumsum(np.bincount(classes, minlength=table.n_classes))]
 
-    def counts(self, label: int) -> Array:
-        return self._counts[self._starts[label] : self._starts[label + 1]]
-
     def split(self, label: int) -> tuple[Array, Array, Array]:
         """The ids that the class has, with each one's count in it and in all the others."""
-        owners, own = self._owners[self._starts[label] : self._starts[label + 1]], self.counts(label)
+        cells = slice(*self._starts[label : label + 2])
+        owners, own = self._owners[cells], self._counts[cells]
         return self._ids[owners], own, remainder(self._totals[owners], own)
 
 

@@ -90,9 +90,8 @@ class Table:
         """For each id, whether one of its counts is over its class's limit."""
     def cells(self, ids: _Array) -> tuple[_Array, _Array, _Array]:
         """How many counts each id has, then all their classes and values."""
-    def dense(self, ids: _Array, weights: bool = False) -> _Array:
+    def dense(self, ids: _Array) -> _Array:
         """Counts, as ids x classes."""
-    def score(self, rows: Rows, out: _Array) -> _Array: ...  # TEMPORARY
     def prepare(self, other: Table, theirs: _Array, ours: _Array) -> None:
         """Set aside memory, so that the same `merge` cannot fail for want of it."""
     def merge(self, other: Table, theirs: _Array, ours: _Array, classes: _Array, scale: float) -> None:

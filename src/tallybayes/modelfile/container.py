@@ -8,10 +8,13 @@ Numbers are little-endian. The header's "arrays" lists each one's name, dtype an
 from __future__ import annotations
 
 import hashlib
+import io
 import json
 import struct
+import threading
 from collections.abc import Iterator
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -24,16 +27,20 @@ VERSION = 2
 _START = struct.Struct("<8sII")
 _DTYPES = ("uint8", "uint16", "uint32", "uint64", "float64")
 _CHECKSUM = hashlib.sha256().digest_size
+_WORTH_A_THREAD = 1 << 22  # Bytes, whose checksum takes some milliseconds.
 
 
 def _narrowed(array: Array) -> Array:
     """Most counts are small whole numbers."""
-    if array.dtype.kind == "f" and not ((array >= 0) & (array < 2**53) & (array == np.floor(array))).all():
+    largest = array.max(initial=0)
+    if array.dtype.kind == "f" and not (array.min(initial=0) >= 0 and largest < 2**53):
         return np.ascontiguousarray(array)
-    return array.astype(np.min_scalar_type(int(array.max(initial=0))))
+    narrow = array.astype(np.min_scalar_type(int(largest)), order="C", copy=False)
+    return narrow if array.dtype.kind != "f" or (narrow == array).all() else np.ascontiguousarray(array)
 
 
 def pack(header: dict[str, Any], arrays: dict[str, Array]) -> Iterator[bytes]:
+    """The file's bytes, in pieces."""
     arrays = {name: _narrowed(array) for name, array in arrays.items()}
     listed = [[name, array.dtype.name, len(array)] for name, array in arrays.items()]
     text = json.dumps(header | {"arrays": listed}, allow_nan=False, separators=(",", ":")).encode()
@@ -55,21 +62,59 @@ def check_signature(start: bytes, name: str) -> None:
         )
 
 
-def unpack(data: bytes, name: str) -> tuple[Any, dict[str, Array]]:
-    """The header and the arrays. Beyond InputError, a header that lies raises what it may."""
+def read(file: BinaryIO, name: str) -> bytes:
+    """The rest of the file, unless its first bytes show that it is not a model."""
+    check_signature(start := file.read(len(SIGNATURE)), name)
+    if isinstance(file, io.FileIO) and file.seekable():
+        file.seek(-len(start), io.SEEK_CUR)  # Joining the two parts would copy the whole model.
+        return file.read()
+    return start + file.read()
+
+
+@contextmanager
+def checking(data: bytes, name: str) -> Iterator[None]:
+    """Refuse a file that is not a model, is too new, or fails its checksum.
+
+    A large file's checksum is worked out while the block runs, so the block must trust nothing in it. A
+    wrong checksum is reported in place of whatever the block raised.
+    """
     check_signature(data, name)
     if len(data) < _START.size + _CHECKSUM:
         raise damaged(name, "it is cut short")
-    _, version, size = _START.unpack_from(data)
-    if version > VERSION:
+    if (version := _START.unpack_from(data)[1]) > VERSION:
         raise InputError(
             f"{name} has format version {version}, which is newer than this tallybayes reads ({VERSION}). "
             "Upgrade tallybayes; if it is up to date, the file is damaged."
         )
-    body = memoryview(data)[:-_CHECKSUM]
-    if hashlib.sha256(body).digest() != data[-_CHECKSUM:]:
-        raise damaged(name, "its checksum does not match, so it was cut short or changed")
-    at = _START.size + size
+    checksum = hashlib.sha256()
+    summing = threading.Thread(target=checksum.update, args=(memoryview(data)[:-_CHECKSUM],), daemon=True)
+
+    def require_match() -> None:
+        if checksum.digest() != data[-_CHECKSUM:]:
+            raise damaged(name, "its checksum does not match, so it was cut short or changed") from None
+
+    if len(data) < _WORTH_A_THREAD:
+        summing.run()
+        require_match()
+        yield
+        return
+    summing.start()
+    try:
+        yield
+    finally:
+        summing.join()
+        require_match()
+
+
+def unpack(data: bytes, name: str) -> tuple[Any, dict[str, Array]]:
+    with checking(data, name):
+        return contents(data)
+
+
+def contents(data: bytes) -> tuple[Any, dict[str, Array]]:
+    """The header and the arrays, within `checking`. A header that lies raises what it may."""
+    _, version, size = _START.unpack_from(data)
+    body, at = memoryview(data)[:-_CHECKSUM], _START.size + size
     header, arrays = json.loads(bytes(body[_START.size : at]), parse_constant=int), {}
     for key, dtype, length in header["arrays"]:
         if dtype not in _DTYPES or length < 0:

@@ -24,7 +24,7 @@ void gate_init(Gate *gate, uint32_t n_classes) {
 }
 
 int seen_init(Seen *seen, Buffer *scratch, size_t n_classes) {
-    const size_t room = n_classes + 1;
+    const size_t room = n_classes + PATTERN_CELLS;
     TB_TRY(buffer_reserve(scratch, room * (sizeof(double) + sizeof(int32_t) + sizeof(uint32_t))));
     seen->counts = scratch->data;
     seen->wholes = (int32_t *)(seen->counts + room);

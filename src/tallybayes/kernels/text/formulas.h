@@ -8,6 +8,7 @@
 #include <math.h>
 
 #include "counts.h"
+#include "lanes.h"
 
 #define MOST_TERMS 8
 
@@ -71,25 +72,65 @@ TB_INLINE double damped(const Gate *gate, double length, double known, double ga
     return damping == 0.5 ? 1 / sqrt(length + 1) : damping ? pow(length + 1, -damping) : 1;
 }
 
+/* Most ids were seen a few times, in a few classes, so many have the same counts. Such a row is packed
+ * into a number that only equal rows have, by which its values can be remembered. Other rows give 0. */
+#define PATTERN_CLASSES 8 /* The most in a dense row, at a byte for each. */
+#define PATTERN_CELLS 3   /* The most in a sparse row, at 17 bits for a class and 4 for its count. */
+
+TB_INLINE uint64_t pattern_of(Row row, uint32_t n_classes) {
+    uint64_t pattern = 0;
+    int fits = 1;
+    if (row.step == 1) {
+        if (row.n > PATTERN_CLASSES) return 0;
+        for (uint32_t c = 0; c < row.n; c++) {
+            const double count = row.values[c] < 127 ? row.values[c] : 127.5;
+            fits &= (int)count == count, pattern = pattern << 8 | (int)count;
+        }
+        return fits ? pattern : 0;
+    }
+    if (row.n > PATTERN_CELLS || n_classes > 1 << 17) return 0;
+    for (uint32_t i = 0; i < row.n; i++) {
+        const double count = row_value(row, i) < 15 ? row_value(row, i) : 15.5;
+        fits &= ((int)count == count) & (count > 0), pattern = pattern << 21 | row_class(row, i) << 4 | (int)count;
+    }
+    return fits ? pattern | (uint64_t)1 << 63 : 0;
+}
+
+/* Its place among 2 ** `bits` remembered patterns. */
+TB_INLINE size_t pattern_place(uint64_t pattern, int bits) { return pattern * 0x9E3779B97F4A7C15u >> (64 - bits); }
+
+typedef int32_t Wholes __attribute__((vector_size(16), aligned(4), may_alias));
+typedef int64_t Flags __attribute__((vector_size(32)));
+
+TB_INLINE double lanes_total(const Lanes *lanes) { return ((*lanes)[0] + (*lanes)[1]) + ((*lanes)[2] + (*lanes)[3]); }
+
+/* Read a dense row with its zeros, which are cheaper to look up than to skip, if all its counts can be. */
+TB_INLINE int seen_read_dense(Seen *seen, const Blend *blend, Row row, uint32_t cls, double less) {
+    Lanes totals = {0};
+    uint32_t c = 0;
+    for (; c + LANES <= row.n; c += LANES) totals += *(Lanes *)(seen->counts + c) = *(const Lanes *)(row.values + c);
+    double total = lanes_total(&totals);
+    for (; c < row.n; c++) total += seen->counts[c] = row.values[c];
+    if (!(total < blend->n_logs && less <= row.values[cls]) || (int32_t)less != less) return 0;
+    Flags fractional = {0};
+    for (c = 0; c + LANES <= row.n; c += LANES) {
+        const Lanes counts = *(const Lanes *)(row.values + c);
+        const Wholes wholes = *(Wholes *)(seen->wholes + c) = __builtin_convertvector(counts, Wholes);
+        fractional |= __builtin_convertvector(wholes, Lanes) != counts;
+    }
+    int64_t any = fractional[0] | fractional[1] | fractional[2] | fractional[3];
+    for (; c < row.n; c++) any |= (seen->wholes[c] = row.values[c]) != row.values[c];
+    if (any) return 0;
+    seen->own = row.values[cls];
+    seen->counts[cls] = seen->own - less, seen->wholes[cls] = seen->own - less;
+    seen->n = row.n, seen->total = total - less;
+    return seen->dense = seen->whole = 1;
+}
+
 /* Read a row of counts, with `less` taken from class `cls`. Returns whether any count is left. */
 TB_INLINE int seen_read(Seen *seen, const Blend *blend, Row row, uint32_t cls, double less) {
+    if (row.step == 1 && seen_read_dense(seen, blend, row, cls, less)) return seen->total > 0;
     double total = 0, fractions = 0;
-    if (row.step == 1) {
-#pragma omp simd reduction(+ : total, fractions)
-        for (uint32_t c = 0; c < row.n; c++) {
-            total += seen->counts[c] = row.values[c];
-            fractions += row.values[c] - __builtin_trunc(row.values[c]);
-        }
-        seen->own = row.values[cls];
-        /* Zeros are cheaper to look up than to skip, but not to work out. */
-        if (!fractions && total < blend->n_logs && less <= seen->own && (int32_t)less == less) {
-            for (uint32_t c = 0; c < row.n; c++) seen->wholes[c] = row.values[c];
-            seen->counts[cls] -= less, seen->wholes[cls] -= (int32_t)less;
-            seen->n = row.n, seen->total = total - less, seen->dense = seen->whole = 1;
-            return seen->total > 0;
-        }
-        total = fractions = 0;
-    }
     uint32_t n = 0;
     seen->own = 0;
     for (uint32_t i = 0; i < row.n; i++) {
@@ -115,21 +156,25 @@ TB_INLINE double log_absent(const Blend *blend, const Term *term, double count, 
     return smoothed_log(blend, term, remainder_of(term->per_class[cls], count), cls);
 }
 
-#define CLASS(i) (dense ? i : seen->classes[i])
+#define CLASS(i) (dense ? (i) : seen->classes[i])
 
 TB_INLINE double gate_of(const Blend *blend, const Seen *seen, const int whole, const int dense) {
     const Gate *gate = &blend->gate;
     const size_t all = blend->n_classes;
     if (!gate->shares) return 1;
+    const double *table = gate->table;
     double log_odds = gate->log_odds;
     if (whole && seen->total < gate->n_counts) {
-#pragma omp simd reduction(+ : log_odds)
-        for (uint32_t i = 0; i < seen->n; i++) log_odds += gate->table[seen->wholes[i] * (int)(all + 1) + (int)CLASS(i)];
+        double odd = 0; /* Two sums, so that each addition need not wait for the last. */
+        uint32_t i = 0;
+#define TERM(i) table[seen->wholes[i] * (all + 1) + CLASS(i)]
+        for (; i + 2 <= seen->n; i += 2) log_odds += TERM(i), odd += TERM(i + 1);
+        log_odds += i < seen->n ? odd + TERM(i) : odd;
         log_odds -= gate->table[(size_t)seen->total * (all + 1) + all];
     } else {
         for (uint32_t i = 0; i < seen->n; i++) {
             const int tabulated = whole && (uint32_t)seen->wholes[i] < gate->n_counts;
-            log_odds += tabulated ? gate->table[seen->wholes[i] * (all + 1) + CLASS(i)] : gate_term(gate, CLASS(i), seen->counts[i]);
+            log_odds += tabulated ? TERM(i) : gate_term(gate, CLASS(i), seen->counts[i]);
         }
         log_odds -= gate_term(gate, all, seen->total);
     }
@@ -160,11 +205,12 @@ TB_INLINE void apply(const Blend *blend, const Term *term, const Seen *seen, con
         for (uint32_t i = 0; i < n; i++) out[i] = counts[i] ? times * log1p(counts[i] / term->per_class[CLASS(i)]) : 0;
     } else {
         const double even = 1.0 / blend->n_classes, *reciprocals = term->reciprocals;
-        double sum = alpha * blend->n_classes;
-#pragma omp simd reduction(+ : sum) if (dense)
-        for (uint32_t i = 0; i < n; i++) sum += counts[i] * reciprocals[CLASS(i)];
+        Lanes sums = {alpha * blend->n_classes};
+        uint32_t c = 0;
+        for (; dense && c + LANES <= n; c += LANES) sums += *(const Lanes *)(counts + c) * *(const Lanes *)(reciprocals + c);
+        double sum = lanes_total(&sums);
+        for (; c < n; c++) sum += counts[c] * reciprocals[CLASS(c)];
         const double scale = 1 / sum;
-#pragma omp simd if (dense)
         for (uint32_t i = 0; i < n; i++) {
             double excess = (counts[i] * reciprocals[CLASS(i)] + alpha) * scale - even;
             excess = (excess + fabs(excess)) / 2;
@@ -188,4 +234,5 @@ TB_INLINE double evaluate(const Blend *blend, const Seen *seen, double times, do
 }
 
 #undef CLASS
+#undef TERM
 #endif

@@ -2,8 +2,6 @@
  * time, each of the group's ids is evaluated once, and its values are added to the sums of its rows. */
 #include "leave_out.h"
 
-#include "lanes.h"
-
 /* A group's sums are added to at random, so they should stay in the second-level cache. */
 #define MOST_SUMS 32768
 
@@ -14,12 +12,27 @@ typedef struct {
     double copies;
 } Group;
 
+/* What an id adds to the sums of a row that has it. */
+typedef struct {
+    uint64_t pattern;
+    const int64_t *group; /* With `pattern`, what a remembered one stands for. */
+    enum { UNSEEN, GONE, SPARSE, FULL } form; /* GONE: only the rows taken out have it. */
+    uint32_t n, few_classes[PATTERN_CELLS];
+    const uint32_t *classes;
+    double gate, *values; /* FULL values are laid out like a row's sums; SPARSE ones are n for each term. */
+} Worth;
+
+#define REMEMBERED_BITS 10
+
 typedef struct {
     Buffer ends;     /* For each id, where its entries end in `owners` and `amounts`. Zeros between groups. */
     Buffer distinct; /* The group's ids, each once. */
     Buffer owners, amounts; /* For each entry, ordered by id: its row within the group, and its value. */
+    Buffer remembered, remembered_values; /* A `Worth` for each of many patterns. */
     Buffer sums, values, scratch, denominators;
-    size_t n_distinct;
+    size_t n_distinct, remembered_width;
+    double largest_reciprocals[MOST_TERMS];
+    int has_bernoulli;
 } Work;
 
 /* Sort the group's entries by id, by counting. */
@@ -61,35 +74,61 @@ TB_INLINE void add_vectors(double *sums, const uint32_t *owners, size_t n, const
     }
 }
 
-/* Add an id's values to the sums of n rows that each have it `times`. */
-TB_INLINE void spread(Work *work, const Blend *blend, Seen *seen, Row row, Group group, const uint32_t *owners, size_t n,
+/* Work out what an id with these counts is worth to a row of the group that has it `times`. */
+TB_INLINE void appraise(Worth *worth, const Blend *blend, Seen *seen, Row row, Group group, double times) {
+    if (!seen_read(seen, blend, row, group.cls, group.copies * times)) {
+        worth->form = seen->own > 0 ? GONE : UNSEEN;
+        return;
+    }
+    worth->gate = evaluate(blend, seen, times, worth->values);
+    worth->form = seen->dense ? FULL : SPARSE, worth->n = seen->n, worth->classes = seen->classes;
+    if (seen->dense) worth->values[blend->n_terms * seen->n] = worth->gate;
+}
+
+/* The same, but most often remembered from an earlier id. NULL if the counts have no pattern. */
+TB_INLINE const Worth *recall(Work *work, const Blend *blend, Seen *seen, Row row, Group group) {
+    const uint64_t pattern = pattern_of(row, blend->n_classes);
+    if (!pattern) return NULL;
+    const size_t place = pattern_place(pattern, REMEMBERED_BITS);
+    Worth *worth = (Worth *)work->remembered.data + place;
+    if (worth->pattern == pattern && worth->group == group.rows) return worth;
+    worth->values = (double *)work->remembered_values.data + place * work->remembered_width;
+    appraise(worth, blend, seen, row, group, 1);
+    if (worth->form == SPARSE && worth->n > PATTERN_CELLS) return worth->pattern = 0, worth;
+    if (worth->form == SPARSE) worth->classes = memcpy(worth->few_classes, seen->classes, sizeof worth->few_classes);
+    worth->pattern = pattern, worth->group = group.rows;
+    return worth;
+}
+
+/* Add an id's worth to the sums of the n rows that have it `times`. */
+TB_INLINE void spread(Work *work, const Blend *blend, const Worth *worth, Group group, const uint32_t *owners, size_t n,
                       double times, const LeftOut *job) {
-    const size_t n_classes = blend->n_classes, gates = blend->n_terms * n_classes, width = group.width;
-    double *sums = work->sums.data, *values = work->values.data;
-    const int known = seen_read(seen, blend, row, group.cls, group.copies * times);
+    const size_t n_classes = blend->n_classes, width = group.width;
+    double *sums = work->sums.data;
+    if (worth->form == FULL) {
+        /* Two and three classes, the commonest cases, get loops of their own. */
+        if (width == 2 * LANES) add_vectors(sums, owners, n, worth->values, 2 * LANES);
+        else if (width == 3 * LANES) add_vectors(sums, owners, n, worth->values, 3 * LANES);
+        else add_vectors(sums, owners, n, worth->values, width);
+    } else if (worth->form == SPARSE) {
+        for (size_t i = 0; i < n; i++) {
+            double *restrict sum = sums + owners[i] * width;
+            sum[blend->n_terms * n_classes] += worth->gate;
+            for (size_t j = 0; j < worth->n; j++)
+                for (int t = 0; t < blend->n_terms; t++) sum[t * n_classes + worth->classes[j]] += worth->values[t * worth->n + j];
+        }
+    } else {
+        for (size_t i = 0; i < n; i++) job->known[group.rows[owners[i]]] -= times, job->gone[group.rows[owners[i]]] += worth->form == GONE;
+    }
+}
+
+/* For BERNOULLI: the caller's sum over absent features has the rows' class's count `own`, with the rows still in. */
+static void correct_absent(Work *work, const Blend *blend, double own, Group group, const uint32_t *owners, size_t n) {
     for (int t = 0; t < blend->n_terms; t++) {
         const Term *term = blend->terms + t;
         if (term->formula != BERNOULLI) continue;
-        const double change = log_absent(blend, term, remainder_of(seen->own, group.copies), group.cls) -
-                              log_absent(blend, term, seen->own, group.cls);
-        for (size_t i = 0; i < n; i++) sums[owners[i] * width + t * n_classes + group.cls] += change;
-    }
-    if (!known) {
-        for (size_t i = 0; i < n; i++) job->known[group.rows[owners[i]]] -= times, job->gone[group.rows[owners[i]]] += seen->own > 0;
-        return;
-    }
-    const double gate = evaluate(blend, seen, times, values);
-    if (seen->dense) {
-        values[gates] = gate;
-        /* Two classes, the commonest case, get a loop of their own. */
-        width == 2 * LANES ? add_vectors(sums, owners, n, values, 2 * LANES) : add_vectors(sums, owners, n, values, width);
-        return;
-    }
-    for (size_t i = 0; i < n; i++) {
-        double *restrict sum = sums + owners[i] * width;
-        sum[gates] += gate;
-        for (int t = 0; t < blend->n_terms; t++)
-            for (size_t j = 0; j < seen->n; j++) sum[t * n_classes + seen->classes[j]] += values[t * seen->n + j];
+        const double change = log_absent(blend, term, remainder_of(own, group.copies), group.cls) - log_absent(blend, term, own, group.cls);
+        for (size_t i = 0; i < n; i++) ((double *)work->sums.data)[owners[i] * group.width + t * blend->n_classes + group.cls] += change;
     }
 }
 
@@ -111,23 +150,22 @@ static int tabulate_denominators(Work *work, const Counts *counts, const Blend *
         for (size_t c = 0; c < n_classes; c++) {
             const double size = sizes[c] = denominator(counts, blend->terms + t, all, c);
             sizes[n_classes + c] = size > 0 ? 1 / size : 1e100, sizes[2 * n_classes + c] = log_left(size, 0);
+            work->largest_reciprocals[t] = fmax(work->largest_reciprocals[t], sizes[n_classes + c]);
         }
     }
     return 0;
 }
 
 /* Set `out` to the logarithms of a term's denominators, each less `taken`. */
-TB_INLINE void log_denominators(const double *sizes, size_t n_classes, double taken, double *restrict out) {
+TB_INLINE void log_denominators(const double *sizes, size_t n_classes, double largest_reciprocal, double taken,
+                                double *restrict out) {
     const double *reciprocals = sizes + n_classes, *logs = sizes + 2 * n_classes;
     /* A row is usually a small share r of a class. Up to 0.02, this series for ln(1 - r) is right to 1e-14. */
-    double largest = 0;
-#pragma omp simd reduction(max : largest)
     for (size_t c = 0; c < n_classes; c++) {
         const double r = taken * reciprocals[c];
         out[c] = logs[c] - r * (1 + r * (1. / 2 + r * (1. / 3 + r * (1. / 4 + r * (1. / 5 + r * (1. / 6 + r * (1. / 7)))))));
-        largest = r > largest ? r : largest;
     }
-    for (size_t c = 0; largest > 0.02 && c < n_classes; c++)
+    for (size_t c = 0; taken * largest_reciprocal > 0.02 && c < n_classes; c++)
         if (taken * reciprocals[c] > 0.02) out[c] = log_left(sizes[c], taken);
 }
 
@@ -151,7 +189,7 @@ TB_INLINE void finish(Work *work, const Blend *blend, Group group, const double 
         const double *sizes = (const double *)work->denominators.data + 3 * t * n_classes;
         const double pseudocounts = term->alpha * job->gone[row], own = group.copies * mass;
         const int complement = term->formula == COMPLEMENT;
-        log_denominators(sizes, n_classes, pseudocounts + (complement ? own : 0), out);
+        log_denominators(sizes, n_classes, work->largest_reciprocals[t], pseudocounts + (complement ? own : 0), out);
         out[group.cls] = log_left(sizes[group.cls], pseudocounts + (complement ? 0 : own));
         if (complement) for (size_t c = 0; c < n_classes; c++) out[c] = scale * (sums[c] + gates * out[c]);
         else for (size_t c = 0; c < n_classes; c++)
@@ -174,6 +212,7 @@ TB_VECTORISED static int score_group(Work *work, const Counts *counts, const Ble
     memset(work->sums.data, 0, group.n * group.width * sizeof(double));
     for (size_t i = 0; i < group.n; i++) job->known[group.rows[i]] = mass_of(job->rows, group.rows[i]), job->gone[group.rows[i]] = 0;
 
+    Worth fresh = {.values = work->values.data};
     uint32_t *ends = work->ends.data;
     const uint32_t *distinct = work->distinct.data, *owners = work->owners.data;
     const double *amounts = job->rows.values ? work->amounts.data : NULL;
@@ -187,7 +226,11 @@ TB_VECTORISED static int score_group(Work *work, const Counts *counts, const Ble
         /* Rows that have the id equally often take out the same counts. */
         for (size_t end = ends[distinct[j]], next; start < end; start = next) {
             for (next = amounts ? start + 1 : end; next < end && amounts[next] == amounts[start];) next++;
-            spread(work, blend, &seen, row, group, owners + start, next - start, amounts ? amounts[start] : 1, job);
+            const double times = amounts ? amounts[start] : 1;
+            const Worth *worth = times == 1 && !work->has_bernoulli ? recall(work, blend, &seen, row, group) : NULL;
+            if (!worth) appraise(&fresh, blend, &seen, row, group, times), worth = &fresh;
+            if (work->has_bernoulli) correct_absent(work, blend, seen.own, group, owners + start, next - start);
+            spread(work, blend, worth, group, owners + start, next - start, times, job);
         }
         ends[distinct[j]] = 0;
     }
@@ -211,7 +254,11 @@ static Group next_group(const LeftOut *job, size_t at, size_t width) {
 int leave_out(const Counts *counts, size_t n_ids, Blend *blend, const LeftOut *job) {
     Work work = {0};
     const size_t width = (size_t)blend->n_terms * blend->n_classes / LANES * LANES + LANES;
-    int failed = buffer_reserve(&work.ends, n_ids * sizeof(uint32_t)) || tabulate_denominators(&work, counts, blend);
+    work.remembered_width = blend->n_classes <= PATTERN_CLASSES ? width : (size_t)blend->n_terms * PATTERN_CELLS + 1;
+    for (int t = 0; t < blend->n_terms; t++) work.has_bernoulli |= blend->terms[t].formula == BERNOULLI;
+    int failed = buffer_reserve(&work.ends, n_ids * sizeof(uint32_t)) || tabulate_denominators(&work, counts, blend) ||
+                 buffer_reserve(&work.remembered, sizeof(Worth) << REMEMBERED_BITS) ||
+                 buffer_reserve(&work.remembered_values, work.remembered_width * sizeof(double) << REMEMBERED_BITS);
     for (size_t at = 0; at < job->n_ordered && !failed;) {
         const Group group = next_group(job, at, width);
         /* Bernoulli reads the class's number of rows, which the group's own are taken out of meanwhile. */
@@ -226,5 +273,6 @@ int leave_out(const Counts *counts, size_t n_ids, Blend *blend, const LeftOut *j
     }
     buffer_free(&work.ends), buffer_free(&work.distinct), buffer_free(&work.owners), buffer_free(&work.amounts);
     buffer_free(&work.sums), buffer_free(&work.values), buffer_free(&work.scratch), buffer_free(&work.denominators);
+    buffer_free(&work.remembered), buffer_free(&work.remembered_values);
     return failed ? TB_NO_MEMORY : 0;
 }

@@ -1,5 +1,7 @@
 #include "reader.h"
 
+#include <sched.h>
+
 /* Room for the n-grams of about 100,000 words. The words that come later are rare. */
 #define MOST_SPELLED (1 << 21)
 /* A place in `Spelled` with this bit is instead a token's number among those just cut. */
@@ -12,6 +14,13 @@
 void blocks_init(Block *blocks) {
     for (int i = 0; i < MOST_BLOCKS; i++)
         blocks[i].vocabulary_lock = blocks[i].counts_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
+/* A step takes less time than a sleeping thread takes to wake, so a thread first waits by yielding. */
+static void take_turn(pthread_mutex_t *lock) {
+    for (int tries = 0; tries < 1000; tries++, sched_yield())
+        if (!pthread_mutex_trylock(lock)) return;
+    pthread_mutex_lock(lock);
 }
 
 TB_INLINE uint64_t seed_of(const Recipe *recipe) { return recipe->buckets ? 0 : keys_seed; }
@@ -32,7 +41,7 @@ TB_INLINE int confirm(Keys *table, Pieces *pieces, const uint8_t *text, int grow
 TB_INLINE int look_up(const Recipe *recipe, Block *block, int grow, uint64_t *keys, size_t n, Pieces *pieces,
                       const uint8_t *text, uint32_t *ids, Found *found) {
     for (size_t i = 0; recipe->buckets && i < n; i++) keys[i] = mix(keys[i]) % recipe->buckets;
-    if (grow) pthread_mutex_lock(&block->vocabulary_lock);
+    if (grow) take_turn(&block->vocabulary_lock);
     int failed = (pieces ? keys_find_words : keys_find)(block->vocabulary, keys, n, grow, ids);
     if (!failed && pieces && !recipe->buckets) failed = confirm(block->vocabulary, pieces, text, grow, ids);
     found->n_ids = block->vocabulary->size;
@@ -295,7 +304,7 @@ int reader_count(Reader *reader, const Recipe *recipe, Block *blocks, const Doc 
     TB_TRY(read_blocks(reader, recipe, blocks, docs, n_docs, 1));
     for (int block = 0; block < recipe->ngrams + !!recipe->longest_chars; block++) {
         Counts *counts = blocks[block].counts;
-        pthread_mutex_lock(&blocks[block].counts_lock);
+        take_turn(&blocks[block].counts_lock);
         int failed = counts_reserve(counts, reader->found[block].n_ids);
         if (!failed) failed = counts_add(counts, reader_rows(reader, block), classes, weights);
         pthread_mutex_unlock(&blocks[block].counts_lock);

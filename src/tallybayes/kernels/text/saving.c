@@ -1,7 +1,11 @@
 #include "saving.h"
 
 #define DIGIT_BITS 11
+#define FEW 16 /* Up to so many items are sorted by insertion. */
 #define BANDS 128
+/* Keys are sorted times this number, which spreads them evenly over the digits. The second undoes it. */
+#define SPREAD 0x9E3779B97F4A7C15u
+#define UNSPREAD 0xF1DE83E19937733Du
 
 typedef struct __attribute__((packed)) {
     uint64_t key;
@@ -32,24 +36,27 @@ static void sort_few(Item *items, size_t n) {
     }
 }
 
-/* Sort by the highest digit in which the keys differ, then each of its values' items likewise. After a
- * level or two, those fit in the cache. */
-static void sort_items(Item *items, Item *spare, size_t n) {
-    if (n <= 24) return sort_few(items, n);
-    uint64_t differing = 0;
-    for (size_t i = 1; i < n; i++) differing |= items[i].key ^ items[0].key;
-    if (!differing) return;
-    const int top = 64 - __builtin_clzll(differing), bits = TB_MIN(TB_MIN(63 - __builtin_clzll(n), DIGIT_BITS), top);
-    const int shift = top - bits;
+/* Sort items whose keys agree above their lowest `top` bits: by the next digit, then each of its values'
+ * items likewise. After one level, those fit in the cache. */
+static void sort_items(Item *items, Item *spare, size_t n, int top) {
+    if (n <= FEW) sort_few(items, n);
+    if (n <= FEW || !top) return;
+    const int bits = TB_MIN(TB_MIN(64 - __builtin_clzll(n), DIGIT_BITS), top), shift = top - bits;
     const size_t mask = ((size_t)1 << bits) - 1;
-    uint32_t ends[1 << DIGIT_BITS];
+    uint32_t ends[1 << DIGIT_BITS], largest = 0;
     memset(ends, 0, (mask + 1) * sizeof *ends);
     for (size_t i = 0; i < n; i++) ends[items[i].key >> shift & mask]++;
-    for (uint32_t digit = 0, start = 0, size; digit <= mask; digit++) size = ends[digit], ends[digit] = start, start += size;
+    for (uint32_t digit = 0, start = 0; digit <= mask; digit++) {
+        const uint32_t size = ends[digit];
+        ends[digit] = start, start += size, largest = size > largest ? size : largest;
+    }
     for (size_t i = 0; i < n; i++) spare[ends[items[i].key >> shift & mask]++] = items[i];
     memcpy(items, spare, n * sizeof(Item));
-    for (uint32_t digit = 0, start = 0; digit <= mask; start = ends[digit++])
-        if (ends[digit] - start > 1) sort_items(items + start, spare, ends[digit] - start);
+    if (largest <= FEW) {
+        sort_few(items, n); /* No item has far to go. */
+        return;
+    }
+    for (uint32_t digit = 0, start = 0; digit <= mask; start = ends[digit++]) sort_items(items + start, spare, ends[digit] - start, shift);
 }
 
 int saving_order(const Keys *table, const Counts *counts, const uint32_t *ids, const uint64_t *keys, size_t n,
@@ -64,9 +71,9 @@ int saving_order(const Keys *table, const Counts *counts, const uint32_t *ids, c
         ends[bands[i] = band_of(row_total(counts_row(counts, ids[i])))]++;
     }
     for (uint32_t band = 0, start = 0, size; band < BANDS; band++) size = ends[band], ends[band] = start, start += size;
-    for (size_t i = 0; i < n; i++) items[ends[bands[i]]++] = (Item){keys ? keys[i] : lasting_key(table, ids[i]), ids[i]};
-    for (uint32_t band = 0, start = 0; band < BANDS; start = ends[band++]) sort_items(items + start, spare, ends[band] - start);
-    for (size_t i = 0; i < n; i++) sorted_ids[i] = items[i].id, sorted_keys[i] = items[i].key;
+    for (size_t i = 0; i < n; i++) items[ends[bands[i]]++] = (Item){SPREAD * (keys ? keys[i] : lasting_key(table, ids[i])), ids[i]};
+    for (uint32_t band = 0, start = 0; band < BANDS; start = ends[band++]) sort_items(items + start, spare, ends[band] - start, 64);
+    for (size_t i = 0; i < n; i++) sorted_ids[i] = items[i].id, sorted_keys[i] = UNSPREAD * items[i].key;
     buffer_free(&memory);
     return 0;
 }

@@ -6,7 +6,7 @@
 #include "keys.h"
 
 /* Sort ids, with the commonest first as training leaves them, so that they share cache lines once loaded.
- * Ids whose totals are within the same power of two go by their `keys`; without `keys`, by their spellings'. */
+ * Ids whose totals are within the same power of two go by a fixed hash of their `keys`, or else spellings. */
 int saving_order(const Keys *table, const Counts *counts, const uint32_t *ids, const uint64_t *keys, size_t n,
                  uint32_t *sorted_ids, uint64_t *sorted_keys);
 /* The ids' spellings, back to back in `*size` bytes. A negated word starts with NEGATED_PREFIX. */

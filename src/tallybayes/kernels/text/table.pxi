@@ -189,6 +189,8 @@ cdef class Table:
             check(counts_fill(&self.counts, &sizes[0], sizes.shape[0], &classes[0], &counts[0]))
 
     def live(self, double least=0):
+        if least <= 0 and self.counts.live + 1 == self.vocabulary.size:
+            return np.arange(1, self.vocabulary.size, dtype=np.uint32)
         result = np.empty(self.vocabulary.size, np.uint32)
         cdef uint32_t[::1] ids = result
         cdef size_t n
@@ -221,9 +223,7 @@ cdef class Table:
             check(saving_cells(&self.counts, &ids[0], ids.shape[0], &sizes[0], &classes.buffer, &counts.buffer, &n))
         return result, np.frombuffer(classes, np.uint32, n), np.frombuffer(counts, np.float64, n)
 
-    def dense(self, const uint32_t[::1] ids, bint weights=False):
-        if weights:  # TEMPORARY
-            return self.latest.dense(ids)
+    def dense(self, const uint32_t[::1] ids):
         require_ids(ids, self.vocabulary.size)
         result = np.zeros((ids.shape[0], self.counts.n_classes))
         cdef double[:, ::1] out = result
@@ -232,9 +232,6 @@ cdef class Table:
             for i in range(ids.shape[0]):
                 write_row(counts_row(&self.counts, ids[i]), &out[i, 0])
         return result
-
-    def score(self, rows, out):  # TEMPORARY
-        return self.latest.score(rows, out)
 
     # Adding and subtracting tables. Our id `ours[i]` stands for the same as `other`'s id `theirs[i]`.
 

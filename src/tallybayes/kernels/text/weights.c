@@ -1,7 +1,5 @@
 #include "weights.h"
 
-#include "lanes.h"
-
 /* A row of this many doubles is one cache line, so nothing is saved by making it sparse. */
 #define LINE 8
 
@@ -32,44 +30,36 @@ TB_INLINE int append(Weights *weights, const Seen *seen, double *values, int n_t
     return 0;
 }
 
-/* Most ids were seen a few times, in one class or two. Those with the same counts share one row of
- * weights, which is then worked out once and stays in the cache. */
-#define FEW 32
-#define FEW_ALONE 8
+/* Ids with the same counts share one row of weights, which is worked out once and stays in the cache. */
+#define SHARED_BITS 14
 
-TB_INLINE size_t n_patterns(const Counts *counts) {
-    return IS_FLAT(counts) ? FEW * FEW : FEW_ALONE * (size_t)counts->n_classes;
-}
-
-TB_INLINE int is_below(double count, int limit) { return count < limit && (int)count == count; }
-
-/* A number that only ids with the same counts have, or 0. */
-TB_INLINE size_t pattern(const Counts *counts, uint32_t id) {
-    const Cell *head = (const Cell *)counts->heads.data + id;
-    const double *both = (const double *)head;
-    if (IS_FLAT(counts)) return is_below(both[0], FEW) && is_below(both[1], FEW) ? (int)both[0] * FEW + (int)both[1] : 0;
-    return head->n == 1 && is_below(head->value, FEW_ALONE) ? (size_t)head->cls * FEW_ALONE + (int)head->value : 0;
-}
+typedef struct {
+    uint64_t pattern, place;
+} Shared;
 
 TB_VECTORISED int weights_update(Weights *weights, const Counts *counts, uint32_t n_ids, const Blend *blend,
                                  const uint32_t *ids, size_t n) {
     if (!ids) n = n_ids, weights->n_classes = counts->n_classes, weights->used = LINE * sizeof(double) / sizeof(Cell);
     Buffer scratch = {0}, shared = {0}, values = {0};
     Seen seen;
-    const int sharing = n > n_patterns(counts);
+    const int bits = TB_MIN(64 - __builtin_clzll(n | 1), SHARED_BITS);
     int failed = buffer_reserve(&weights->cells, LINE * sizeof(double)) ||
                  buffer_reserve(&weights->places, ((size_t)n_ids + 1) * sizeof(uint32_t)) ||
                  seen_init(&seen, &scratch, counts->n_classes) ||
                  buffer_reserve(&values, ((size_t)blend->n_terms + 1) * counts->n_classes * sizeof(double)) ||
-                 buffer_reserve(&shared, (sharing ? n_patterns(counts) : 1) * sizeof(uint32_t));
-    uint32_t *places = weights->places.data, *made = shared.data;
+                 buffer_reserve(&shared, sizeof(Shared) << bits);
+    uint32_t *places = weights->places.data;
     for (size_t i = 0; i < n && !failed; i++) {
         if (i + 16 < n) counts_prefetch(counts, ids ? ids[i + 16] : i + 16);
-        size_t id = ids ? ids[i] : i, kind = sharing ? pattern(counts, id) : 0;
-        if ((places[id] = made[kind]) || !seen_read(&seen, blend, counts_row(counts, id), 0, 0)) continue;
+        const size_t id = ids ? ids[i] : i;
+        const Row row = counts_row(counts, id);
+        const uint64_t pattern = pattern_of(row, counts->n_classes);
+        Shared *made = (Shared *)shared.data + pattern_place(pattern, bits);
+        places[id] = pattern && made->pattern == pattern ? made->place : 0;
+        if (places[id] || !seen_read(&seen, blend, row, 0, 0)) continue;
         const double gate = evaluate(blend, &seen, 1, values.data);
         failed = append(weights, &seen, values.data, blend->n_terms, gate, places + id);
-        if (kind) made[kind] = places[id];
+        if (pattern) *made = (Shared){pattern, places[id]};
     }
     if (!failed) weights->n_ids = n_ids;
     buffer_free(&scratch), buffer_free(&shared), buffer_free(&values);
