@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness import COMPARISON, Row, best, faster, texts, timed, within
+from harness import COMPARISON, Row, best, duration, faster, texts, timed, within
 from text_speed import pipeline
 
 import tallybayes as tb
@@ -51,6 +51,21 @@ def one_ticket(data: Path) -> Iterator[Row]:
 
     (one,), (other,) = best(learn, refit)
     yield faster("Learn one ticket, then predict one", one, "refit on words alone, then predict", other, 100)
+
+    def forget() -> list[float]:
+        model = ours + ours.blank()
+        model.predict(test[:1])
+
+        def tickets() -> None:
+            for at in range(_TICKETS):
+                model.forget(X[at : at + 1], y[at : at + 1]).predict(test[at : at + 1])
+
+        return [timed(tickets) / _TICKETS]
+
+    (other,), (one,) = best(learn, forget, rounds=3)
+    yield within(
+        "Forget one ticket, then predict one", one, "learn one, then predict one", other, 2, duration
+    )
 
     with tempfile.TemporaryDirectory() as scratch:
         saved, pickled = Path(scratch, "model.tally"), Path(scratch, "model.pickle")
