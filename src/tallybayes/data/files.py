@@ -12,25 +12,21 @@ from types import MappingProxyType
 from typing import Any, Self
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from ..errors import InputError, listing, quote
+from ..errors import InputError, quote
 from ..files import source as sources
 from ..files.formats import open_source
 from ..files.images import LARGEST_OWN_SHAPE
 from ..files.inputs import check_encoding
-from ..files.names import fold
 from ..files.source import Cells, RawBlock, Request, Source, empty_to_null
-from . import images, vectors
-from .cells import infer, present
 from .columns import CellType, Column, Legacy, Place, Spec, as_strings, cell_type, oversized_row
 from .conventions import Conventions
 from .convert import is_category, to_column
+from .file_types import infer_types
 from .frames import open_frame
 from .layout import Layout, holds_objects, lay_out
 from .names import notice_absent_keys, notice_no_keys
-
-_SAMPLE_ROWS = 10_000  # That a column's type is inferred from, where its file does not state it.
+from .raw import as_kept, as_labels, as_written
 
 
 @dataclass(frozen=True)
@@ -88,7 +84,7 @@ class Files:
         check_encoding(encoding)
         request = Request(target, columns, others, list(ignore), keep, encoding, sheet, header, image_shape)
         self._request, self._progress, self._legacy = request, progress, legacy
-        self._shapes, self._other_type = dict(shapes), other_type
+        self._shapes = dict(shapes)
         self._keys_checked: set[Source] = set()
         self._told_of_no_keys = False
         # Readers choose how to read a file by the columns that it must have.
@@ -105,13 +101,10 @@ class Files:
             self._rest = cleanup.enter_context(closing(first.source.batches(first.names)))
             self._first, self._can_resume = next(self._rest, None), True
             self._keys = list(first.columns if others else {**columns, **first.columns})
-            self.types = self._infer_types([key for key in self._keys if key != target])
+            given = {key: columns.get(key) or other_type for key in self._keys if key != target}
+            self.types = infer_types(given, self._layouts, self._lookahead())
             self._conventions = [
-                Conventions(
-                    layout.source,
-                    [name for key, name in layout.columns.items() if self.types.get(key) == "number"],
-                )
-                for layout in self._layouts
+                Conventions(layout.source, self._numeric(layout)) for layout in self._layouts
             ]
             self._cleanup = cleanup.pop_all()
 
@@ -153,21 +146,24 @@ class Files:
             cells = {name: getattr(cells, "iloc", cells)[rows] for name, cells in block.cells.items()}
             yield RawBlock(cells, min(step, block.rows - start), _shifted(block.place, start), block.done)
 
+    def _numeric(self, layout: Layout) -> list[str]:
+        return [name for key, name in layout.columns.items() if self.types.get(key) == "number"]
+
     def _shape(self, key: str) -> tuple[int, ...]:
         return self._shapes.get(key) or (self.types[key] == "image" and self._request.image_shape) or ()
 
     def _chunk(self, index: int, block: RawBlock) -> Chunk:
         layout, target = self._layouts[index], self._request.target
-        columns = {
-            key: _labels(block.cells[layout.columns[key]], block.place, self.labels_are_typed)
-            if key == target
-            else self._column(index, block, key)
-            for key in self._keys
-        }
+        columns = {}
+        for key in self._keys:
+            if key == target:
+                columns[key] = as_labels(block.cells[layout.columns[key]], block.place, self.labels_are_typed)
+            else:
+                columns[key] = self._column(index, block, key)
         cells = {key: block.cells[name] for key, name in layout.columns.items() if key != target}
         if holds_objects(layout.source) and not self._request.others:
             self._notice_keys(layout.source, cells, block)
-        kept = {key: _as_kept(block.cells[name]) for key, name in layout.kept.items()}
+        kept = {key: as_kept(block.cells[name]) for key, name in layout.kept.items()}
         done = None if block.done is None else (index + block.done) / len(self._layouts)
         categories = frozenset(key for key in cells if is_category(cells[key]))
         return Chunk(columns, kept, block.rows, block.place, categories, done)
@@ -184,7 +180,7 @@ class Files:
             conventions = self._conventions[index]
             cells = (conventions.numbers if wanted == "number" else conventions.dates)(cells, name, block)
         elif wanted == "string" and self._blanks_are_missing(self._layouts[index].source, cells):
-            cells = empty_to_null(_spelt(cells, spec))
+            cells = empty_to_null(as_written(cells, spec))
         column = to_column(cells, spec)
         if wanted == "string" and not self._layouts[index].source.types:  # Else one block could be numbers.
             column = as_strings(column)
@@ -215,65 +211,13 @@ class Files:
                 self._told_of_no_keys = True
                 return notice_no_keys(block.place(row), cells)
 
-    # Inferring types
+    # Looking into the files before the first pass
 
     def _has_one_stated_type(self, key: str) -> bool:
         stated = [layout.source.types.get(layout.columns[key]) for layout in self._layouts]
         if any(kind is None for kind in stated):
             return False
         return len(set(stated)) == 1 or all(map(pa.types.is_integer, stated))
-
-    def _infer_types(self, keys: list[str]) -> dict[str, CellType | None]:
-        types: dict[str, CellType | None] = {}
-        unknown = []
-        for key in keys:
-            sources_of_key = (layout for layout in self._layouts if key in layout.columns)
-            stated = (layout.source.types.get(layout.columns[key]) for layout in sources_of_key)
-            kind = next((kind for kind in stated if kind is not None and kind != pa.null()), None)
-            types[key] = self._request.columns.get(key) or self._other_type or self._evident_type(key, kind)
-            if types[key] is None and kind is None:
-                unknown.append(key)
-        samples, evident = self._samples(unknown)
-        name = self._layouts[0].source.name
-        return types | {key: evident.get(key) or infer(samples[key], key, name) for key in unknown}
-
-    def _evident_type(self, key: str, stated: pa.DataType | None) -> CellType | None:
-        if stated is None:
-            return "string" if fold(key) == "text" else None
-        is_a = pa.types
-        if is_a.is_timestamp(stated) or is_a.is_date(stated):
-            return "date"
-        if any(
-            test(stated) for test in (is_a.is_integer, is_a.is_floating, is_a.is_decimal, is_a.is_temporal)
-        ):
-            return "number"
-        if is_a.is_struct(stated) and {field.name for field in stated} == {"bytes", "path"}:
-            return "image"
-        if self.format_of_input == "mail":
-            return "bytes"
-        return "string" if stated in (pa.string(), pa.bool_()) else None
-
-    def _samples(self, keys: list[str]) -> tuple[dict[str, pa.Array], dict[str, CellType]]:
-        """Each column's first values as strings, from however far in; and the types of those that are not."""
-        found = {key: [sources.strings([])] for key in keys}
-        evident: dict[str, CellType] = {}
-        wanting, rows = keys, 0
-        for layout, block in self._lookahead() if keys else ():
-            for key in wanting:
-                cells = block.cells[layout.columns[key]]
-                if isinstance(cells, list) and (kind := _structure(cells)):
-                    evident.setdefault(key, kind)
-                    continue
-                cells = _spelt(cells, Spec(key, "string")).drop_null()
-                values = present(cells[:_SAMPLE_ROWS]).drop_null()
-                found[key].append(values if len(values) else present(cells).drop_null()[:_SAMPLE_ROWS])
-            # A block that does not end its file is a full one, which is enough even if its rows are few.
-            rows += block.rows if block.done == 1 else _SAMPLE_ROWS
-            if rows >= _SAMPLE_ROWS:
-                wanting = [key for key in wanting if key not in evident and not any(map(len, found[key]))]
-                if not wanting:
-                    break
-        return {key: pa.concat_arrays(arrays) for key, arrays in found.items()}, evident
 
     def _lookahead(self) -> Iterator[tuple[Layout, RawBlock]]:
         first, *later = self._layouts
@@ -307,65 +251,5 @@ def _inputs(layout: Layout, target: str | None) -> tuple[str, ...]:
     return tuple(key for name in names if (key := keys.get(name, name.strip())) not in ("", target))
 
 
-def _structure(cells: list[Any]) -> CellType | None:
-    cells = [cell for cell in cells if cell is not None]
-    return (
-        None
-        if not cells
-        else "image"
-        if images.is_image(cells[0])
-        else "list"
-        if vectors.are_vectors(cells)
-        else None
-    )
-
-
 def _shifted(place: Place, start: int) -> Place:
     return lambda row: place(start + row)
-
-
-def _spelt(cells: Cells, spec: Spec) -> pa.Array:
-    """Cells as a CSV file would have them."""
-    if isinstance(cells, pa.StringArray):
-        return cells
-    return sources.strings(as_strings(to_column(cells, spec)).tolist())
-
-
-def _as_kept(cells: Cells) -> pa.Array:
-    """A column to pass through. Python values keep their type where they share one."""
-    if not isinstance(cells, list):
-        return cells.dictionary_decode() if isinstance(cells, pa.DictionaryArray) else cells
-    kinds = set(map(type, cells)) - {type(None)}
-    if not kinds:
-        return pa.nulls(len(cells))
-    if kinds == {int, float} or (len(kinds) == 1 and kinds != {str}):
-        try:
-            return pa.array(cells)
-        except (pa.ArrowException, OverflowError, UnicodeError):
-            pass
-    return _spelt(cells, Spec("", "string"))
-
-
-def _labels(cells: Cells, place: Place, typed: bool) -> Any:
-    """The target column: in its own type if `typed`, and otherwise as trimmed strings."""
-    if isinstance(cells, pa.Array) and hasattr(cells.type, "value_field"):
-        labels = [_one_label(value or [], place, row) for row, value in enumerate(cells.to_pylist())]
-        cells = pa.array(labels, cells.type.value_type)
-    elif isinstance(cells, list):
-        cells = [
-            _one_label(cell, place, row) if isinstance(cell, list) else cell for row, cell in enumerate(cells)
-        ]
-    if typed:
-        return cells
-    if isinstance(cells, list):  # A date or a time stays as it is written, since it names a class.
-        cells = [cell if isinstance(cell, str | int | float | dict | None) else str(cell) for cell in cells]
-    return empty_to_null(pc.utf8_trim_whitespace(_spelt(cells, Spec("", "string", place=place))))
-
-
-def _one_label(labels: list[Any], place: Place, row: int) -> object:
-    if any(label != labels[0] for label in labels):
-        raise InputError(
-            f"{place(row)} has several labels ({listing(labels, 4)}), which is not supported. "
-            "Keep one label in each row, or train a model for each label."
-        )
-    return labels[0] if labels else None
