@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, TypeVar
 
+import numpy as np
+
 from ..data import memory, suspect_labels
 from ..data.batch import Batch
 from ..data.holders import is_path
@@ -110,19 +112,33 @@ def in_memory(X: Any, y: Any, sample_weight: Any, features: Features, groups: An
 
 
 def to_judge(
-    state: State, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, learned: bool = False
+    state: State,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+    *,
+    learned: bool = False,
+    skipped: list[int] | None = None,
 ) -> Iterator[Labelled]:
-    """Labelled rows to measure a model on. For a path or a table, `y` and `groups` may name its columns."""
+    """Labelled rows to measure a model on. For a path or a table, `y` and `groups` may name its columns.
+
+    `skipped` is given the positions of the rows that are left out for having no label or no weight.
+    """
     optional = () if learned else state.weightless  # Learned rows are taken out of every column's counts.
     has_columns = is_path(X) or hasattr(type(X), "columns") or hasattr(X, "__arrow_c_stream__")
     if not (has_columns and isinstance(y, str | None)):
         rows = attach(state.tally.schema.read(X, optional), y, sample_weight, groups=groups)
+        if skipped is not None and np.ndim(sample_weight):
+            skipped += np.flatnonzero(np.asarray(sample_weight, float) == 0).tolist()
         yield rows.renamed(matcher(state.tally.classes))
         return
     if sample_weight is not None:
         raise InputError("sample_weight needs the labels as a list. Give y, or leave the weights out.")
     with open_for(state, X, y, groups=groups, optional=optional, once=True) as stream:
         yield from stream
+    if skipped is not None:
+        skipped += stream.skipped_rows.tolist()
 
 
 def open_for(
