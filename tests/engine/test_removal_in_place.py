@@ -25,7 +25,7 @@ def test_a_forgotten_row_leaves_no_trace(classes, tune):
     asked = [SECRET, "zebediah", X[0] + " quizzical", X[1]]
     before, answers, counts = saved(model), model.predict_proba(asked), tally(model)
     ignored = model.explain([SECRET])[0].ignored
-    assert ignored
+    assert ignored or tune  # A tuned model knows parts of these words.
     for _ in range(2):  # The second time, its words have ids already.
         model.partial_fit([X[0] + SECRET], y[:1])
         assert not np.allclose(model.predict_proba(asked), answers)
