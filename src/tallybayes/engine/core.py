@@ -80,7 +80,8 @@ class Engine:
         state = self.trained()
         if not state.tally.class_weights.any():
             raise NotTrained(
-                "This model has no rows. Give it some with partial_fit, or add another model to it."
+                "This model has no rows. Give it some with partial_fit (`tallybayes update`), "
+                "or add another model to it."
             )
         return state
 

@@ -51,7 +51,8 @@ class State:
         if self.decayed:
             raise InputError(
                 "After decay, rows no longer have the weight that they were learned with, so the model "
-                f"cannot {verb}. Train again without them, or retune on new rows with learned=False."
+                f"cannot {verb}. Train again without them, or retune on new rows with "
+                "learned=False (--new)."
             )
 
     def blank(self) -> State:

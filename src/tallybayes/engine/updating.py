@@ -146,7 +146,9 @@ def priors_left(priors: Priors, before: State, after: State) -> Priors:
 def retune(state: State, source: Source | None, learned: bool, trainer: Trainer) -> State:
     """With no source, on the rows that the model remembers."""
     if not state.tally.schema.tuned:
-        raise InputError("A model trained with tune=False has no settings to tune. Fit again with tuning on.")
+        raise InputError(
+            "A model trained with tune=False (--no-tune) has no settings to tune. Train again with tuning on."
+        )
     state.require_unpruned("retune")
     if source:
         if learned:
