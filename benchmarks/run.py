@@ -21,6 +21,9 @@ import tallybayes as tb
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 # Each table, and the module whose function of that name yields its header and rows.
 TABLES = {
+    "default_fit": "default_fit",
+    "model_file_speed": "text_speed",
+    "untidy_text": "untidy_text",
     "textbook_speed": "text_speed",
     "threads": "text_speed",
     "tuned_speed": "text_speed",

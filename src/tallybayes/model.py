@@ -464,12 +464,12 @@ def load(
     """
     opened: AbstractContextManager[BinaryIO]
     if isinstance(path, str | bytes | os.PathLike):
-        name, opened = os.fsdecode(path), open(path, "rb")  # noqa: SIM115
+        name, opened = os.fsdecode(path), open(path, "rb", buffering=0)  # noqa: SIM115
     else:
         name, opened = str(getattr(path, "name", "The file")), _binary(path)
     with opened as file:
-        container.check_signature(start := file.read(len(container.SIGNATURE)), name)
-        saved = header.parse(start + file.read(), name, {"encoder": os.fspath(encoder)} if encoder else {})
+        data = container.read(file, name)
+    saved = header.parse(data, name, {"encoder": os.fspath(encoder)} if encoder else {})
     state = saved.state
     return NaiveBayes(
         saved.features,

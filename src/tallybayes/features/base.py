@@ -99,9 +99,6 @@ class Feature(ABC):
         """
         return self.stage(other, classes, -1)
 
-    def verify(self, rows: Array) -> None:  # noqa: B027
-        """After a subtraction, refuse counts that classes of these sizes cannot have given."""
-
     @abstractmethod
     def export(self) -> dict[str, Array]:
         """Flat arrays that depend on the counts alone, not on the order in which rows came."""

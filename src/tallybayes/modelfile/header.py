@@ -88,10 +88,13 @@ def _schema_out(schema: Schema) -> dict[str, Any]:
 
 def parse(data: bytes, name: str, options: Mapping[str, Any] | None = None) -> Saved:
     """`options` are those of `load`: see `Kind.reopened`."""
+    with container.checking(data, name):
+        return _parsed(data, name, options)
+
+
+def _parsed(data: bytes, name: str, options: Mapping[str, Any] | None) -> Saved:
     try:
-        header, arrays = container.unpack(data, name)
-    except InputError:
-        raise
+        header, arrays = container.contents(data)
     except Exception as error:
         raise container.damaged(name, quote(str(error), 120)) from None
     if is_whole(version := header.get("tokeniser"), TOKENISER + 1, 2**32):
