@@ -121,18 +121,21 @@ def report(
         return write_report(predictor, rows, path, n_jobs=model.n_jobs, learned=learned)
 
 
-def audit(model: NaiveBayes, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Doubts:
+def audit(
+    model: NaiveBayes, X: Any, y: Any = None, *, groups: Any = None, sample_weight: Any = None
+) -> Doubts:
     """The learned rows whose label is most in doubt, first. Each is scored as if it had not been learned.
 
     Each has its `row` (from 0), its `label`, and the model's `suggestion` with its `confidence`.
     """
     from .analysis.audit import audit
 
+    skipped: list[int] = []
     with engine_of(model).answering() as predictor:
-        doubts = audit(predictor, _evaluated(model, X, y, True, groups, sample_weight), model.n_jobs)
-    if sample_weight is None or not np.ndim(sample_weight):
-        return doubts
-    given = np.flatnonzero(sample_weight)  # Rows of weight 0 were skipped, but they still have a number.
+        rows = list(to_judge(predictor.state, X, y, sample_weight, groups, learned=True, skipped=skipped))
+        doubts = audit(predictor, rows, model.n_jobs)
+    # Rows without a label or a weight were skipped, but they still have a number.
+    given = np.delete(np.arange(sum(part.rows for part in rows) + len(skipped)), skipped)
     return type(doubts)(replace(doubt, row=int(given[doubt.row])) for doubt in doubts)
 
 
