@@ -83,6 +83,16 @@ def test_scores_follow_the_formula_for_one_row_and_for_many(model):
         assert_allclose(out, regions.weight * np.sum(terms, axis=1).T[:rows])
 
 
+def test_answers_follow_each_row_that_is_learned_or_forgotten():
+    model, (asked, _) = tb.NaiveBayes().fit(*octants(400)), octants(400, 1)
+    before, row = model.predict_proba(asked), take(asked, [0])
+    learned = model.partial_fit(row, ["odd"]).predict_proba(take(asked, range(5)))
+    assert learned[0, 1] > before[0, 1]
+    assert_allclose(learned, pickle.loads(pickle.dumps(model)).predict_proba(asked)[:5])
+    assert_allclose(model.predict_proba(asked)[:5], learned)
+    assert_allclose(model.forget(row, ["odd"]).predict_proba(asked), before)
+
+
 def test_leaving_a_row_out_is_forgetting_it(model):
     (X, y), regions, state = octants(1500), regions_of(model), engine_of(model).trained()
     row, label = take(X, [7]), y[7:8]

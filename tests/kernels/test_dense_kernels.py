@@ -361,6 +361,16 @@ def test_a_run_ends_once_it_has_enough_and_enough_remains(sizes, runs):
     assert _arrays.number_runs(np.cumsum(sizes, dtype=float), 5).tolist() == runs
 
 
+def test_keys_lose_their_low_bits_and_gaps_and_zeros_have_one_key_each():
+    keys = _arrays.number_keys(np.array([1.75, -1.75, np.nan, -np.nan, -0.0]), 51)
+    assert keys[:2].view(float).tolist() == [1.5, -1.5] and keys[2:].tolist() == [2**64 - 1, 2**64 - 1, 0]
+
+
+@pytest.mark.parametrize(("skipped", "expected"), [(0, (1, 4, 2)), (np.nan, (1, 6, 4))])
+def test_counting_odd_values(skipped, expected):
+    assert _arrays.count_odd(np.array([0, 0, 0.5, 1, 2, 3, np.nan]), 1, 2, skipped) == expected
+
+
 @pytest.mark.parametrize("rows", [0, 1, 7, 8, 9])
 def test_fern_keys(random, rows):
     pixels, tests = random.random((rows, 5), np.float32), random.integers(-1, 5, (3, 16, 2), np.int32)

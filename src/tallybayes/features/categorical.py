@@ -88,10 +88,10 @@ def calendar_fields(column: str) -> list[Field]:
     return [Field(Categorical(exact=False), (column,), view=part) for part in DATE_PARTS]
 
 
-def missing_cells(field: Field, missing: Array, learned_missing: float, learned: float) -> Oddities:
-    """For the rows marked in `missing`, given how many of the rows learned had a gap."""
+def missing_cells(field: Field, missing: int, rows: int, learned_missing: float, learned: float) -> Oddities:
+    """For `missing` gaps in so many rows, given how many of the rows learned had a gap."""
     usual = (learned_missing + 1) / (learned + 1)
-    return Oddities(field.columns, "of its cells are missing", missing.sum(), len(missing), usual)
+    return Oddities(field.columns, "of its cells are missing", missing, rows, usual)
 
 
 class CategoricalFeature(Feature):
@@ -192,16 +192,26 @@ class CategoricalFeature(Feature):
         name = self._name(batch.strings(self.field.column(), self.field.view)[0])
         self._explain_whole(self.field.column(), name, batch, label, against, reasons)
 
+    @cached_property
+    def _learned(self) -> tuple[float, float]:
+        """How many rows had a gap, and how many there were. Only for a prepared feature."""
+        return float(self._missing_counts().sum()), float(self.table.class_totals().sum())
+
     def oddities(self, batch: Batch) -> Iterator[Oddities]:
         if self.field.view:
             return
-        missing = batch.hashes(self.field.column(), "", bool(self.kind.exact)) == 0
-        rows, missing_rows = self.table.class_totals().sum(), self._missing_counts().sum()
-        yield missing_cells(self.field, missing, missing_rows, rows)
-        unseen = self._ids(batch)[~missing] == 0
+        gaps, rows = self._learned
+        unseen = missing = 0
+        # With no gap among the rows learned, a gap is unknown too, so known ids settle both counts.
+        if np.count_nonzero(ids := self._ids(batch)) < batch.rows or gaps:
+            present = batch.hashes(self.field.column(), "", bool(self.kind.exact)) != 0
+            missing, unseen = batch.rows - np.count_nonzero(present), np.count_nonzero(ids[present] == 0)
+        yield missing_cells(self.field, int(missing), batch.rows, gaps, rows)
         # Each value was unseen once, and new ones only grow rarer.
-        usual = min(self.size / max(rows - missing_rows, 1), 1)
-        yield Oddities(self.field.columns, "of its values were never seen", unseen.sum(), len(unseen), usual)
+        usual = min(self.size / max(rows - gaps, 1), 1)
+        yield Oddities(
+            self.field.columns, "of its values were never seen", unseen, batch.rows - missing, usual
+        )
 
     @cached_property
     def _listing(self) -> tuple[tables.ByClass, Array, float, int]:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from ..data.batch import Batch
-from ..kernels import Array, Rows, _core
+from ..kernels import Array, Rows, _arrays, _core
 from ..kernels._core import Table
 from . import shares, tables
 from .base import Arrays, Feature, FieldSettings, Step, floored_log
@@ -72,11 +72,12 @@ class Histogram(Kind):
         return HistogramFeature(field, tuned, n_classes)
 
 
-def _truncated(keys: Array, dropped: int) -> Array:
-    """The keys with their lowest `dropped` bits cleared. Every NaN becomes the key of a missing cell."""
-    truncated = keys & np.uint64(2**64 - 2**dropped)
-    truncated[np.isnan(keys.view(np.float64))] = _MISSING
-    return truncated
+class _UsualRange(NamedTuple):
+    low: float
+    high: float
+    spike: float  # A very common value, which counts neither as inside nor as outside; or NaN.
+    outside: float  # The share of the other values that lie outside.
+    remark: str
 
 
 class HistogramFeature(Feature):
@@ -97,8 +98,7 @@ class HistogramFeature(Feature):
         return blank
 
     def _keys(self, batch: Batch) -> Array:
-        values = batch.numbers(self.field.column(), self.field.view) + 0.0  # So that -0.0 is 0.0.
-        return _truncated(values.view(np.uint64), self.dropped)
+        return _arrays.number_keys(batch.numbers(self.field.column(), self.field.view), self.dropped)
 
     def _values(self, batch: Batch) -> Array:
         """The column at the precision that was counted."""
@@ -128,7 +128,8 @@ class HistogramFeature(Feature):
         if dropped == self.dropped:
             return self.table
         table, which = Table(self.n_classes), self.table.live()
-        into = table.find(_truncated(self.table.keys(which), dropped), True)
+        keys = self.table.keys(which)
+        into = table.find(np.where(keys == _MISSING, keys, keys & np.uint64(2**64 - 2**dropped)), True)
         _core.commit(
             tables.stage(table, self.table, which, into, np.arange(self.n_classes, dtype=np.int32), 1, str)
         )
@@ -137,8 +138,10 @@ class HistogramFeature(Feature):
     def count(self, batch: Batch, codes: Array, weights: Array | None) -> None:
         keys = self._keys(batch)
         dropped = self._bits_to_drop(keys[self.table.find(keys) == 0] if self.size else keys)
-        self.table, self.dropped = self._rebinned(dropped), dropped
-        self.table.add(Rows.even(self.table.find(_truncated(keys, dropped), True)), codes, weights)
+        if dropped > self.dropped:
+            self.table, self.dropped = self._rebinned(dropped), dropped
+            keys = self._keys(batch)
+        self.table.add(Rows.even(self.table.find(keys, True)), codes, weights)
 
     def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
         dropped = max(self.dropped, other.dropped)
@@ -269,28 +272,29 @@ class HistogramFeature(Feature):
         self._explain_whole(self.field.column(), name, batch, label, against, reasons)
 
     @cached_property
-    def _usual_range(self) -> tuple[float, float, float, float]:
-        """A spike (or NaN); the ends of the middle 90% of the other values; and their share outside it."""
+    def _usual_range(self) -> _UsualRange:
+        """The middle 90% of the values."""
         values, totals = self.cells.counted.values, self.cells.counted.totals[:-1].copy()
-        spike = np.nan
+        spike, commonest = np.nan, totals.argmax()
         # Without its spike, a column that is mostly 0 still shows a change of unit.
-        if len(totals) > 1 and totals.max() >= 0.2 * totals.sum():
-            spike, totals[totals.argmax()] = values[totals.argmax()], 0
-        through = np.cumsum(totals)
-        low, high = np.searchsorted(through, through[-1] * np.array([0.05, 0.95]))
+        if len(totals) > 1 and totals[commonest] >= 0.2 * totals.sum():
+            spike, totals[commonest] = values[commonest], 0
+        through = totals.cumsum()
+        rows = float(through[-1])
+        first, last = through.searchsorted([0.05 * rows, 0.95 * rows]).tolist()
         # With few rows, the range of new ones is wider: each end is exceeded about once more.
-        outside = (through[-1] - totals[low : high + 1].sum() + 2) / (through[-1] + 2)
-        return spike, values[low], values[high], outside
+        outside = float(rows - totals[first : last + 1].sum() + 2) / (rows + 2)
+        low, high = float(values[first]), float(values[last])
+        remark = f"of its values lie outside its usual range, {number_text(low)} to {number_text(high)}"
+        return _UsualRange(low, high, spike, outside, remark)
 
     def oddities(self, batch: Batch) -> Iterator[Oddities]:
         if self.field.view or not self.cells.n:
             return
-        x, totals = self._values(batch), self.cells.counted.totals
-        yield missing_cells(self.field, np.isnan(x), totals[-1], totals.sum())
-        spike, low, high, usual = self._usual_range
-        x = x[~np.isnan(x) & (x != spike)]
-        what = f"of its values lie outside its usual range, {number_text(low)} to {number_text(high)}"
-        yield Oddities(self.field.columns, what, np.count_nonzero((x < low) | (x > high)), len(x), usual)
+        usual, totals = self._usual_range, self.cells.counted.totals
+        missing, among, outside = _arrays.count_odd(self._values(batch), usual.low, usual.high, usual.spike)
+        yield missing_cells(self.field, missing, batch.rows, float(totals[-1]), float(totals.sum()))
+        yield Oddities(self.field.columns, usual.remark, outside, among, usual.outside)
 
     @cached_property
     def _bands(self) -> tuple[list[str], Array, Array]:

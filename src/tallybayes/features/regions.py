@@ -23,7 +23,7 @@ from ..data.sample import Sample
 from ..kernels import Array, _regions
 from ..kernels._regions import LeafCounts, Partitions
 from . import partitioning
-from .base import Arrays, Feature, FieldSettings
+from .base import Arrays, Feature, FieldSettings, Step
 from .cuts import Cut
 from .evidence import Reasons, TopFeature
 from .held_out import Classes, HeldOut, Parts
@@ -106,6 +106,7 @@ class RegionsFeature(KeyedFeature):
         super().__init__(field, tuned, n_classes)
         assert isinstance(field.kind, Regions)
         self.cuts, self.partitions = field.kind.cuts, field.kind.partitions
+        self._copied: LeafCounts | None = None
 
     def _codes(self, batch: Batch) -> Array:
         return partitioning.codes_of(self.cuts, batch)
@@ -113,13 +114,17 @@ class RegionsFeature(KeyedFeature):
     def _cells(self, nodes: Array) -> tuple[Array, Array, Array]:
         return self.table.cells(self.table.find(nodes.astype(np.uint64, copy=False)))
 
-    def _cells_of_all_nodes(self) -> tuple[Array, Array, Array]:
-        leaves = np.flatnonzero(self.partitions.is_leaf())
-        sizes = np.zeros(self.partitions.n_nodes, np.uint32)
-        sizes[leaves], classes, counts = self._cells(leaves)
-        return sizes, classes, counts
+    def _counts_of_all_nodes(self) -> LeafCounts:
+        """A copy that is read without look-ups. It is kept until the counts change."""
+        if self._copied is None:
+            leaves = np.flatnonzero(self.partitions.is_leaf())
+            sizes = np.zeros(self.partitions.n_nodes, np.uint32)
+            sizes[leaves], classes, counts = self._cells(leaves)
+            self._copied = LeafCounts(sizes, classes, counts, self.n_classes)
+        return self._copied
 
     def _add_cells(self, leaves: Array, classes: Array, counts: Array) -> None:
+        self._copied = None
         self.table.add_cells(self.table.find(leaves, True), classes, counts)
 
     # The tally.
@@ -131,6 +136,9 @@ class RegionsFeature(KeyedFeature):
             self._add_cells(
                 *self.partitions.count(cells[rows], codes[rows], None if weights is None else weights[rows])
             )
+
+    def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
+        return [*super().stage(other, classes, scale, min_count), (setattr, (self, "_copied", None))]
 
     def export(self) -> dict[str, Array]:
         """How many classes each leaf has counts for, and then all those classes and counts."""
@@ -155,7 +163,7 @@ class RegionsFeature(KeyedFeature):
     def leave_out(self, held: HeldOut) -> Parts:
         alpha = held.setting("alpha", _ALPHA * held.unit)
         codes, scales = self._codes(held.batch), _scales(alpha, held.frequencies)
-        counts = LeafCounts(*self._cells_of_all_nodes(), self.n_classes)
+        counts = self._counts_of_all_nodes()
         own, copies = held.codes.astype(np.int32), held.copies.astype(np.float64)
         scores = np.zeros((held.batch.rows, self.n_classes))
         for start in range(0, len(codes), _ROWS_AT_ONCE):
@@ -191,11 +199,7 @@ class RegionsFeature(KeyedFeature):
     def prepare(self, settings: FieldSettings, classes: Classes) -> None:
         self.weight = float(settings.weights[0]) / len(self.partitions)  # Of one partition's term.
         self.scales = _scales(settings.chosen.get("alpha", _ALPHA), classes.frequencies[None])
-
-    @cached_property
-    def _all_counts(self) -> LeafCounts:
-        """Only for a prepared feature, whose counts do not change."""
-        return LeafCounts(*self._cells_of_all_nodes(), self.n_classes)
+        self._looked_up = 0
 
     def score(self, batch: Batch, out: Array, informed: Array) -> None:
         if not self.weight:
@@ -205,18 +209,20 @@ class RegionsFeature(KeyedFeature):
         for start in range(0, len(codes), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
             leaves = self.partitions.leaves(codes[rows])
-            # A few rows look up just their own leaves, so that learning and predicting in turn is cheap.
-            if leaves.size < self.size / 4:
+            # Rows look up just their own leaves until that has cost as much as copying all the counts.
+            # Learning and predicting in turn then stays cheap.
+            self._looked_up += leaves.size
+            if self._copied is None and self._looked_up < self.size:
                 counts = LeafCounts(*self._cells(leaves.ravel()), self.n_classes)
                 entries = np.arange(leaves.size, dtype=np.uint32).reshape(leaves.shape)
             else:
-                counts, entries = self._all_counts, leaves
+                counts, entries = self._counts_of_all_nodes(), leaves
             counts.add_scores(entries, self.scales, self.weight, out[rows])
 
     @cached_property
     def _node_counts(self) -> Callable[[int], Array]:
         """Gives one class's count in every node, and keeps those of the last few classes."""
-        return lru_cache(_CLASSES_KEPT)(partial(self.partitions.node_counts, self._all_counts))
+        return lru_cache(_CLASSES_KEPT)(partial(self.partitions.node_counts, self._counts_of_all_nodes()))
 
     def explain(self, batch: Batch, label: int, against: int, reasons: Reasons) -> None:
         """A node's counts are the sum of its leaves'. So a leaf's term is the sum of the changes on the

@@ -76,6 +76,12 @@ def find_intervals(edges: _Array, values: _Array, missing: int) -> _Array:
 def find_marks(marks: _Array, values: _Array, unknown: int) -> _Array:
     """Where each value is among the sorted `marks`, or `unknown`. Both are uint64."""
 
+def number_keys(values: _Array, dropped: int) -> _Array:
+    """Each value's bits (uint64), with the lowest `dropped` cleared. NaN has all bits set, and -0.0 none."""
+
+def count_odd(values: _Array, low: float, high: float, skipped: float) -> tuple[int, int, int]:
+    """How many values are NaN, how many others are not `skipped`, and how many of those are out of range."""
+
 def number_runs(through: _Array, least: float) -> _Array:
     """Each item's run, from the running total of their sizes. A run ends once it has `least` and as much
     remains."""

@@ -293,6 +293,32 @@ def find_marks(const uint64_t[::1] marks, const uint64_t[::1] values, int64_t un
     return result
 
 
+def number_keys(const double[:] values, unsigned int dropped):
+    if dropped > 63:
+        raise ValueError("a number has only 64 bits")
+    result = np.empty(values.shape[0], np.uint64)
+    cdef uint64_t[::1] keys = result
+    cdef uint64_t bits, every_bit = ~(<uint64_t> 0)
+    cdef double value
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(values.shape[0]):
+            value = values[i]
+            memcpy(&bits, &value, 8)
+            keys[i] = every_bit if isnan(value) else bits & (every_bit << dropped) & -<uint64_t> (value != 0)
+    return result
+
+
+def count_odd(const double[::1] values, double low, double high, double skipped):
+    cdef Py_ssize_t i, missing = 0, others = 0, outside = 0
+    with nogil:
+        for i in range(values.shape[0]):
+            missing += isnan(values[i]) != 0
+            others += values[i] != skipped
+            outside += (values[i] != skipped) & ((values[i] < low) | (values[i] > high))
+    return missing, others - missing, outside
+
+
 def number_runs(const double[::1] through, double least):
     result = np.empty(through.shape[0], np.int64)
     cdef int64_t[::1] runs = result
