@@ -1,14 +1,15 @@
 """The status is 0 exactly when the model changed, nothing is left behind, and nobody is locked out."""
 
 import fcntl
+import io
 import os
 import signal
 import subprocess
 import sys
-import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from subprocess import PIPE
+from unittest.mock import Mock
 
 import pytest
 from commanding import REVIEWS, write
@@ -110,12 +111,9 @@ def test_a_signal_removes_the_spooled_rows(tmp_path, number):
     command, environment = [*PROGRAM, "train", "-", "-o", tmp_path / "m"], os.environ | {"TMPDIR": str(spool)}
     with subprocess.Popen(command, stdin=PIPE, stderr=PIPE, env=environment) as process:
         process.stdin.write(b"text,label\n" + b"private words,a\n" * 20_000)
-        process.stdin.flush()
-        while not list(spool.glob("*/*")):
-            assert process.poll() is None
-            time.sleep(0.02)
+        process.stdin.flush()  # It is more than a pipe holds, so the command is spooling by now.
         process.send_signal(number)
-        assert process.wait() == 128 + number and process.stderr.read() == b""
+        assert process.wait(120) == 128 + number and process.stderr.read() == b""
     assert list(tmp_path.rglob("*")) == [spool]
 
 
@@ -164,3 +162,17 @@ def test_a_lock_file_that_is_deleted_during_the_wait_is_made_again(tmp_path, mon
         atomic.locked(str(tmp_path / "m"), 0),
     ):
         pass
+
+
+@pytest.mark.parametrize(
+    "words", ["", "absent", "tiny --no-such-flag", "tiny --min-confidence 95", "tiny.csv"]
+)
+def test_any_failure_of_filter_tells_the_mail_program_to_keep_the_message(run, monkeypatch, words):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"Subject: good\n\ngood\n")))
+    run.error(f"filter {words}", status=75)
+
+
+@pytest.mark.parametrize("fault", [ZeroDivisionError, KeyboardInterrupt, BrokenPipeError])
+def test_so_does_a_fault_of_ours_or_a_signal(run, monkeypatch, fault):
+    monkeypatch.setattr(sys, "stdin", Mock(**{"buffer.read.side_effect": fault}))
+    run("filter tiny", status=75)

@@ -34,7 +34,7 @@ def test_one_prediction_imports_nothing_heavy(tmp_path):
     out, err = start("predict", path, "--text", "Excellent", "--accuracy", 0.9, env=environment).communicate()
     assert out.startswith("prediction,confidence\npositive,")
     imported = set(re.findall(r"\| +(\w+)", err))
-    assert "numpy" in imported and not imported & {"pyarrow", "scipy", "pandas", "rich", "filelock"}
+    assert "numpy" in imported and not imported & {"pyarrow", "scipy", "pandas", "rich", "starlette"}
 
 
 def test_piped_json_lines_are_answered_as_they_arrive(model):

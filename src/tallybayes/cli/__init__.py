@@ -11,14 +11,14 @@ The other files are the commands.
 
 from __future__ import annotations
 
+import gc
 import importlib
 import io
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Annotated
 
-import typer
+import click
 
 from .. import __version__
 from ..errors import InputError, Notice
@@ -54,6 +54,8 @@ def main(args: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     code = status.run(lambda: _run(words), then_exit=args is None)
+    if args is None:
+        gc.freeze()  # The process is about to end, and need not search its objects for cycles first.
     return _TRY_AGAIN_LATER if code and words[0] == "filter" else code
 
 
@@ -63,12 +65,16 @@ def _run(words: list[str]) -> int:
             # Files may be read twice, and "default" shows each notice once.
             warnings.simplefilter("default", Notice)
             warnings.showwarning = lambda message, *_, **__: tell(f"Note: {message}")
-            return _app(words[0]).main(words, "tallybayes", standalone_mode=False) or 0
-    except typer.TyperException as error:
+            with _tallybayes.make_context("tallybayes", list(words)) as context:
+                _tallybayes.invoke(context)
+            return 0
+    except click.exceptions.Exit as shown:  # The help, or the version.
+        return shown.exit_code
+    except click.ClickException as error:
         command = f" {words[0]}" if words[0] in _COMMANDS else ""
         tell(f"Error: {error.format_message()} (See 'tallybayes{command} --help'.)")
         return error.exit_code
-    except SystemExit:  # How Typer and Rich end, in silence, on a closed pipe.
+    except BrokenPipeError:  # The reader has all that it wants, as `head` does.
         return 1
     except (InputError, ImportError) as error:
         problem = str(error)
@@ -87,25 +93,19 @@ def _run(words: list[str]) -> int:
     return 1
 
 
-def _app(first: str) -> typer.core.TyperGroup:
-    app = typer.Typer(
-        add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
-    )
-    app.callback()(_overview)
-    for name in [first] if first in _COMMANDS else _COMMANDS:
-        app.command()(getattr(importlib.import_module(f"{__name__}.{_COMMANDS[name]}"), name))
-    return typer.main.get_group(app)
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        return getattr(importlib.import_module(f"{__name__}.{_COMMANDS[cmd_name]}"), cmd_name)
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"tallybayes {__version__}", flush=True)
-        raise typer.Exit
-
-
-def _overview(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
+@click.group(
+    cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(__version__, message="tallybayes %(version)s")
+def _tallybayes() -> None:
     """Naive Bayes for text, tables and images that tunes itself, explains, updates and forgets."""

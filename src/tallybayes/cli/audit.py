@@ -1,10 +1,10 @@
 """tallybayes audit"""
 
-from typing import Annotated, Any
+from typing import Any
 
+import click
 import numpy as np
 from rich.console import RenderableType
-from typer import Option
 
 from ..analysis import audit as auditing
 from ..analysis.audit import Doubt
@@ -12,20 +12,7 @@ from ..analysis.views.plain import count, percent, short
 from ..data.stream import Stream
 from ..files.writing import open_writer
 from ..model import engine_of
-from .options import (
-    Data,
-    Encoder,
-    Encoding,
-    Groups,
-    Jobs,
-    Json,
-    Keep,
-    Model,
-    NoHeader,
-    Sheet,
-    SkipLabel,
-    Target,
-)
+from . import options
 from .paths import check_kept, check_output, open_data, open_model, rows_at
 from .tables import show, table
 from .terminal import say, say_json
@@ -34,36 +21,41 @@ _MOST_SHOWN = 20
 _COLUMNS = ["row", "label", "suggestion", "confidence", "label_probability", "place"]
 
 
+@click.command(epilog=options.ABOUT_DATA)
+@options.model
+@options.data
+@options.whole_number("--top", 1, f"How many to list. Default: {_MOST_SHOWN} in a table, and otherwise all.")
+@options.keep
+@click.option("-o", "--output", metavar="FILE", help="Write CSV, JSON Lines or Parquet.")
+@options.as_json
+@options.groups
+@options.labels
+@options.reading
+@options.encoder
+@options.jobs
 def audit(
-    path: Model,
-    data: Data,
-    top: Annotated[
-        int | None,
-        Option(metavar="N", min=1, help=f"How many to list. Default: {_MOST_SHOWN} in a table, else all."),
-    ] = None,
-    keep: Keep = None,
-    output: Annotated[
-        str | None, Option("-o", "--output", metavar="FILE", help="Write CSV, JSON Lines or Parquet.")
-    ] = None,
-    as_json: Json = False,
-    target: Target = None,
-    groups: Groups = None,
-    skip_label: SkipLabel = None,
-    encoding: Encoding = "utf-8",
-    sheet: Sheet = None,
-    no_header: NoHeader = False,
-    encoder: Encoder = None,
-    jobs: Jobs = None,
+    path: str,
+    data: tuple[str, ...],
+    top: int | None,
+    keep: tuple[str, ...],
+    output: str | None,
+    as_json: bool,
+    groups: str | None,
+    labels: dict[str, Any],
+    reading: dict[str, Any],
+    encoder: str | None,
+    jobs: int | None,
 ) -> None:
     """List the learned rows whose labels are most in doubt."""
-    if output not in (None, "-"):
+    if output and output != "-":
         check_output(output, [path, *data])
-    check_kept(keep := keep or [], _COLUMNS)
+    check_kept(keep, _COLUMNS)
     model = open_model(path, jobs, encoder=encoder)
-    options = {"once": False, "keep": keep, "groups": groups, "skip_labels": skip_label}
     with (
         engine_of(model).answering() as predictor,
-        open_data("Auditing", model, data, target, encoding, sheet, no_header, **options) as stream,
+        open_data(
+            "Auditing", model, data, once=False, keep=keep, groups=groups, **labels, **reading
+        ) as stream,
     ):
         doubts = auditing.audit(predictor, stream, jobs)
         listed = _located(doubts[: top or (None if output or as_json else _MOST_SHOWN)], stream, keep)
@@ -79,7 +71,7 @@ def audit(
         show(_table(listed, keep), f"and {count(rest, 'more row')}; -o FILE lists them all" if rest else None)
 
 
-def _located(doubts: list[Doubt], stream: Stream, keep: list[str]) -> list[dict[str, Any]]:
+def _located(doubts: list[Doubt], stream: Stream, keep: tuple[str, ...]) -> list[dict[str, Any]]:
     """Each doubt with its kept cells, its place in the files, and the number that `explain --row` takes."""
     # The doubts count only labelled rows. This is how many of those come before each skipped one.
     labelled_before = stream.skipped_rows - np.arange(len(stream.skipped_rows))
@@ -91,7 +83,7 @@ def _located(doubts: list[Doubt], stream: Stream, keep: list[str]) -> list[dict[
     ]
 
 
-def _table(listed: list[dict[str, Any]], keep: list[str]) -> RenderableType:
+def _table(listed: list[dict[str, Any]], keep: tuple[str, ...]) -> RenderableType:
     words = [*keep, "label", "suggestion"]
     rows = [
         (doubt["row"], *(short(doubt[name]) for name in words), percent(doubt["confidence"]))

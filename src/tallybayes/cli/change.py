@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Argument, BadParameter, Option
+import click
 
 from ..analysis.summary import Summary
 from ..analysis.views.plain import count
@@ -13,46 +13,37 @@ from ..data.stream import Stream
 from ..engine.core import Engine
 from ..errors import NotLearned
 from ..model import NaiveBayes, engine_of
+from . import options
 from .inspect import overview
-from .options import (
-    Data,
-    Encoder,
-    Encoding,
-    GivenLabel,
-    Groups,
-    Jobs,
-    Model,
-    NoHeader,
-    Prior,
-    Sheet,
-    SkipLabel,
-    Target,
-    parse_priors,
-)
 from .paths import locked, open_data, open_model, save
 from .tables import show
 from .terminal import say, tell
 
 
+@click.command(epilog=options.ABOUT_DATA)
+@options.model
+@options.data
+@click.option(
+    "--decay", type=float, metavar="FACTOR", help="First multiply the old counts by this, such as 0.9."
+)
+@options.whole_number("--remember", 0, "From now on keep up to N rows, to retune on. 0 drops those kept.")
+@options.label
+@options.labels
+@options.prior
+@options.reading
+@options.encoder
+@options.jobs
 def update(
-    path: Model,
-    data: Data,
-    decay: Annotated[
-        float | None, Option(metavar="FACTOR", help="First multiply the old counts by this, such as 0.9.")
-    ] = None,
-    remember: Annotated[
-        int | None,
-        Option(metavar="N", min=0, help="From now on keep up to N rows, to retune on. 0 drops those kept."),
-    ] = None,
-    target: Target = None,
-    label: GivenLabel = None,
-    skip_label: SkipLabel = None,
-    prior: Prior = None,
-    encoding: Encoding = "utf-8",
-    sheet: Sheet = None,
-    no_header: NoHeader = False,
-    encoder: Encoder = None,
-    jobs: Jobs = None,
+    path: str,
+    data: tuple[str, ...],
+    decay: float | None,
+    remember: int | None,
+    label: str | None,
+    labels: dict[str, Any],
+    prior: tuple[str, ...],
+    reading: dict[str, Any],
+    encoder: str | None,
+    jobs: int | None,
 ) -> None:
     """Learn more rows, and any new classes."""
     with _changing(path, jobs, encoder) as model:
@@ -64,63 +55,69 @@ def update(
         # New priors may name classes that only the new rows have, so they are checked afterwards.
         if prior:
             model.priors = None
-        labels = _labelling(target, label, skip_label)
-        with open_data("Learning", model, data, target, encoding, sheet, no_header, **labels) as stream:
+        with open_data("Learning", model, data, **_labelling(label, labels), **reading) as stream:
             engine_of(model).learn(stream)
         if prior:
-            model.set_params(priors=parse_priors(prior))
+            model.set_params(priors=options.parse_priors(prior))
     say(f"Learned {count(_rows(model) - before, 'row')}. {holding(path, model)}")
 
 
+@click.command(epilog=options.ABOUT_DATA)
+@options.model
+@options.data
+@options.label
+@options.labels
+@options.reading
+@options.encoder
+@options.jobs
 def forget(
-    path: Model,
-    data: Data,
-    target: Target = None,
-    label: GivenLabel = None,
-    skip_label: SkipLabel = None,
-    encoding: Encoding = "utf-8",
-    sheet: Sheet = None,
-    no_header: NoHeader = False,
-    encoder: Encoder = None,
-    jobs: Jobs = None,
+    path: str,
+    data: tuple[str, ...],
+    label: str | None,
+    labels: dict[str, Any],
+    reading: dict[str, Any],
+    encoder: str | None,
+    jobs: int | None,
 ) -> None:
     """Take out rows that were learned."""
     with _changing(path, jobs, encoder) as model:
         before = _rows(model)
-        labels = _labelling(target, label, skip_label)
-        with open_data("Forgetting", model, data, target, encoding, sheet, no_header, **labels) as stream:
+        with open_data("Forgetting", model, data, **_labelling(label, labels), **reading) as stream:
             engine_of(model).forget(stream)
     say(f"Forgot {count(before - _rows(model), 'row')}. {holding(path, model)}")
 
 
+@click.command(epilog=f"{options.ABOUT_DATA} Without it, the rows that --remember kept are used.")
+@options.model
+@options.optional_data
+@click.option(
+    "--learned/--new", default=None, help="Whether the model has learned these rows. Default: ask its counts."
+)
+@options.groups
+@options.labels
+@options.reading
+@options.encoder
+@options.jobs
 def retune(
-    path: Model,
-    data: Annotated[
-        list[str] | None,
-        Argument(metavar="DATA", help="Files or folders. Default: the rows that --remember kept."),
-    ] = None,
-    learned: Annotated[
-        bool | None,
-        Option("--learned/--new", help="Whether the model has learned these rows. Default: ask its counts."),
-    ] = None,
-    target: Target = None,
-    groups: Groups = None,
-    skip_label: SkipLabel = None,
-    encoding: Encoding = "utf-8",
-    sheet: Sheet = None,
-    no_header: NoHeader = False,
-    encoder: Encoder = None,
-    jobs: Jobs = None,
+    path: str,
+    data: tuple[str, ...],
+    learned: bool | None,
+    groups: str | None,
+    labels: dict[str, Any],
+    reading: dict[str, Any],
+    encoder: str | None,
+    jobs: int | None,
 ) -> None:
     """Fit the settings again; the counts stay."""
-    if not data and (learned is False or target or groups or skip_label):
-        raise BadParameter("--new, --target, --groups and --skip-label describe files.", param_hint="DATA")
+    if not data and (learned is False or groups or any(labels.values())):
+        raise click.BadParameter(
+            "--new, --target, --groups and --skip-label describe files.", param_hint="DATA"
+        )
     with _changing(path, jobs, encoder) as model:
         if not data:
             model.retune()
         else:
-            options = {"once": False, "groups": groups, "skip_labels": skip_label}
-            with open_data("Tuning", model, data, target, encoding, sheet, no_header, **options) as stream:
+            with open_data("Tuning", model, data, once=False, groups=groups, **labels, **reading) as stream:
                 _retune(engine_of(model), stream, learned)
     show(*overview(Summary.of(engine_of(model).trained(), model.priors)))
 
@@ -140,10 +137,10 @@ def _retune(engine: Engine, stream: Stream, learned: bool | None) -> None:
             tell("Note: Retuned as with --new, since the model has not learned all of these rows.")
 
 
-def _labelling(target: str | None, label: str | None, skipped: list[str] | None) -> dict[str, Any]:
-    if label is not None and (target or skipped or not label.strip()):
-        raise BadParameter("give a name, and neither --target nor --skip-label.", param_hint="--label")
-    return {"label": label, "skip_labels": skipped}
+def _labelling(label: str | None, labels: dict[str, Any]) -> dict[str, Any]:
+    if label is not None and (any(labels.values()) or not label.strip()):
+        raise click.BadParameter("give a name, and neither --target nor --skip-label.", param_hint="--label")
+    return labels | {"label": label}
 
 
 def holding(path: str, model: NaiveBayes) -> str:

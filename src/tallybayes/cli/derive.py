@@ -1,25 +1,27 @@
 """tallybayes merge and prune: the commands that make a new model from old ones."""
 
 import os
-from typing import Annotated
 
-from typer import Argument, Option
+import click
 
 from ..analysis.views.plain import amount, count
 from ..errors import InputError
 from ..model import engine_of, load
+from . import options
 from .change import holding
-from .options import Model, NewModel, Prior, parse_priors
 from .paths import check_output, locked, save
 from .terminal import say
 
 
-def merge(
-    paths: Annotated[list[str], Argument(metavar="MODEL", help="The first one's settings are kept.")],
-    output: NewModel,
-    prior: Prior = None,
-) -> None:
-    """Add up the counts of several models."""
+@click.command()
+@click.argument("paths", metavar="MODEL...", nargs=-1, required=True)
+@options.new_model
+@options.prior
+def merge(paths: tuple[str, ...], output: str, prior: tuple[str, ...]) -> None:
+    """Add up the counts of several models.
+
+    The first one's settings are kept.
+    """
     check_output(output, ())
     with locked(output):  # From before loading, since the output may be one of the models.
         total = load(paths[0])
@@ -32,16 +34,18 @@ def merge(
             except InputError as error:
                 raise InputError(f"Cannot merge {path} into {paths[0]}. {error}") from None
         if prior:
-            total.set_params(priors=parse_priors(prior))
+            total.set_params(priors=options.parse_priors(prior))
         save(total, output)
     say(f"Merged {count(len(paths), 'model')}. {holding(output, total)}")
 
 
-def prune(
-    path: Model,
-    output: NewModel,
-    min_count: Annotated[float, Option(metavar="N", min=0, help="Keep features seen at least this often.")],
-) -> None:
+@click.command()
+@options.model
+@options.new_model
+@click.option(
+    "--min-count", type=click.FloatRange(0), required=True, metavar="N", help="Keep features seen this often."
+)
+def prune(path: str, output: str, min_count: float) -> None:
     """Drop rare features, for a small file to ship."""
     check_output(output, ())
     with locked(output):

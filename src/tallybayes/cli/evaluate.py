@@ -2,28 +2,14 @@
 
 from typing import Any
 
+import click
 from rich.console import Group, RenderableType
-from typer import BadParameter
 
 from ..analysis import evaluate as evaluation
 from ..analysis.evaluate import Evaluation
 from ..analysis.views.plain import amount, evaluated_on, flagging, headline_figures, percent, some
 from ..model import NaiveBayes, engine_of
-from .options import (
-    Data,
-    Encoder,
-    Encoding,
-    Groups,
-    Jobs,
-    Json,
-    Learned,
-    Model,
-    NoHeader,
-    Prior,
-    Sheet,
-    SkipLabel,
-    Target,
-)
+from . import options
 from .paths import open_data, open_model
 from .tables import facts, figures, show, table, text, worded
 from .terminal import say_json
@@ -31,27 +17,35 @@ from .terminal import say_json
 _MOST_CLASSES, _MOST_CONFUSIONS = 20, 10
 
 
+@click.command(epilog=options.ABOUT_DATA)
+@options.model
+@options.data
+@options.as_json
+@options.learned
+@options.groups
+@options.labels
+@options.prior
+@options.reading
+@options.encoder
+@options.jobs
 def evaluate(
-    path: Model,
-    data: Data,
-    target: Target = None,
-    learned: Learned = False,
-    groups: Groups = None,
-    skip_label: SkipLabel = None,
-    prior: Prior = None,
-    as_json: Json = False,
-    encoding: Encoding = "utf-8",
-    sheet: Sheet = None,
-    no_header: NoHeader = False,
-    encoder: Encoder = None,
-    jobs: Jobs = None,
+    path: str,
+    data: tuple[str, ...],
+    as_json: bool,
+    learned: bool,
+    groups: str | None,
+    labels: dict[str, Any],
+    prior: tuple[str, ...],
+    reading: dict[str, Any],
+    encoder: str | None,
+    jobs: int | None,
 ) -> None:
     """Measure a model on labelled rows."""
     model = open_model(path, jobs, prior, encoder)
-    options = labelled_rows(model, learned, groups, skip_label)
+    judging = rows_to_judge(model, learned, groups)
     with (
         engine_of(model).answering() as predictor,
-        open_data("Evaluating", model, data, target, encoding, sheet, no_header, **options) as stream,
+        open_data("Evaluating", model, data, **judging, **labels, **reading) as stream,
     ):
         result = evaluation.evaluate(predictor, stream, jobs, learned=learned)
     if as_json:
@@ -60,16 +54,14 @@ def evaluate(
         show(*headline(result), _flagging(result), _classes(result), _confusions(result), _coverage(result))
 
 
-def labelled_rows(
-    model: NaiveBayes, learned: bool, groups: str | None, skipped: list[str] | None
-) -> dict[str, Any]:
+def rows_to_judge(model: NaiveBayes, learned: bool, groups: str | None) -> dict[str, Any]:
     """The options for reading rows to judge a model on. Learned ones may be read more than once."""
     if groups is not None and not learned:
-        raise BadParameter(
+        raise click.BadParameter(
             "it says which learned rows to leave out together. Add --learned.", param_hint="--groups"
         )
-    optional = None if learned else engine_of(model).trained().weightless
-    return {"once": not learned, "groups": groups, "skip_labels": skipped, "optional": optional}
+    optional = () if learned else engine_of(model).trained().weightless
+    return {"once": not learned, "groups": groups, "optional": optional}
 
 
 def headline(result: Evaluation) -> list[RenderableType | None]:

@@ -1,17 +1,17 @@
 """tallybayes explain"""
 
-from typing import Annotated
+from typing import Any
 
+import click
 from rich.console import RenderableType
 from rich.text import Text
-from typer import Argument, BadParameter, Option
 
 from ..analysis import explain as reasons
 from ..analysis.explain import Explanation
 from ..analysis.highlight import segments
 from ..analysis.views.plain import percent, short, signed, some, terms
 from ..model import engine_of
-from .options import Encoder, Encoding, Json, Keep, Model, NoHeader, Prior, Sheet
+from . import options
 from .paths import open_data, open_model, rows_at, text_batch
 from .tables import console, facts, show, table
 from .terminal import plain, say_json
@@ -21,33 +21,39 @@ _FOR, _AGAINST = "dodger_blue1", "dark_orange3"
 _MOST_CHARACTERS, _BAR = 3000, 16
 
 
+@click.command(epilog=options.ABOUT_DATA)
+@options.model
+@options.optional_data
+@click.option("--text", metavar="TEXT", help="The text to explain.")
+@options.whole_number("--row", 1, "The row of DATA; the header is not counted.", default=1)
+@options.whole_number("--top", 0, "How many terms to list.", default=12)
+@options.keep
+@options.prior
+@options.as_json
+@options.reading
+@options.encoder
 def explain(
-    path: Model,
-    data: Annotated[
-        list[str] | None, Argument(metavar="DATA", help="Files or folders; - is standard input.")
-    ] = None,
-    text: Annotated[str | None, Option(metavar="TEXT", help="The text to explain.")] = None,
-    row: Annotated[int, Option(metavar="N", min=1, help="The row of DATA; the header is not counted.")] = 1,
-    top: Annotated[int, Option(metavar="N", min=0, help="How many terms to list.")] = 12,
-    keep: Keep = None,
-    prior: Prior = None,
-    as_json: Json = False,
-    encoding: Encoding = "utf-8",
-    sheet: Sheet = None,
-    no_header: NoHeader = False,
-    encoder: Encoder = None,
+    path: str,
+    data: tuple[str, ...],
+    text: str | None,
+    row: int,
+    top: int,
+    keep: tuple[str, ...],
+    prior: tuple[str, ...],
+    as_json: bool,
+    reading: dict[str, Any],
+    encoder: str | None,
 ) -> None:
     """Show why a text or a row gets its answer."""
     if bool(data) == (text is not None):
-        raise BadParameter("give one or the other.", param_hint="DATA or --text")
+        raise click.BadParameter("give one or the other.", param_hint="DATA or --text")
     model = open_model(path, None, prior, encoder)
     with engine_of(model).answering() as predictor:
         if data:
-            reading = None, encoding, sheet, no_header
-            with open_data("Reading", model, data, *reading, labelled=False, keep=keep) as stream:
+            with open_data("Reading", model, data, labelled=False, keep=keep, **reading) as stream:
                 ((_, batch, kept),) = rows_at(stream, [row - 1])
         else:
-            batch, kept = text_batch(predictor, [text or ""], keep or [])[0], {}
+            batch, kept = text_batch(predictor, [text or ""], keep)[0], {}
         (explanation,) = reasons.explain(predictor, batch)
     if as_json:
         say_json(explanation.to_dict() | ({"kept": kept} if kept else {}))

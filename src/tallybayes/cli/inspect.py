@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Annotated
 
+import click
 from rich.console import RenderableType
-from typer import Option
 
 from ..analysis.decide import class_index
 from ..analysis.explain import top_features_by_class
@@ -14,7 +13,7 @@ from ..analysis.views.plain import amount, count, some, top_name
 from ..data.labels import Label
 from ..features.evidence import TopFeature
 from ..model import engine_of
-from .options import Json, Model
+from . import options
 from .paths import open_model
 from .tables import facts, figures, show, table, text, worded
 from .terminal import plain, say_json
@@ -22,17 +21,12 @@ from .terminal import plain, say_json
 _MOST_COLUMNS, _MOST_CLASSES = 25, 100
 
 
-def inspect(
-    path: Model,
-    top: Annotated[
-        int | None,
-        Option(metavar="N", min=0, help="Features for each class. Default: 10, or 3 past 5 classes."),
-    ] = None,
-    labels: Annotated[
-        list[str] | None, Option("--class", metavar="LABEL", help="List only its features. Repeatable.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
+@click.command()
+@options.model
+@options.whole_number("--top", 0, "Features for each class. Default: 10, or 3 past 5 classes.")
+@click.option("--class", "labels", multiple=True, metavar="LABEL", help="List only its features. Repeatable.")
+@options.as_json
+def inspect(path: str, top: int | None, labels: tuple[str, ...], as_json: bool) -> None:
     """Show what a model has learned."""
     engine = engine_of(model := open_model(path))
     summary, features = Summary.of(engine.trained(), model.priors), {}

@@ -5,92 +5,142 @@ from __future__ import annotations
 import dataclasses
 import json
 import re
-from typing import Annotated, Any
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, TypeAlias
 
-from typer import Argument, BadParameter, Option
+import click
 
 from ..engine.inference import Features
 from ..engine.settings import Priors
 from ..errors import listing, quote
 from ..features import Kind
 
-Model = Annotated[str, Argument(metavar="MODEL", help="A model file.")]
-Data = Annotated[list[str], Argument(metavar="DATA", help="Files or folders; - is standard input.")]
-NewModel = Annotated[str, Option("-o", "--output", metavar="MODEL", help="The model file to write.")]
-Target = Annotated[
-    str | None, Option(metavar="COLUMN", help="The label column. Default: the one used in training.")
-]
-Prior = Annotated[
-    list[str] | None,
-    Option(metavar="LABEL=P", help="A class's share of the population, once for each class; or 'uniform'."),
-]
-Encoding = Annotated[str, Option(metavar="NAME", help="The encoding of text files.")]
-Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")]
-NoHeader = Annotated[bool, Option("--no-header", help="The first row is data; columns are 1, 2, ...")]
-Jobs = Annotated[int | None, Option(metavar="N", help="Threads. Default: all cores, or OMP_NUM_THREADS.")]
-Json = Annotated[bool, Option("--json", help="Write JSON, with nothing left out or rounded.")]
-Keep = Annotated[list[str] | None, Option(metavar="COLUMN", help="Copy it to the output. Repeatable.")]
-Encoder = Annotated[
-    str | None, Option(metavar="NAME_OR_FOLDER", help="Where the model's encoder is, if it has moved.")
-]
+_Function: TypeAlias = Callable[..., None]
+_Decorator: TypeAlias = Callable[[_Function], _Function]
 
-# Labels.
-SkipLabel = Annotated[
-    list[str] | None, Option(metavar="NAME", help="Rows with this label count as unlabelled. Repeatable.")
-]
-GivenLabel = Annotated[str | None, Option(metavar="NAME", help="Give every row this label.")]
-Groups = Annotated[
-    str | None,
-    Option(
-        metavar="COLUMN", help="Rows that share a value here (a customer, a thread) are left out together."
+
+def _bundle(name: str, **members: _Decorator) -> _Decorator:
+    """Several options, which the command gets as one dict in its argument `name`."""
+
+    def decorate(command: _Function) -> _Function:
+        @wraps(command)
+        def gathering(**given: Any) -> None:
+            bundled = {member: given.pop(member) for member in members}
+            command(**given, **{name: bundled})
+
+        decorated: _Function = gathering
+        for option in reversed(members.values()):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+def switch_off(flag: str, name: str, help: str) -> _Decorator:
+    """A flag such as --no-tune, whose argument is true unless it is given."""
+    return click.option(flag, name, is_flag=True, callback=lambda _, __, given: not given, help=help)
+
+
+def whole_number(flag: str, least: int, help: str, default: int | None = None) -> _Decorator:
+    return click.option(
+        flag, type=click.IntRange(least), default=default, show_default=True, metavar="N", help=help
+    )
+
+
+def _probability(flag: str, help: str) -> _Decorator:
+    return click.option(flag, type=click.FloatRange(0, 1), metavar="P", help=help)
+
+
+model = click.argument("path", metavar="MODEL")
+data = click.argument("data", nargs=-1, required=True)
+optional_data = click.argument("data", nargs=-1)
+ABOUT_DATA = "DATA is files or folders; - is standard input."
+
+new_model = click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
+as_json = click.option(
+    "--json", "as_json", is_flag=True, help="Write JSON, with nothing left out or rounded."
+)
+keep = click.option("--keep", multiple=True, metavar="COLUMN", help="Copy it to the output. Repeatable.")
+jobs = click.option("--jobs", type=int, metavar="N", help="Threads. Default: all cores, or OMP_NUM_THREADS.")
+encoder = click.option("--encoder", metavar="FOLDER", help="Where the model's encoder is, if it has moved.")
+prior = click.option(
+    "--prior",
+    multiple=True,
+    metavar="LABEL=P",
+    help="A class's share of the population, once for each class; or 'uniform'.",
+)
+target = click.option(
+    "--target", metavar="COLUMN", help="The label column. Default: the model's own, or else 'label'."
+)
+label = click.option("--label", metavar="NAME", help="Give every row this label.")
+groups = click.option(
+    "--groups",
+    metavar="COLUMN",
+    help="Rows that share a value here, such as a customer, are left out together.",
+)
+learned = click.option(
+    "--learned", is_flag=True, help="These are training rows: score each as if it had not been learned."
+)
+
+# The members of each bundle have the names that the library takes them by.
+reading = _bundle(
+    "reading",
+    encoding=click.option(
+        "--encoding", default="utf-8", metavar="NAME", help="Of text files. Default: utf-8."
     ),
-]
-Learned = Annotated[
-    bool, Option("--learned", help="These are training rows: score each as if it had not been learned.")
-]
-
-# How probabilities become answers.
-MinConfidence = Annotated[
-    float | None, Option(metavar="P", min=0, max=1, help="Answer only with at least this probability.")
-]
-Accuracy = Annotated[
-    float | None, Option(metavar="P", min=0, max=1, help="Answer only where right this often.")
-]
-CostsFile = Annotated[
-    str | None, Option(metavar="FILE", help="A CSV of truth,answer,cost. The cheapest answer wins.")
-]
-Flag = Annotated[
-    str | None, Option(metavar="LABEL", help="A class to catch, at the given --recall or --precision.")
-]
-Recall = Annotated[float | None, Option(metavar="P", min=0, max=1, help="The share of that class to catch.")]
-Precision = Annotated[
-    float | None, Option(metavar="P", min=0, max=1, help="The share of the flags that should be right.")
-]
+    sheet=click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
+    header=switch_off("--no-header", "header", "The first row is data; columns are 1, 2, ..."),
+)
+labels = _bundle(
+    "labels",
+    target=target,
+    skip_labels=click.option(
+        "--skip-label",
+        "skip_labels",
+        multiple=True,
+        metavar="NAME",
+        help="Rows with this label count as unlabelled. Repeatable.",
+    ),
+)
+deciding = _bundle(
+    "deciding",
+    min_confidence=_probability("--min-confidence", "Answer only with at least this probability."),
+    accuracy=_probability("--accuracy", "Answer only where right this often."),
+    costs=click.option(
+        "--costs", metavar="FILE", help="A CSV of truth,answer,cost. The cheapest answer wins."
+    ),
+    flag=click.option(
+        "--flag", metavar="LABEL", help="A class to catch, at the given --recall or --precision."
+    ),
+    recall=_probability("--recall", "The share of that class to catch."),
+    precision=_probability("--precision", "The share of the flags that should be right."),
+)
 
 KINDS = {name: kind for name, kind in Kind.registry.items() if not (kind.derived or kind.internal)}
 
 
-def parse_priors(given: list[str] | None) -> Priors:
+def parse_priors(given: Sequence[str]) -> Priors:
     if not given:
         return None
-    if given == ["uniform"]:
+    if list(given) == ["uniform"]:
         return "uniform"
     priors: dict[str, float] = {}
     for item in given:
         label, _, share = item.rpartition("=")  # A label may hold "=", as "<=50K" does.
         if label in priors:
-            raise BadParameter(f"{quote(label)} is given twice.", param_hint="--prior")
+            raise click.BadParameter(f"{quote(label)} is given twice.", param_hint="--prior")
         try:
             priors[label] = float(share if label else "")
         except ValueError:
-            raise BadParameter(
+            raise click.BadParameter(
                 f"{quote(item)}. Give LABEL=P for each class, such as spam=0.1, or 'uniform' alone.",
                 param_hint="--prior",
             ) from None
     return priors
 
 
-def parse_features(kinds: list[str], ignored: list[str]) -> Features:
+def parse_features(kinds: Sequence[str], ignored: Sequence[str]) -> Features:
     """Each of `kinds` is [COLUMN=]KIND[:OPTION=VALUE,...]."""
     features: dict[str, Kind | None] = dict.fromkeys(ignored)
     for item in kinds:
@@ -130,5 +180,5 @@ def _value(text: str) -> Any:
         return text
 
 
-def _bad_kind(problem: str) -> BadParameter:
-    return BadParameter(problem, param_hint="--kind")
+def _bad_kind(problem: str) -> click.BadParameter:
+    return click.BadParameter(problem, param_hint="--kind")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
@@ -22,7 +22,7 @@ from .terminal import progress, tell
 
 
 def open_model(
-    path: str, jobs: int | None = None, prior: list[str] | None = None, encoder: str | None = None
+    path: str, jobs: int | None = None, prior: Sequence[str] = (), encoder: str | None = None
 ) -> NaiveBayes:
     model = load(path, encoder=encoder).set_params(n_jobs=jobs)
     return model.set_params(priors=parse_priors(prior)) if prior else model
@@ -30,26 +30,18 @@ def open_model(
 
 @contextmanager
 def open_data(
-    activity: str | None,
-    model: NaiveBayes,
-    data: list[str],
-    target: str | None,
-    encoding: str,
-    sheet: str | None,
-    no_header: bool,
-    **options: Any,
+    activity: str | None, model: NaiveBayes, data: Sequence[str], **options: Any
 ) -> Iterator[Stream]:
     """The model's columns of some files, under a progress bar that names the `activity`."""
-    given = {name: value for name, value in options.items() if value is not None}
-    options = {"encoding": encoding, "sheet": sheet, "header": not no_header, "once": True} | given
+    state = engine_of(model).trained()
     with (
         progress(activity) as advance,
-        open_for(engine_of(model).trained(), data, target, progress=advance, **options) as stream,
+        open_for(state, data, progress=advance, **{"once": True} | options) as stream,
     ):
         yield stream
 
 
-def text_batch(predictor: Predictor, texts: list[str], keep: list[str]) -> tuple[Batch, dict[str, Any]]:
+def text_batch(predictor: Predictor, texts: list[str], keep: Sequence[str]) -> tuple[Batch, dict[str, Any]]:
     """What --text gives in place of files: the rows, and the cells to --keep."""
     schema = predictor.tally.schema
     needed = [name for name in schema.columns if name not in predictor.state.weightless] or [*schema.columns]
@@ -76,7 +68,7 @@ def rows_at(stream: Stream, positions: Iterable[int]) -> Iterator[tuple[int, Bat
         yield position, batch[at : at + 1], {name: cells[at].as_py() for name, cells in kept.items()}
 
 
-def check_kept(keep: list[str], output_columns: Collection[str]) -> None:
+def check_kept(keep: Sequence[str], output_columns: Collection[str]) -> None:
     if clashes := [name for name in keep if name in output_columns]:
         raise InputError(
             f"--keep names {listing(clashes)}, and so does the output. Column names match in any letter "

@@ -3,9 +3,9 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Annotated, Any
+from typing import Any, get_args
 
-from typer import Argument, BadParameter, Option
+import click
 
 from ..analysis.answers import Rule
 from ..data.batch import Batch
@@ -13,78 +13,55 @@ from ..data.stream import Stream
 from ..engine.drift import Drift
 from ..files.writing import Format, open_writer
 from ..model import engine_of
+from . import options
 from .costs import read_costs
-from .options import (
-    Accuracy,
-    CostsFile,
-    Encoder,
-    Encoding,
-    Flag,
-    Jobs,
-    Keep,
-    MinConfidence,
-    Model,
-    NoHeader,
-    Precision,
-    Prior,
-    Recall,
-    Sheet,
-)
 from .paths import check_kept, check_output, open_data, open_model, text_batch
 from .terminal import tell
 
 
+@click.command(epilog=options.ABOUT_DATA)
+@options.model
+@options.optional_data
+@click.option("--text", "texts", multiple=True, metavar="TEXT", help="A text to classify. Repeatable.")
+@click.option("-o", "--output", default="-", metavar="FILE", help="Default: standard output.")
+@click.option(
+    "--format",
+    type=click.Choice(get_args(Format)),
+    help="Default: by the extension of -o; jsonl for piped JSON Lines; else csv.",
+)
+@click.option("--proba", is_flag=True, help="Add each class's probability, as p_<label>.")
+@options.whole_number("--top", 1, "Add the N likeliest classes, as top_1, top_2, ...")
+@options.keep
+@options.deciding
+@options.prior
+@options.reading
+@options.encoder
+@options.jobs
 def predict(
-    path: Model,
-    data: Annotated[
-        list[str] | None, Argument(metavar="DATA", help="Files or folders; - is standard input.")
-    ] = None,
-    texts: Annotated[
-        list[str] | None, Option("--text", metavar="TEXT", help="A text to classify. Repeatable.")
-    ] = None,
-    output: Annotated[
-        str, Option("-o", "--output", metavar="FILE", help="Default: standard output.", show_default=False)
-    ] = "-",
-    format: Annotated[
-        Format | None, Option(help="Default: by the extension of -o; jsonl for piped JSON Lines; else csv.")
-    ] = None,
-    proba: Annotated[bool, Option("--proba", help="Add each class's probability, as p_<label>.")] = False,
-    keep: Keep = None,
-    top: Annotated[
-        int | None, Option(metavar="K", min=1, help="Add the K likeliest classes, as top_1, top_2, ...")
-    ] = None,
-    min_confidence: MinConfidence = None,
-    accuracy: Accuracy = None,
-    costs: CostsFile = None,
-    flag: Flag = None,
-    recall: Recall = None,
-    precision: Precision = None,
-    prior: Prior = None,
-    encoding: Encoding = "utf-8",
-    sheet: Sheet = None,
-    no_header: NoHeader = False,
-    encoder: Encoder = None,
-    jobs: Jobs = None,
+    path: str,
+    data: tuple[str, ...],
+    texts: tuple[str, ...],
+    output: str,
+    format: Format | None,
+    proba: bool,
+    top: int | None,
+    keep: tuple[str, ...],
+    deciding: dict[str, Any],
+    prior: tuple[str, ...],
+    reading: dict[str, Any],
+    encoder: str | None,
+    jobs: int | None,
 ) -> None:
     """Classify rows: one answer for each, in order."""
     if bool(data) == bool(texts):
-        raise BadParameter("give one or the other.", param_hint="DATA or --text")
+        raise click.BadParameter("give one or the other.", param_hint="DATA or --text")
+    costs = deciding.pop("costs")
     if output != "-":
-        check_output(output, [path, *(data or ()), *([costs] if costs else ())])
-    model, keep = open_model(path, jobs, prior, encoder), keep or []
+        check_output(output, [path, *data, *([costs] if costs else ())])
+    model = open_model(path, jobs, prior, encoder)
     with engine_of(model).answering() as predictor:
-        rule = Rule(
-            predictor,
-            min_confidence=min_confidence,
-            accuracy=accuracy,
-            costs=read_costs(costs, encoding),
-            flag=flag,
-            recall=recall,
-            precision=precision,
-            top=top,
-            proba=proba,
-        )
-        if (accuracy, flag) != (None, None) and (thresholds := rule.describe()):
+        rule = Rule(predictor, costs=read_costs(costs, reading["encoding"]), top=top, proba=proba, **deciding)
+        if (deciding["accuracy"], deciding["flag"]) != (None, None) and (thresholds := rule.describe()):
             tell(f"Note: {thresholds}")
         check_kept(keep, rule.names)
 
@@ -98,19 +75,20 @@ def predict(
             drift.notice()
 
         if not data:
-            write([text_batch(predictor, texts or [], keep)], format)
+            write([text_batch(predictor, list(texts), keep)], format)
             return
         # A bar would be mixed up with answers that reach the same terminal, even through a pager.
         activity = "Predicting" if output != "-" or _redirected_to_file() else None
-        reading = encoding, sheet, no_header
-        with open_data(activity, model, data, None, *reading, labelled=False, keep=keep) as stream:
+        with open_data(activity, model, data, labelled=False, keep=keep, **reading) as stream:
             piped = data[0] == "-" or not os.path.isfile(data[0])
             if piped and output == "-" and stream.files.format_of_input == "jsonl":
                 format = format or "jsonl"
             write(_chunks(stream, keep, predictor.tally.schema.read([])), format)
 
 
-def _chunks(stream: Stream, keep: list[str], nothing: Batch) -> Iterator[tuple[Batch, Mapping[str, Any]]]:
+def _chunks(
+    stream: Stream, keep: tuple[str, ...], nothing: Batch
+) -> Iterator[tuple[Batch, Mapping[str, Any]]]:
     """Each batch with its kept cells. A file of no rows gives `nothing`, and so gets a header."""
     chunk = None
     for chunk in stream.files:

@@ -1,55 +1,51 @@
 """tallybayes report"""
 
-from typing import Annotated
+from typing import Any
 
-from typer import Option
+import click
 
 from ..model import engine_of
-from .evaluate import headline, labelled_rows
-from .options import (
-    Data,
-    Encoder,
-    Encoding,
-    Groups,
-    Jobs,
-    Learned,
-    Model,
-    NoHeader,
-    Prior,
-    Sheet,
-    SkipLabel,
-    Target,
-)
+from . import options
+from .evaluate import headline, rows_to_judge
 from .paths import check_output, open_data, open_model
 from .tables import show
 from .terminal import plain
 
 
+@click.command(epilog=options.ABOUT_DATA)
+@options.model
+@options.data
+@click.option("-o", "--output", required=True, metavar="FILE", help="The HTML file to write.")
+@click.option("--title", metavar="TEXT", help="The page's heading.")
+@options.learned
+@options.groups
+@options.labels
+@options.prior
+@options.reading
+@options.encoder
+@options.jobs
 def report(
-    path: Model,
-    data: Data,
-    output: Annotated[str, Option("-o", "--output", metavar="FILE", help="The HTML file to write.")],
-    title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
-    target: Target = None,
-    learned: Learned = False,
-    groups: Groups = None,
-    skip_label: SkipLabel = None,
-    prior: Prior = None,
-    encoding: Encoding = "utf-8",
-    sheet: Sheet = None,
-    no_header: NoHeader = False,
-    encoder: Encoder = None,
-    jobs: Jobs = None,
+    path: str,
+    data: tuple[str, ...],
+    output: str,
+    title: str | None,
+    learned: bool,
+    groups: str | None,
+    labels: dict[str, Any],
+    prior: tuple[str, ...],
+    reading: dict[str, Any],
+    encoder: str | None,
+    jobs: int | None,
 ) -> None:
     """Write an HTML page on how a model does."""
     from ..analysis.report import write_report  # It needs an extra, which --help must not.
 
     check_output(output, [path, *data])
     model = open_model(path, jobs, prior, encoder)
-    options = labelled_rows(model, learned, groups, skip_label)
+    judging = rows_to_judge(model, learned, groups)
     with (
         engine_of(model).answering() as predictor,
-        open_data("Reporting", model, data, target, encoding, sheet, no_header, **options) as stream,
+        open_data("Reporting", model, data, **judging, **labels, **reading) as stream,
     ):
         result = write_report(predictor, stream, output, n_jobs=jobs, title=title, learned=learned)
     show(*headline(result), plain(f"Saved {output}."))

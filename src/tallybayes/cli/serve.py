@@ -1,35 +1,44 @@
 """tallybayes serve"""
 
 from contextlib import suppress
-from typing import Annotated
+from typing import Any
 
-from typer import Option
+import click
 
 from ..errors import require
-from .options import Jobs, Model, Target
+from . import options
+from .paths import open_model
 from .status import Stopped
 from .terminal import say
 
 
-def serve(
-    path: Model,
-    host: Annotated[
-        str, Option(metavar="ADDRESS", help="Where to listen. Any but this machine's own needs a token.")
-    ] = "127.0.0.1",
-    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 picks a free port.")] = 8000,
-    learn: Annotated[
-        bool, Option("--learn", help="Take lessons, and save them in the model. Needs a token.")
-    ] = False,
-    allow_host: Annotated[
-        list[str] | None,
-        Option(metavar="NAME", help="A name that the server goes by, such as a proxy's. Repeatable."),
-    ] = None,
-    target: Target = None,
-    jobs: Jobs = None,
-) -> None:
+@click.command()
+@options.model
+@click.option("--host", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="Where to listen.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    show_default=True,
+    metavar="N",
+    help="0 picks a free port.",
+)
+@click.option("--learn", is_flag=True, help="Take lessons, and save them in the model.")
+@click.option(
+    "--allow-host",
+    "names",
+    multiple=True,
+    metavar="NAME",
+    help="A name that the server goes by, such as a proxy's. Repeatable.",
+)
+@options.target
+@options.encoder
+@options.jobs
+def serve(path: str, target: str | None, encoder: str | None, jobs: int | None, **listening: Any) -> None:
     """Answer over HTTP, and show a page to try the model.
 
-    The token is TALLYBAYES_TOKEN. If one is needed and that is not set, one is made up and printed.
+    Callers need the token in TALLYBAYES_TOKEN, if that is set. With --learn, --allow-host or a --host that
+    other machines can reach, one is otherwise made up and printed.
     """
     for module in "starlette", "uvicorn", "prometheus_client":
         require(module, "server")
@@ -44,12 +53,5 @@ def serve(
     # A signal is how a server is meant to end. It arrives here once the requests in flight are done.
     with suppress(Stopped, KeyboardInterrupt):
         running.serve(
-            path,
-            announce,
-            host=host,
-            port=port,
-            learn=learn,
-            names=allow_host or (),
-            target=target,
-            n_jobs=jobs,
+            path, lambda: open_model(path, jobs, encoder=encoder), announce, target=target, **listening
         )

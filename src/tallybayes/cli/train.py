@@ -1,95 +1,76 @@
 """tallybayes train"""
 
-from typing import Annotated
+from typing import Any
 
-from typer import Option
+import click
 
 from .. import api
 from ..analysis.summary import Summary
 from ..model import engine_of, load
+from . import options
 from .inspect import overview
-from .options import (
-    KINDS,
-    Data,
-    Encoding,
-    Groups,
-    Jobs,
-    NewModel,
-    NoHeader,
-    Prior,
-    Sheet,
-    SkipLabel,
-    parse_features,
-    parse_priors,
-)
 from .paths import check_output, locked, save
 from .tables import show
 from .terminal import plain, progress
 
 
+@click.command(epilog=options.ABOUT_DATA)
+@options.data
+@options.new_model
+@options.labels
+@options.groups
+@options.switch_off("--no-tune", "tune", "Train the textbook model.")
+@options.switch_off("--no-interactions", "interactions", "Read each column on its own, and still tune.")
+@options.whole_number("--remember", 1, "Keep up to N rows in the model, so that it can retune itself.")
+@click.option("--encoder", metavar="NAME_OR_FOLDER", help="Add this pretrained encoder to every text column.")
+@click.option("--event", metavar="NAME", help="For text: multinomial, bernoulli or complement.")
+@click.option(
+    "--kind",
+    multiple=True,
+    metavar="COLUMN=KIND",
+    help=f"One of {', '.join(options.KINDS)}, with any options: body=text:ngrams=3,buckets=1000000. "
+    "KIND alone is for all columns. Repeatable.",
+)
+@click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave it out. Repeatable.")
+@options.prior
+@click.option("--like", metavar="MODEL", help="Use this model's schema and settings, so that the two merge.")
+@options.reading
+@options.jobs
 def train(
-    data: Data,
-    output: NewModel,
-    target: Annotated[
-        str | None, Option(metavar="COLUMN", help="The label column. Default: that of --like, or 'label'.")
-    ] = None,
-    no_tune: Annotated[bool, Option("--no-tune", help="Train the textbook model.")] = False,
-    no_interactions: Annotated[
-        bool, Option("--no-interactions", help="Read each column on its own, and still tune.")
-    ] = False,
-    groups: Groups = None,
-    skip_label: SkipLabel = None,
-    remember: Annotated[
-        int | None,
-        Option(metavar="N", min=1, help="Keep up to N rows in the model, so that it can retune itself."),
-    ] = None,
-    encoder: Annotated[
-        str | None,
-        Option(metavar="NAME_OR_FOLDER", help="Add this pretrained encoder's vector to every text column."),
-    ] = None,
-    event: Annotated[
-        str | None, Option(metavar="NAME", help="For text: multinomial, bernoulli or complement.")
-    ] = None,
-    kind: Annotated[
-        list[str] | None,
-        Option(
-            metavar="COLUMN=KIND",
-            help=f"One of {', '.join(KINDS)}, with any options: body=text:ngrams=3,buckets=1000000. "
-            "KIND alone is for all columns. Repeatable.",
-        ),
-    ] = None,
-    ignore: Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave it out. Repeatable.")] = None,
-    prior: Prior = None,
-    like: Annotated[
-        str | None,
-        Option(metavar="MODEL", help="Use this model's schema and settings, so that the two merge."),
-    ] = None,
-    encoding: Encoding = "utf-8",
-    sheet: Sheet = None,
-    no_header: NoHeader = False,
-    jobs: Jobs = None,
+    data: tuple[str, ...],
+    output: str,
+    labels: dict[str, Any],
+    groups: str | None,
+    tune: bool,
+    interactions: bool,
+    remember: int | None,
+    encoder: str | None,
+    event: str | None,
+    kind: tuple[str, ...],
+    ignore: tuple[str, ...],
+    prior: tuple[str, ...],
+    like: str | None,
+    reading: dict[str, Any],
+    jobs: int | None,
 ) -> None:
     """Learn a model from labelled rows."""
     check_output(output, data)
     with progress("Training") as advance:
         model = api.train(
             data,
-            target,
-            features=parse_features(kind or [], ignore or []),
-            priors=parse_priors(prior),
-            tune=not no_tune,
+            features=options.parse_features(kind, ignore),
+            priors=options.parse_priors(prior),
+            tune=tune,
             n_jobs=jobs,
-            interactions=not no_interactions,
+            interactions=interactions,
             remember=remember,
             groups=groups,
-            skip_labels=skip_label or (),
             encoder=encoder,
             event=event and event.lower(),
             like=None if like is None else load(like),
-            encoding=encoding,
-            sheet=sheet,
-            header=not no_header,
             progress=advance,
+            **labels,
+            **reading,
         )
     with locked(output):
         save(model, output)

@@ -12,7 +12,7 @@ import queue
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from ..atomic import Busy, locked, replacing
 from ..errors import InputError
-from ..model import NaiveBayes, engine_of, load
+from ..model import NaiveBayes, engine_of
 from . import logs
 from .metrics import Metrics
 from .receipts import Receipt, Receipts
@@ -61,8 +61,10 @@ class _Replaced(Exception):
 class Keeper:
     """Holds the `snapshot` of the model at `path`, and is the only one to replace it."""
 
-    def __init__(self, path: str, target: str | None, n_jobs: int | None, metrics: Metrics) -> None:
-        self._path, self._target, self._n_jobs, self._metrics = path, target, n_jobs, metrics
+    def __init__(
+        self, path: str, load: Callable[[], NaiveBayes], target: str | None, metrics: Metrics
+    ) -> None:
+        self._path, self._load, self._target, self._metrics = path, load, target, metrics
         self._lessons: queue.SimpleQueue[Lesson] = queue.SimpleQueue()
         self._complaint = ""
         self._version: _Version | None = _version(path)
@@ -95,9 +97,6 @@ class Keeper:
             if lessons := self._next_lessons():
                 self._acknowledge(lessons)
             self._follow_file()
-
-    def _load(self) -> NaiveBayes:
-        return load(self._path).set_params(n_jobs=self._n_jobs)
 
     def _publish(self, snapshot: Snapshot) -> None:
         self.snapshot, self._complaint = snapshot, ""

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 import uvicorn
 
 from ..errors import InputError, Notice, quote
+from ..model import NaiveBayes
 from .access import Access
 from .app import App
 from .keeper import PATIENCE_SECONDS, Keeper
@@ -30,6 +31,7 @@ _GRACE_SECONDS = 2 * PATIENCE_SECONDS
 
 def serve(
     path: str,
+    load: Callable[[], NaiveBayes],
     announce: Callable[[str, str | None], None],
     *,
     host: str,
@@ -37,17 +39,17 @@ def serve(
     learn: bool = False,
     names: Sequence[str] = (),
     target: str | None = None,
-    n_jobs: int | None = None,
 ) -> None:
     """Serve the model file until SIGTERM or Ctrl-C, and finish the requests in flight.
 
+    load: opens that file, each time that it has changed.
     announce: called once connections are accepted, with the URL and any token that was made up.
     names: more host names that the server goes by, such as a proxy's.
     """
     metrics = Metrics()
     warnings.simplefilter("always", Notice)
     warnings.showwarning = hear
-    keeper = Keeper(path, target, n_jobs, metrics)
+    keeper = Keeper(path, load, target, metrics)
     if learn:
         keeper.check_can_learn()
     with _listen(host, port) as listener, keeper.running():
