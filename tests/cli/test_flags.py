@@ -21,7 +21,7 @@ def write_table(name, columns):
 
 def advised(message, flag):
     """The flag and its value, as the message spells them."""
-    return shlex.split(re.search(rf"{flag} (?:'[^']*'|[\w=-]+)", message)[0])
+    return shlex.split(re.search(rf"{flag}\s+(?:'[^']*'|[\w=-]+)", message)[0])
 
 
 @pytest.fixture
@@ -85,8 +85,9 @@ def test_a_rare_class_is_flagged_as_the_summary_advises(run):
     fraud = random.random(3000) < 0.03
     write_table("t.csv", {"amount": random.normal(1.5 * fraud), "label": np.where(fraud, "fraud", "fine")})
     summary = run("train t.csv -o m")
-    assert summary.index("Average precision") < summary.index("Accuracy") and "--flag" in summary
-    answers = np.array([row["prediction"] for row in run.rows("predict m t.csv --flag fraud --recall 0.8")])
+    assert summary.index("Average precision") < summary.index("Accuracy")
+    flags = advised(summary, "--flag") + shlex.split(re.search(r"--recall\s+0.8", summary)[0])
+    answers = np.array([row["prediction"] for row in run.rows("predict m t.csv", *flags)])
     assert (
         np.mean(answers[fraud] == "fraud") == pytest.approx(0.8, abs=0.08) and "Flagging 'fraud'" in run.err
     )

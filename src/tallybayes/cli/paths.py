@@ -33,10 +33,10 @@ def open_data(
     activity: str | None, model: NaiveBayes, data: Sequence[str], **options: Any
 ) -> Iterator[Stream]:
     """The model's columns of some files, under a progress bar that names the `activity`."""
-    state = engine_of(model).trained()
+    state, options = engine_of(model).trained(), {"once": True} | options
     with (
         progress(activity) as advance,
-        open_for(state, data, progress=advance, **{"once": True} | options) as stream,
+        open_for(state, data, progress=advance, **options) as stream,
     ):
         yield stream
 

@@ -23,7 +23,7 @@ from .access import Access
 from .gathering import Gatherer, single_text
 from .keeper import Keeper, Lesson
 from .metrics import Metrics
-from .wire import Refusal, encode, parse, read_body, reply
+from .wire import JsonReply, Refusal, encode, parse, read_body
 
 # Handing work to a thread costs several times what one short text does, so a question stays on the event
 # loop if its body is this small and the model is quick. All others go to threads, and so hold up nothing.
@@ -75,7 +75,7 @@ class App:
             return
         except Exception as error:
             response = _error_response(error)
-        self._metrics.count_request(
+        self._metrics.traffic.count(
             path if route else "other", response.status_code, time.perf_counter() - start
         )
         await response(scope, receive, send)
@@ -93,13 +93,15 @@ class App:
             answers = await self._gatherer.answer(snapshot, text)
         else:
             answers = questions.answer(snapshot, rows, options)
-        self._metrics.answered.inc(len(rows))
-        return reply(answers)
+        self._metrics.traffic.answers += len(rows)
+        return JsonReply(answers)
 
     async def _explain(self, headers: Headers, receive: Receive) -> Response:
         body = await read_body(headers, receive)
         rows, options = await run_in_threadpool(parse, body, questions.EXPLAIN_OPTIONS)
-        return reply(await run_in_threadpool(questions.explain_rows, self._keeper.snapshot, rows, options))
+        return JsonReply(
+            await run_in_threadpool(questions.explain_rows, self._keeper.snapshot, rows, options)
+        )
 
     # Lessons.
 
@@ -115,27 +117,27 @@ class App:
         body, key = await read_body(headers, receive), headers.get(b"idempotency-key")
         lesson = await run_in_threadpool(_lesson, verb, body, key)
         if not lesson.rows:
-            return reply(encode({"rows": self._keeper.snapshot.rows}))
+            return JsonReply(encode({"rows": self._keeper.snapshot.rows}))
         done = await asyncio.wrap_future(self._keeper.submit(lesson))
         extra = {"Idempotent-Replayed": "true"} if done.replayed else {}
         if done.notices:
             extra["Tallybayes-Notices"] = _as_header(done.notices)
-        return reply(encode({"rows": done.rows}), headers=extra)
+        return JsonReply(encode({"rows": done.rows}), headers=extra)
 
     # The rest.
 
     async def _model(self, *_: Any) -> Response:
-        return reply(await run_in_threadpool(lambda: self._keeper.snapshot.summary_json))
+        return JsonReply(await run_in_threadpool(lambda: self._keeper.snapshot.summary_json))
 
     async def _report_metrics(self, *_: Any) -> Response:
         return Response(self._metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
     async def _openapi(self, *_: Any) -> Response:
         arguments = self._keeper.snapshot, self._learns, self._access.needs_token
-        return reply(await run_in_threadpool(lambda: encode(openapi.document(*arguments))))
+        return JsonReply(await run_in_threadpool(lambda: encode(openapi.document(*arguments))))
 
     async def _health(self, *_: Any) -> Response:
-        return reply('{"status":"ok"}')
+        return JsonReply('{"status":"ok"}')
 
     async def _show_page(self, *_: Any) -> Response:
         return self._page
@@ -159,8 +161,8 @@ def _as_header(notices: list[str]) -> str:
 
 def _error_response(error: Exception) -> Response:
     if isinstance(error, Refusal):
-        return reply(encode({"error": str(error)}), error.status, error.headers)
+        return JsonReply(encode({"error": str(error)}), error.status, error.headers)
     if isinstance(error, InputError):
-        return reply(encode({"error": str(error)}), 400)
+        return JsonReply(encode({"error": str(error)}), 400)
     logs.fault(error)
-    return reply(encode({"error": "The server failed on this request. Its log says where."}), 500)
+    return JsonReply(encode({"error": "The server failed on this request. Its log says where."}), 500)

@@ -19,7 +19,7 @@ from .wire import encode
 class _Gathering:
     snapshot: Snapshot
     texts: list[str] = field(default_factory=list)
-    answers: list[dict[str, Any]] | None = None
+    responses: list[str] | None = None
 
 
 class Gatherer:
@@ -36,11 +36,19 @@ class Gatherer:
         at = len(gathering.texts)
         gathering.texts.append(text)
         await asyncio.sleep(0)  # The other requests that have arrived add their texts.
-        if gathering.answers is None:  # The first to resume answers for all.
+        if gathering.responses is None:  # The first to resume answers for all.
             self._open = None
-            batch = snapshot.state.read(gathering.texts)
-            gathering.answers = snapshot.plain_rule.answer(snapshot.predictor, batch).records()
-        return f'{{"answers":[{encode(gathering.answers[at])}]}}'
+            gathering.responses = _responses(snapshot, gathering.texts)
+        return gathering.responses[at]
+
+
+def _responses(snapshot: Snapshot, texts: list[str]) -> list[str]:
+    answers = snapshot.plain_rule.answer(snapshot.predictor, snapshot.state.read(texts))
+    # Spelling out these two keys takes a third of the time that encoding a record does.
+    return [
+        f'{{"answers":[{{"prediction":{encode(label)},"confidence":{confidence}}}]}}'
+        for label, confidence in zip(answers.labels.tolist(), answers.confidence.tolist(), strict=True)
+    ]
 
 
 def single_text(rows: list[Any], snapshot: Snapshot) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import ipaddress
 import os
 import secrets
@@ -70,6 +71,7 @@ def serve(
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
         config.load()
+        gc.freeze()  # Or each full collection would pause all requests to search the imported modules.
         sys.setswitchinterval(_SWITCH_SECONDS)
         announce(_url(host, address, port), made_up)
         uvicorn.Server(config).run([listener])

@@ -23,6 +23,7 @@ EXAMPLE = '{"rows": ["a text"]} or {"rows": [{"column": "value"}]}'
 
 # ASCII, since a label or a text may hold a lone surrogate, which UTF-8 cannot.
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+_decode = json.JSONDecoder().decode
 _heard: ContextVar[list[str] | None] = ContextVar("notices", default=None)
 
 
@@ -36,27 +37,22 @@ class Refusal(Exception):
 
 async def read_body(headers: Mapping[bytes, bytes], receive: Receive) -> bytes:
     """The whole body. One that is too large is refused unread, or as soon as it passes the limit."""
-    _require_size(int(headers.get(b"content-length", 0)))
-    parts, size = [], 0
-    while True:
+    declared, parts, size = int(headers.get(b"content-length", 0)), [], 0
+    while declared <= MOST_BYTES and size <= MOST_BYTES:
         message = await receive()
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
-        parts.append(message.get("body", b""))
-        _require_size(size := size + len(parts[-1]))
-        if not message.get("more_body"):
+        parts.append(part := message.get("body", b""))
+        size += len(part)
+        if size <= MOST_BYTES and not message.get("more_body"):
             return b"".join(parts)
-
-
-def _require_size(size: int) -> None:
-    if size > MOST_BYTES:
-        raise Refusal(413, f"The body is over {MOST_BYTES >> 20} MB. Send fewer rows in each request.")
+    raise Refusal(413, f"The body is over {MOST_BYTES >> 20} MB. Send fewer rows in each request.")
 
 
 def parse(body: bytes, options: Collection[str] = ()) -> tuple[list[Any], dict[str, Any]]:
     """The body's rows, and those of the `options` that it gives."""
     try:
-        given = json.loads(body)
+        given = _decode(body.decode().removeprefix("\ufeff"))
     except json.JSONDecodeError as error:
         raise InputError(
             f"The body is not valid JSON ({error.msg}: character {error.pos + 1}). Send {EXAMPLE}."
@@ -76,7 +72,7 @@ def parse(body: bytes, options: Collection[str] = ()) -> tuple[list[Any], dict[s
                 f"The body has the key {quote(name)}, but this route takes only "
                 f"{listing(['rows', *options])}. Leave it out."
             )
-    return rows, {name: value for name, value in given.items() if value is not None}
+    return rows, given and {name: value for name, value in given.items() if value is not None}
 
 
 def encode(value: object) -> str:
@@ -87,9 +83,17 @@ def encode(value: object) -> str:
         return _encode(json.loads(json.dumps(value), parse_constant=lambda _: None))
 
 
-def reply(text: str, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    """A response of JSON that is already encoded."""
-    return Response(text, status, headers, "application/json")
+class JsonReply(Response):
+    """A response of JSON that is already encoded. It skips Starlette's working out of the headers."""
+
+    def __init__(self, text: str, status: int = 200, headers: Mapping[str, str] | None = None) -> None:
+        self.body, self.status_code, self.background = text.encode(), status, None
+        self.raw_headers = [
+            (b"content-type", b"application/json"),
+            (b"content-length", b"%d" % len(self.body)),
+        ]
+        if headers:
+            self.headers.update(headers)
 
 
 @contextmanager
