@@ -21,7 +21,7 @@ def write_table(name, columns):
 
 def advised(message, flag):
     """The flag and its value, as the message spells them."""
-    return shlex.split(re.search(rf"{flag}\s+(?:'[^']*'|[\w=-]+)", message)[0])
+    return shlex.split(re.search(rf"{flag}\s+(?:'[^']*'|[\w=-]|\.\d)+", message)[0])
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_a_rare_class_is_flagged_as_the_summary_advises(run):
     write_table("t.csv", {"amount": random.normal(1.5 * fraud), "label": np.where(fraud, "fraud", "fine")})
     summary = run("train t.csv -o m")
     assert summary.index("Average precision") < summary.index("Accuracy")
-    flags = advised(summary, "--flag") + shlex.split(re.search(r"--recall\s+0.8", summary)[0])
+    flags = advised(run.err, "--flag") + advised(run.err, "--recall")
     answers = np.array([row["prediction"] for row in run.rows("predict m t.csv", *flags)])
     assert (
         np.mean(answers[fraud] == "fraud") == pytest.approx(0.8, abs=0.08) and "Flagging 'fraud'" in run.err
@@ -172,3 +172,12 @@ def test_a_column_of_lists_can_be_named_a_vector(run):
     run("train t.jsonl -o m --kind v=vector")
     assert run.json("inspect m")["columns"] == {"v": "vector"}
     assert run.json("evaluate m t.jsonl")["accuracy"] > 0.95
+
+
+def test_the_advice_on_a_repeating_id_works_whatever_its_name(run):
+    random, customer = np.random.default_rng(0), np.repeat(np.arange(150), 4)
+    ids, label = [f"C{who:04}" for who in customer], random.integers(2, size=150)[customer]
+    write_table("t.csv", {"customer id": ids, "x": random.normal(label), "label": label})
+    run("train t.csv -o m")
+    run("train t.csv -o m", *advised(run.err, "--(?:kind|groups)"))
+    assert "customer id" not in run.err
