@@ -6,6 +6,7 @@ Tuning is imported only where it is used, so that a program that only predicts s
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -232,5 +233,6 @@ def _notice_small_classes(tally: Tally) -> None:
         notify(
             f"Only {100 * size / rows:.2g}% of the rows are {quote(label)}, so accuracy says little, and few "
             "rows may get that answer. To find them, flag by recall or precision: "
-            f"decide(X, flag={quote(label)}, recall=0.8), or predict --flag {quote(label)} --recall 0.8."
+            f"decide(X, flag={quote(label)}, recall=0.8), or predict --flag {shlex.quote(str(label))} "
+            "--recall 0.8."
         )

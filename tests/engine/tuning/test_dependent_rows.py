@@ -116,6 +116,13 @@ def test_an_id_that_repeats_is_taken_for_groups(name, spell, new_customers):
     assert settings(as_lookup).estimate["accuracy"] > 0.98
 
 
+def test_customers_whose_label_changes_are_groups_too():
+    X, y, who = customers(400)
+    y = y ^ (np.random.default_rng(0).random(len(y)) < 0.2)
+    assert "to name groups" in noticed(tb.NaiveBayes().fit, X.assign(customer=who), y)[1]
+    assert "as a lookup" in noticed(tb.NaiveBayes().fit, X[["month"]].assign(customer=who), y)[1]
+
+
 def coarse(X):
     """No one column tells the customers apart, though together they do."""
     X = X.assign(spend=X["spend"].round(0), calls=X["noise"].round(1) * 7 % 3)
@@ -182,6 +189,12 @@ def test_a_trend_is_followed():
     X, y = over_time(np.linspace(-4, 3, 3000))
     model, timeless = (tb.NaiveBayes(kinds).fit(X[:2400], y[:2400]) for kinds in (None, {"when": None}))
     assert model.score(X[2400:], y[2400:]) > timeless.score(X[2400:], y[2400:]) + 0.15
+
+
+def test_a_trend_is_no_handicap_on_rows_from_the_same_period():
+    X, y = over_time(np.linspace(-2, 2, 4000))
+    model, as_it_is = (tb.NaiveBayes(kinds).fit(X[::2], y[::2]) for kinds in (None, {"when": tb.Histogram()}))
+    assert loss(model, X[1::2], y[1::2]) < loss(as_it_is, X[1::2], y[1::2]) + 0.02
 
 
 def test_a_time_that_says_nothing_changes_nothing():

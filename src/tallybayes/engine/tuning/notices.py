@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import shlex
 
 import numpy as np
 
@@ -85,7 +86,7 @@ def about_leaving_out(plan: Plan, features: Features) -> None:
         notify(
             f"The label depends on the time in column {quote(name)}, so the model was tuned, and is "
             "estimated, by how it does on later rows. If new rows will not be later, give that column the "
-            f"kind Histogram (--kind {name}=histogram)."
+            f"kind Histogram (--kind {shlex.quote(name + '=histogram')})."
         )
 
 
@@ -101,19 +102,19 @@ def _about_ties(ties: Repeating, schema: Schema, features: Features) -> str | No
             "together, so the estimate is for rows that are really new. To say yourself which rows belong "
             "together, give groups (--groups)."
         )
-    seen = f"Column {quote(name)} repeats, and rows that share a value of it nearly always share a label."
+    seen = f"Column {quote(name)} repeats, and rows that share a value of it tend to share a label."
     if ties.meaning == "groups":
         return (
             f"{seen} It is taken to name groups, such as customers: it gets no weight, and the estimate is "
             "for new groups. If it is a lookup, whose values will come again, give it the kind Categorical "
-            f"(--kind {name}=categorical)."
+            f"(--kind {shlex.quote(name + '=categorical')})."
         )
     if given_kind(features, name):
         return None
     return (
         f"{seen} It is taken as a lookup, such as a shop: the estimate is for values that come again. If new "
         "rows will have new values, as with new customers, give it as groups and not as a column "
-        f"(--groups {name}). To confirm the lookup, give it the kind Categorical."
+        f"(--groups {shlex.quote(name)}). To confirm the lookup, give it the kind Categorical."
     )
 
 

@@ -35,6 +35,7 @@ _LARGEST_SHARE = 0.2  # No id covers more of the rows. A value that does is a ca
 # Rows "nearly always" share a label if they differ at most this often, relative to chance,
 _SELDOM = 0.2
 _FEWEST_CHANCES = 15  # by which at least this many pairs would differ.
+_LESS_OFTEN = 0.8  # That much is enough for a column that is named as a person is.
 # A person has several rows, and an entry of a lookup table has many.
 _SEVERAL_ROWS = 15
 _ENOUGH_ROWS = 2000  # To judge a column of a few hundred values.
@@ -79,11 +80,12 @@ class _Repeats(NamedTuple):
 
 
 def _repeats(
-    values: Array, sample: Sample, *, with_copies: bool = False, ordered: bool = False
+    values: Array, sample: Sample, *, with_copies: bool = False, ordered: bool = False, most: float = _SELDOM
 ) -> _Repeats | None:
-    """None unless rows of one value nearly always share a label. `values` may be of the first rows only.
+    """None unless rows of one value differ in label at `most` so often, relative to chance.
 
-    Exact copies count as repeats only `with_copies`. `ordered` values are measurements, perhaps.
+    `values` may be of the first rows only. Exact copies count as repeats only `with_copies`. `ordered` values
+    are measurements, perhaps.
     """
     rows = np.flatnonzero(~np.isnan(values) if values.dtype.kind == "f" else values)
     rows = rows[np.argsort(values[rows])]
@@ -106,7 +108,7 @@ def _repeats(
             return None
         chance = np.minimum(chance, neighbours)
     expected = float(pairs @ chance)
-    if share < _FEWEST_REPEATS or expected < _FEWEST_CHANCES or differ[same_value].sum() > _SELDOM * expected:
+    if share < _FEWEST_REPEATS or expected < _FEWEST_CHANCES or differ[same_value].sum() > most * expected:
         return None
     value_of = np.cumsum(np.append(0, ~same_value))
     sizes, weights = np.bincount(value_of), np.bincount(value_of, copies)
@@ -128,7 +130,8 @@ def _by_one_value(
         is_name = bool(named) or field.kind.tabular == "category"
         values = values_of(field, batch)[: _ENOUGH_ROWS if len(distinct) < _ENOUGH_ROWS / 4 else None]
         # In a wide table, equal rows are copies, which say nothing about any one column.
-        if repeats := _repeats(values, sample, with_copies=narrow, ordered=not is_name):
+        most = _LESS_OFTEN if named == 2 else _SELDOM
+        if repeats := _repeats(values, sample, with_copies=narrow, ordered=not is_name, most=most):
             found.append((named, is_name, -repeats.rows_per_value, name, field))
     if not found:
         return None
@@ -139,7 +142,8 @@ def _by_one_value(
     # Rows that agree in most of their columns are one thing, recorded several times.
     near_copies = len(attributes) >= max(3, len(others) / 2) and rows_per_value <= _SEVERAL_ROWS
     has_others = len(schema.columns) > 1 + len(sample.identifiers)
-    if is_name and (near_copies or (named == 2 and has_others)) and not given_kind(features, name):
+    one_label_each = named == 2 and has_others and _repeats(values_of(key, batch), sample, with_copies=narrow)
+    if is_name and (near_copies or one_label_each) and not given_kind(features, name):
         return Repeating((name,), "groups", attributes)
     if not is_name and near_copies:
         return Repeating((name,), "copies", attributes)
@@ -186,20 +190,25 @@ def _by_content(sample: Sample, schema: Schema) -> Repeating | None:
     return None
 
 
-def _by_all_but_one(sample: Sample, fields: list[Field]) -> Repeating | None:
-    """Rows that differ in a single number, such as the month of a snapshot."""
+def _by_all_but_one(
+    sample: Sample, fields: list[Field], least: float = 2 * _FEWEST_REPEATS
+) -> Repeating | None:
+    """Rows that differ only in a number, such as the month of a snapshot, and are the `least` share of
+    all."""
     batch, names = sample.rows.batch, [field.column() for field in fields]
     numbers = [field.column() for field in fields if field.kind.tabular == "number"]
     if len(names) < 5 or not numbers:  # Fewer columns agree by chance too easily.
         return None
     for name, hashes in _each_left_out(batch, names, numbers):
         repeats = _repeats(hashes, sample)
-        if repeats and repeats.share >= 3 * _FEWEST_REPEATS and repeats.rows_per_value <= _SEVERAL_ROWS:
+        if repeats and repeats.share >= least and repeats.rows_per_value <= _SEVERAL_ROWS:
             rest = [field for field in fields if field.column() != name]
-            # Among n rows, chance makes no two equal if the columns' values are n² times as unlikely.
+            # Chance must give under a tenth of the rows an equal.
             surprise = sum(_surprise(values_of(field, batch)) for field in rest)
-            if surprise > 2 * math.log(batch.rows * sample.sparseness):
-                return Repeating(tuple(field.column() for field in rest), "copies")
+            if surprise > math.log(batch.rows * sample.sparseness / _FEWEST_REPEATS):
+                # There may be more such numbers, each of which hides further copies.
+                more = _by_all_but_one(sample, rest, repeats.share + _FEWEST_REPEATS)
+                return more or Repeating(tuple(field.column() for field in rest), "copies")
     return None
 
 

@@ -94,6 +94,12 @@ class Tuning:
         held, scores = self.trial.held, self.scores
         weights, base = held.weights * (scores.learnable & self.informed), np.log(held.classes.frequencies)
         with_biases = self.trial.sample.is_complete or len(weights) >= _ROWS_FOR_A_BIAS * len(base)
+        if self.trial.split.periods and all(
+            field.kind.tabular or field.kind.derived for field in self.tally.schema.fields
+        ):
+            # A table's scores need hardly any bias. Fitted on later rows, it would only learn how those
+            # periods happened to differ from the earlier ones, and apply that to all.
+            with_biases = False
         if with_biases:
             # Nothing can be learned about a class that has no such row, and it keeps a bias of 0.
             base = np.where(np.bincount(held.codes, weights, len(base)) > 0, base, _NEVER)
