@@ -89,7 +89,7 @@ class _Book:
 
     def load(self, titles: list[str] | None, memory: int) -> list[str]:
         """Copy these sheets, or all the visible ones. Returns those that need more memory."""
-        too_large = []
+        too_large: list[str] = []
         while titles != []:
             contents, *copied = self._run(titles, memory)
             for sheet in filter(lambda sheet: sheet["blocks"], copied):

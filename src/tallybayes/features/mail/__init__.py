@@ -152,9 +152,9 @@ def _part_name(column: str, view: str) -> str:
 
 
 def _decode(batch: Batch, column: str) -> Batch:
-    from .texts import texts_of  # The parsers are slow to import.
+    from .texts import texts_of_all  # The parsers are slow to import.
 
-    rows = [texts_of(message) if message else None for message in batch.messages(column)]
+    rows = texts_of_all(batch.messages(column))
     columns: dict[str, Column] = {
         _part_name(column, view): strings([(row and getattr(row, view)) or None for row in rows])
         for view in Mail.views
