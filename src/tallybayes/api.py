@@ -14,6 +14,7 @@ from .engine.inference import Features
 from .engine.settings import Priors
 from .engine.sources import open_for, open_for_training, to_judge
 from .errors import InputError, notify
+from .features.memo import one_job
 from .model import NaiveBayes, engine_of
 
 if TYPE_CHECKING:
@@ -87,15 +88,22 @@ def evaluate(
 ) -> Evaluation:
     """Accuracy, log loss, calibration, ranking and per-class figures, and confusions on labelled rows.
 
-    X, y: the rows and their labels. If X is a path or a table, y may be the name of its label column, which
-        by default is the one that the model was trained on, or else "label".
-    learned: these are training rows, so score each as if it had not been learned.
-    groups: with `learned`, a value for each row. Rows with the same one are left out together.
-    sample_weight: how many rows each counts as. With `learned`, the weights that they were learned with.
+    The result prints, shows in a notebook, and has `to_dict()`.
+
+    Args:
+        X, y: The rows and their labels. If X is a path or a table, y may be the name of its label column,
+            which by default is the one that the model was trained on, or else "label".
+        learned: These are training rows, so score each as if it had not been learned.
+        groups: With `learned`, a value for each row. Rows with the same one are left out together.
+        sample_weight: How many rows each counts as. With `learned`, the weights that they were learned with.
+
+    >>> model = NaiveBayes().fit(["cheap pills", "team meeting"], ["spam", "ham"])
+    >>> evaluate(model, ["cheap watches", "cheap lunch?"], ["spam", "ham"]).accuracy
+    0.5
     """
     from .analysis.evaluate import evaluate
 
-    with engine_of(model).answering() as predictor:
+    with engine_of(model).answering() as predictor, one_job():
         rows = _evaluated(model, X, y, learned, groups, sample_weight)
         return evaluate(predictor, rows, model.n_jobs, learned=learned)
 
@@ -116,7 +124,7 @@ def report(
     """
     from .analysis.report import write_report
 
-    with engine_of(model).answering() as predictor:
+    with engine_of(model).answering() as predictor, one_job():
         rows = _evaluated(model, X, y, learned, groups, sample_weight)
         return write_report(predictor, rows, path, n_jobs=model.n_jobs, learned=learned)
 
@@ -131,7 +139,7 @@ def audit(
     from .analysis.audit import audit
 
     skipped: list[int] = []
-    with engine_of(model).answering() as predictor:
+    with engine_of(model).answering() as predictor, one_job():
         rows = list(to_judge(predictor.state, X, y, sample_weight, groups, learned=True, skipped=skipped))
         doubts = audit(predictor, rows, model.n_jobs)
     # Rows without a label or a weight were skipped, but they still have a number.

@@ -29,6 +29,7 @@ from .estimator import DEFAULTS, Estimator
 from .features.base import LOG_TINY, NotCounted
 from .features.evidence import TopFeature
 from .features.kind import is_whole
+from .features.memo import one_job
 from .kernels import Array, _arrays
 from .modelfile import container, header
 
@@ -197,7 +198,7 @@ class NaiveBayes(Estimator):
         """
         from .engine.left_out import left_out_batches
 
-        with self._engine.answering() as predictor:
+        with self._engine.answering() as predictor, one_job():
             rows = self._engine.labelled(X, y, sample_weight, groups=groups)
             pieces = left_out_batches(predictor.state, [rows], self.priors, self._engine.threads)
             left_out = np.concatenate([np.empty((0, len(predictor.labels))), *(some for _, some in pieces)])
@@ -436,11 +437,6 @@ class NaiveBayes(Estimator):
         with self._engine.reading() as state:
             prior_probabilities(self.priors, state.tally)
             return list(header.dump(header.Saved(state, self.features, self.priors, self.interactions)))
-
-    # TEMPORARY, until their users have moved to the engine.
-    _state = property(lambda self: self._engine.state)
-    _trained = property(lambda self: self._engine.trained)
-    _labelled = property(lambda self: self._engine.labelled)
 
 
 def engine_of(model: NaiveBayes) -> Engine:

@@ -6,10 +6,10 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -34,6 +34,7 @@ from .training import FEWEST_TO_TUNE, Trainer
 # is short; but it covers an ordinary request, so that a busy model is not copied for every lesson.
 _PATIENCE_SECONDS = 0.02
 
+Held = TypeVar("Held")
 Rows = Source | Iterable[Labelled]
 
 
@@ -49,6 +50,25 @@ class Parameters:
     remember: int | None = None
 
 
+class _Lease(Generic[Held]):
+    """One reader's hold on a tally. `contextmanager` would add a tenth to the time for one ticket.
+
+    A lease that an interrupt keeps from ending costs the next learner one copy, and nothing after that.
+    """
+
+    __slots__ = ("_held", "_readers")
+
+    def __init__(self, held: Held, readers: set[object]) -> None:
+        self._held, self._readers = held, readers
+        readers.add(self)
+
+    def __enter__(self) -> Held:
+        return self._held
+
+    def __exit__(self, *error: object) -> None:
+        self._readers.discard(self)
+
+
 class Engine:
     """Any number of threads may read at once. Learners take turns.
 
@@ -60,7 +80,7 @@ class Engine:
         self.parameters = Parameters()
         self.state: State | None = None  # To read its tally, hold `reading` or `answering`.
         self._predictor: Predictor | None = None
-        self._readers: set[object] = set()  # A token for each reader of the current tally.
+        self._readers: set[object] = set()  # A lease for each reader of the current tally.
         self.learning = threading.RLock()  # Held for the whole of a change.
         self._publishing = threading.RLock()  # Held briefly: to join the readers, or to swap the state.
         _ENGINES.add(weakref.ref(self, _ENGINES.discard))
@@ -85,32 +105,18 @@ class Engine:
             )
         return state
 
-    @contextmanager
-    def reading(self) -> Iterator[State]:
-        """The state, whose counts stay as they are until the block ends."""
-        token, readers = object(), self._readers
-        try:
-            with self._publishing:
-                state, readers = self.trained(), self._readers
-                readers.add(token)
-            yield state
-        finally:
-            readers.discard(token)
+    def reading(self) -> _Lease[State]:
+        """For a `with` block: the state, whose counts stay as they are until the block ends."""
+        with self._publishing:
+            return _Lease(self.trained(), self._readers)
 
-    @contextmanager
-    def answering(self) -> Iterator[Predictor]:
-        """The predictor that all readers share, valid until the block ends."""
-        token, readers = object(), self._readers
-        try:
-            with self._publishing:
-                predictor, readers = self._predictor, self._readers
-                if predictor is None or predictor.priors != self.parameters.priors:
-                    predictor = Predictor(self.answerable(), self.parameters.priors, self.threads)
-                    self._predictor = predictor
-                readers.add(token)
-            yield predictor
-        finally:
-            readers.discard(token)
+    def answering(self) -> _Lease[Predictor]:
+        """For a `with` block: the predictor that all readers share, valid until the block ends."""
+        with self._publishing:
+            predictor, priors = self._predictor, self.parameters.priors
+            if predictor is None or predictor.priors != priors:
+                predictor = self._predictor = Predictor(self.answerable(), priors, self.threads)
+            return _Lease(predictor, self._readers)
 
     def labelled(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, asking: bool = False
@@ -168,7 +174,7 @@ class Engine:
             self.parameters = parameters
 
     def learn(self, rows: Rows, declared: Sequence[Label] = ()) -> None:
-        with self.learning:
+        with self.learning, one_job():
             before, threads = self.trained(), self.threads
             before.require_unpruned("learn")
             lesson = updating.read_lesson(before, as_source(rows), threads)

@@ -34,7 +34,8 @@ class Drift:
         self._sums: dict[tuple[int, str], Oddities] = {}
 
     def add(self, batch: Batch) -> None:
-        if batch.rows < FEWEST_ROWS:
+        # A pruned model has dropped its rare values, and with them its sense of how many are usual.
+        if batch.rows < FEWEST_ROWS or self._predictor.state.pruned:
             return
         looked_at = batch
         if batch.rows > _ROWS_LOOKED_AT:

@@ -7,8 +7,8 @@ import copy
 import numpy as np
 
 from ..data.batch import Batch
-from ..data.labels import class_array
 from ..features.base import floored_log
+from ..features.held_out import Classes
 from ..kernels import Array
 from ..threads import each, thread_count
 from .settings import Priors, prior_probabilities
@@ -24,11 +24,11 @@ class Predictor:
     def __init__(self, state: State, priors: Priors, threads: int = 1) -> None:
         tally, settings = state.tally, state.settings
         self.state, self.tally, self.settings, self.priors = state, tally, settings, copy.copy(priors)
-        self.labels = class_array(tally.classes)
-        self.classes = settings.classes(tally)._replace(threads=threads)
+        self.labels, biases, shares = state.by_class
+        self.classes = Classes(tally.class_weights, shares, threads)
         self.log_priors = floored_log(prior_probabilities(priors, tally))
         # The biases were fitted beside the training frequencies; other priors just take their place.
-        self.base = self.log_priors + [settings.biases.get(label, 0.0) for label in tally.classes]
+        self.base = self.log_priors + biases
         self.base[tally.class_weights == 0] = -1e300
         # The tally's own features only count. These answer.
         self.features = [

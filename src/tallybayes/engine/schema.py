@@ -92,6 +92,7 @@ class Schema:
         for a, b in zip_longest(self.fields, other.fields):
             if a and b and replace(a, kind=a.kind.counted()) == replace(b, kind=b.kind.counted()):
                 continue
-            shapes = f" ({a.kind.describe(a)} and {b.kind.describe(b)})" if a and b else ""
-            return f"they read column {quote((a or b).column())} differently{shapes}"
+            described = [field.kind.describe(field) for field in (a, b) if field]
+            how = " and ".join(described) if a and b else f"only one has {described[0]}"
+            return f"they read column {quote((a or b).column())} differently ({how})"
         return None

@@ -6,9 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from ..data.batch import Batch
-from ..data.labels import Label
+from ..data.labels import Label, class_array
 from ..errors import InputError, notify
+from ..kernels import Array
 from .kept import KeptRows
 from .settings import Settings
 from .tally import Tally
@@ -27,6 +30,13 @@ class State:
     def known_classes(self) -> list[Label]:
         """What new rows' labels are matched to. A blank model has only those that it was tuned on."""
         return self.tally.classes or sorted(self.settings.shares)
+
+    @cached_property
+    def by_class(self) -> tuple[Array, Array, Array]:
+        """The labels, their biases and their shares at tuning: what learning in place does not change."""
+        labels, settings = self.tally.classes, self.settings
+        biases = np.array([settings.biases.get(label, 0.0) for label in labels])
+        return class_array(labels), biases, settings.classes(self.tally).shares
 
     @cached_property
     def weightless(self) -> frozenset[str]:
