@@ -38,7 +38,8 @@ class Drift:
         if batch.rows < FEWEST_ROWS or self._predictor.state.pruned:
             return
         looked_at = batch
-        if batch.rows > _ROWS_LOOKED_AT:
+        # Scoring converts the batch's own columns anyway, so a smallish one is cheaper whole than in part.
+        if batch.rows > 5 * _ROWS_LOOKED_AT:
             # Steps of the golden ratio spread evenly, and fall in with no period that the rows may have.
             looked_at = batch[np.sort(np.arange(_ROWS_LOOKED_AT) * 0.6180339887 % 1 * batch.rows).astype(int)]
         self._rows, self._rows_looked_at = self._rows + batch.rows, self._rows_looked_at + looked_at.rows
@@ -48,7 +49,7 @@ class Drift:
             if feature.field.columns and weightless.issuperset(feature.field.columns):
                 continue
             for odd in feature.oddities(looked_at):
-                found, among = np.multiply(odd.found, stands_for), np.multiply(odd.among, stands_for)
+                found, among = odd.found * stands_for, odd.among * stands_for
                 if before := self._sums.get((at, odd.what)):
                     found, among = found + before.found, among + before.among
                 self._sums[at, odd.what] = odd._replace(found=found, among=among)
@@ -56,6 +57,9 @@ class Drift:
     def notice(self) -> None:
         remarks: dict[str, tuple[float, str]] = {}
         for odd in self._sums.values():
+            # Nearly every column fails this, which is far cheaper than judging it.
+            if not np.count_nonzero(odd.found > _LEAST_EXCESS * odd.among):
+                continue
             share, alarming = self._judged(odd)
             for at in np.flatnonzero(alarming):
                 remark = float(share[at]), odd.what

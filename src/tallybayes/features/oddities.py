@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from numpy.typing import ArrayLike
+from ..kernels import Array
 
 
 class Oddities(NamedTuple):
@@ -13,6 +13,6 @@ class Oddities(NamedTuple):
 
     columns: Sequence[str]
     what: str  # It follows a percentage: "of its values were never seen".
-    found: ArrayLike  # How many of the rows were odd in this way. A row may count in part.
-    among: ArrayLike  # How many rows could have been.
-    usual: ArrayLike  # The share to expect of rows like the training rows. Too high is the safe side.
+    found: float | Array  # How many of the rows were odd in this way. A row may count in part.
+    among: float | Array  # How many rows could have been.
+    usual: float | Array  # The share to expect of rows like the training rows. Too high is the safe side.
