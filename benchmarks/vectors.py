@@ -85,7 +85,7 @@ def vector_speed(data: Path) -> Iterator[Row]:
     yield COMPARISON
     yield _training_with_the_encoder(data)
     X, y = _many_vectors(data)
-    ours, theirs = tb.NaiveBayes(tb.Vector(), n_jobs=1), LogisticRegression(C=STRENGTHS[0], max_iter=1000)
+    ours, theirs = tb.NaiveBayes(tb.Vector(), n_jobs=1), LogisticRegression()
     fit = min(timed(lambda: ours.fit(X, y).predict(X[:1])) for _ in range(2))
     work = f"Tuned fit of {len(X):,} vectors of {X.shape[1]} numbers in {len(set(y))} classes"
     yield faster(work, fit, "`LogisticRegression`", timed(theirs.fit, X, y), 5)

@@ -116,26 +116,30 @@ class JointGaussianFeature(Feature):
     def leave_out(self, held: HeldOut) -> Parts:
         rows = self._rows(held.batch)
         present = ~np.isnan(rows[:, 0])
-        scores = np.zeros((len(self.initial_weights()), self.n_classes, len(rows)), np.float32)
+        scores = np.zeros((len(self.initial_weights()), len(rows), self.n_classes), np.float32)
         centre, gaps = self.sums.centred()
         if (ridges := self._ridges(gaps, held.unit)) is None:
-            return Parts(scores.transpose(0, 2, 1), np.zeros(len(rows), bool))
+            return Parts(scores, np.zeros(len(rows), bool))
         # Along the scatter's own axes, M is diagonal for every ridge.
         values, axes = self.sums.scatter.eigen()
         means, inverses = gaps @ axes, 1 / (values + ridges.ridges[:, None])
         step = max(_BLOCK // max(self.field.width, self.n_classes), 64)
-        for at in np.array_split(np.flatnonzero(present), present.sum() // step + 1):
+        # Taken class by class, a block's rows share their few classes' distances to the others.
+        order = np.flatnonzero(present)[np.argsort(held.codes[present], kind="stable")]
+        for at in np.array_split(order, len(order) // step + 1):
             codes, own = held.codes[at], (np.arange(len(at)), held.codes[at])
             sizes = np.tile(self.sums.weights, (len(at), 1))
             sizes[own] = remainder(sizes[own], held.copies[at])
             noise = self._mean_noise(ridges, inverses @ values, sizes, held.unit)
-            turned = (rows[at] - centre) @ axes
-            for part, inverse in enumerate(inverses):
-                distances = _left_out_distances(turned, means, inverse, codes, held.copies[at], sizes[own])
+            classes, class_of = np.unique(codes, return_inverse=True)
+            asked = np.concatenate([(rows[at] - centre) @ axes, means[classes]])
+            for part, both in enumerate(_squared_distances(asked, means, inverses)):
+                distances, between = both[: len(at)], both[len(at) :][class_of]
+                _leave_out(distances, between, codes, held.copies[at], sizes[own])
                 distances -= noise[part]
                 distances -= distances.min(axis=1, keepdims=True)  # So that float32 keeps the differences.
-                scores[part][:, at] = (-ridges.scales[part] / 2 * distances).clip(-1e30).T
-        return Parts(scores.transpose(0, 2, 1), present, {"unit": held.unit})
+                scores[part, at] = (-ridges.scales[part] / 2 * distances).clip(-1e30)
+        return Parts(scores, present, {"unit": held.unit})
 
     # The answers.
 
@@ -176,27 +180,32 @@ class JointGaussianFeature(Feature):
         return iter(())
 
 
-def _left_out_distances(
-    rows: Array, means: Array, inverse: Array, codes: Array, copies: Array, left: Array
-) -> Array:
-    """Each row's squared distance to each class (rows x classes), were its copies not in the sums.
+def _squared_distances(rows: Array, means: Array, inverses: Array) -> Iterator[Array]:
+    """For each part, rows x classes. Its M⁻¹ is diagonal on the axes along which these are given."""
+    from_centre = (rows * rows) @ inverses.T
+    for part, inverse in enumerate(inverses):
+        weighted = means * inverse
+        distances = rows @ weighted.T
+        distances *= -2
+        distances += np.einsum("kj,kj->k", means, weighted)
+        distances += from_centre[:, part, None]
+        yield distances
 
-    Rows and means are given along axes on which M⁻¹ is the diagonal `inverse`. `left` is the weight that
-    each row's class has without it. Taking the row out moves that class's mean away from it, and takes one
-    outer product from the scatter, which Sherman and Morrison's formula carries into the inverse.
+
+def _leave_out(distances: Array, between: Array, codes: Array, copies: Array, left: Array) -> None:
+    """Change each row's squared distances to what they would be were its copies not in the sums.
+
+    `between` has the squared distances from each row's own class to every class, and `left` the weight of
+    its class without it. Taking the row out moves that class's mean away from it, and takes one outer
+    product from the scatter, which Sherman and Morrison's formula carries into the inverse.
     """
-    own = np.arange(len(rows)), codes
-    offsets = rows - means[codes]
-    solved = offsets * inverse
-    leverage = np.einsum("rj,rj->r", offsets, solved)
-    # For each class, the product through M⁻¹ of the row's offsets from that class's mean and from its own.
-    cross = np.einsum("rj,rj->r", rows, solved)[:, None] - solved @ means.T
-    distances = rows @ (means * (-2 * inverse)).T
-    distances += (means * means) @ inverse + ((rows * rows) @ inverse)[:, None]
-    stretch = np.divide(left + copies, left, out=np.zeros(len(rows)), where=left > 0)
+    own = np.arange(len(codes)), codes
+    leverage = distances[own].clip(0)
+    # By the law of cosines, the product of the row's offsets from each class's mean and from its own.
+    cross = (distances + leverage[:, None] - between) / 2
+    stretch = np.divide(left + copies, left, out=np.zeros(len(codes)), where=left > 0)
     # The ridge keeps this above 0, unless the row was never in the sums.
     room = np.maximum(1 - copies * stretch * leverage, 1e-6)
     distances += (copies * stretch / room)[:, None] * cross * cross
     # A class with no other row could not be the answer, so it is made as far as any.
     distances[own] = np.where(left > 0, stretch**2 * leverage / room, distances.max(axis=1))
-    return distances

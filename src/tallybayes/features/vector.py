@@ -45,6 +45,7 @@ class Vector(Kind):
     cells: ClassVar = "list"
     free_form: ClassVar = True
     takes_matrix: ClassVar = True
+    tuning_rows: ClassVar = 5000  # Three weights need no more.
 
     @classmethod
     def claim(cls, column: ColumnFacts) -> int:
