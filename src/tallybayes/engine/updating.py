@@ -104,7 +104,7 @@ def notice_growth(before: State, more: Tally) -> None:
     def marks_passed(rows: float) -> int:
         return 0 if rows < first_mark else 1 + int(math.log(rows / first_mark, _GROWTH_BETWEEN_NOTICES))
 
-    if before.kept or not schema.tuned or marks_passed(rows) == marks_passed(had):
+    if rows < first_mark or before.kept or not schema.tuned or marks_passed(rows) == marks_passed(had):
         return
     # Interactions belong to the schema, so only a new fit can find better ones.
     remedy = (

@@ -180,7 +180,12 @@ def placed(values: Array, classes: Array, n_classes: int) -> Array:
 
 
 def merged_totals(ours: Array, theirs: Array, classes: Array, scale: float) -> Array:
-    total = ours + scale * placed(theirs, classes, len(ours))
+    """`ours` plus `scale` times `theirs`, whose class c is our `classes[c]`, as a new array."""
+    total = ours.astype(np.float64)
+    if -1 in classes:
+        total += scale * placed(theirs, classes, len(ours))
+    else:
+        total[classes] += scale * theirs
     if scale < 0:
         total[np.abs(total) <= ROUNDING * ours] = 0
         if (total < 0).any():
