@@ -25,7 +25,7 @@ says() {
 # needs EXTRA COMMAND...: the command fails, and says how to install the extra.
 needs() {
     local output
-    ! output=$("${@:2}" 2>&1) && [[ $output == *"pip install \"tallybayes[$1]\""* ]] ||
+    ! output=$("${@:2}" 2>&1) && [[ $output == *"'$1' extra"*'pip install "'* ]] ||
         fail "${*:2} should ask for the $1 extra:"$'\n'"$output"
 }
 
@@ -44,7 +44,7 @@ check_files() {
     packages=$(python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
     while read -r file; do
         [[ -f $packages/$file ]] || fail "$file is not shipped"
-    done < <(cd "$root/src" && find tallybayes -name '*.py' -o -name '*.pyi' -o -name '*.html' -o -name '*.css')
+    done < <(cd "$root/src" && find tallybayes -name '*.py' -o -name '*.pyi' -o -name '*.html' -o -name '*.css' -o -name '*.js')
     [[ -f $packages/tallybayes/py.typed ]] || fail "py.typed is not shipped"
     cmp "$root/LICENSE" "$packages"/tallybayes-*.dist-info/licenses/LICENSE
 }
@@ -64,6 +64,7 @@ check_commands() {
     needs images tallybayes train images -o other.tally
     needs excel tallybayes train book.xlsx -o other.tally
     needs report tallybayes report reviews.tally reviews.csv -o report.html
+    needs server tallybayes serve reviews.tally
     needs sklearn python -c 'import tallybayes.sklearn'
     needs spark python -c 'import tallybayes.spark'
 }
