@@ -7,7 +7,9 @@ NATIVE := $(filter-out $(KERNELS)/_%.c,$(wildcard $(foreach type,pyx pxi h c,$(K
 
 SECONDS = 60
 FROM = wheel sdist git
-FLOOR_TOOLS := pytest hypothesis "pandas<3" polars openpyxl duckdb onnx httpx filelock
+# A file stays in one process, since its tests share fixtures such as a Spark session.
+IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
+FLOOR_TOOLS := pytest pytest-xdist hypothesis "pandas<3" polars openpyxl duckdb onnx httpx filelock
 QUICK_TESTS := $(addprefix tests/,data features files kernels released test_estimator.py drop_ins/test_parity.py \
 	engine/test_updating.py analysis/test_report.py cli/test_commands.py server/test_questions.py)
 
@@ -36,14 +38,14 @@ demo: setup
 
 # With CI set, the Spark and browser tests do not skip, so they need their packages.
 test: setup .venv/.extra-$(if $(CI),dev,test)
-	$(BIN)/pytest -q -rfEs
+	$(BIN)/pytest -q -rfEs $(IN_PARALLEL)
 
 # The compiled modules use no library's C interface, so those that `setup` built serve here too.
 test-floors: setup
 	$(PYTHON) -m venv .venv/floors
 	$(BIN)/python tools/floors.py sklearn excel images report mail encoder server >.venv/floors/pins.txt
 	.venv/floors/bin/pip install --quiet --disable-pip-version-check -r .venv/floors/pins.txt $(FLOOR_TOOLS)
-	PYTHONPATH="$(CURDIR)/src" .venv/floors/bin/pytest -q -rfE $(QUICK_TESTS)
+	PYTHONPATH="$(CURDIR)/src" .venv/floors/bin/pytest -q -rfE $(IN_PARALLEL) $(QUICK_TESTS)
 
 lint: setup .venv/.extra-dev
 	$(BIN)/ruff check
