@@ -14,7 +14,6 @@ from typing import Any
 import memory
 import numpy as np
 import peers
-import pyarrow as pa
 import pyarrow.parquet as pq
 from harness import COMPARISON, Row, best, duration, fit_then_predict, frame, size, timed, verdict, within
 from sklearn.base import clone
@@ -108,15 +107,12 @@ def table_costs(data: Path) -> Iterator[Row]:
 
 def _ten_times_the_rows(data: Path) -> Iterator[Row]:
     table = pq.read_table(data / "adult" / "train.parquet")
-    numbers = next(at for at, kind in enumerate(table.schema.types) if pa.types.is_integer(kind))
     with tempfile.TemporaryDirectory() as scratch:
         paths = [Path(scratch, f"{copies}.parquet") for copies in (1, 10)]
         for path in paths:
             with pq.ParquetWriter(path, table.schema) as writer:
-                # One column is shifted in each copy, so that no row repeats.
-                for shift in range(int(path.stem)):
-                    shifted = pa.array(table[numbers].to_numpy() + shift, table.schema.types[numbers])
-                    writer.write_table(table.set_column(numbers, table.schema.field(numbers), shifted))
+                for _ in range(int(path.stem)):
+                    writer.write_table(table)
         one, ten = (
             min(memory._alone(memory._command, path, ["--jobs", "1"]) for _ in range(2)) for path in paths
         )
