@@ -53,7 +53,7 @@ lint: setup .venv/.extra-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-fuzz: setup .venv/.extra-fuzz
+fuzz: setup .venv/.extra-fuzz .venv/.extra-test
 	$(BIN)/python fuzz/run.py --seconds $(SECONDS) $(if $(SEED),--seed $(SEED)) $(if $(REPLAY),--replay "$(REPLAY)")
 
 check-install:
