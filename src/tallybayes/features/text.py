@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import accumulate, pairwise
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -269,11 +270,10 @@ class TextFeature(Feature):
             replace(self._bag(block), gate=shared) for block in range(len(self.tables) if self.tuned else 1)
         ]
 
-    @cached_property
     def _parts(self) -> list[slice]:
         """Each block's place among the parts. The opposites' part, if there is one, is last."""
-        ends = np.cumsum([len(self._models(block)) for block in range(len(self.tables))]).tolist()
-        return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+        ends = accumulate(len(self._models(block)) for block in range(len(self.tables)))
+        return [slice(start, end) for start, end in pairwise([0, *ends])]
 
     def initial_weights(self) -> Array:
         if not self.tuned:
@@ -292,8 +292,8 @@ class TextFeature(Feature):
 
     def leave_out(self, held: HeldOut) -> Parts:
         texts, chosen = held.batch.strings(self.column), held.chosen or {"unit": held.unit, "gate": 1.0}
-        bags, present = self._gated_bags(chosen, held.classes), texts.present()
-        scores = np.zeros((self._parts[-1].stop + self.opposes, len(texts), self.n_classes))
+        bags, parts, present = self._gated_bags(chosen, held.classes), self._parts(), texts.present()
+        scores = np.zeros((parts[-1].stop + self.opposes, len(texts), self.n_classes))
         informed = np.zeros(len(texts), bool)
 
         def score(order: Array) -> None:
@@ -302,7 +302,7 @@ class TextFeature(Feature):
             blocks = [Rows(*block) for block in self.kernel.encode(texts, chosen=mine)]
             for block, (bag, rows) in enumerate(zip(bags, blocks, strict=False)):
                 models = self._models(block, held.unit)
-                known, scales = bag.leave_out(models, rows, present, held, order, scores[self._parts[block]])
+                known, scales = bag.leave_out(models, rows, present, held, order, scores[parts[block]])
                 informed[known] = True
                 if block == 0 and self.opposes:
                     having, sums, known = opposites.left_out(self.tables[0], blocks[-1], rows, held)
@@ -327,10 +327,10 @@ class TextFeature(Feature):
 
     def prepare(self, settings: FieldSettings, classes: Classes) -> None:
         weights, unit = settings.weights * self._growth(settings.chosen), settings.chosen.get("unit", 1)
-        bags = self._gated_bags(settings.chosen, classes)
+        bags, parts = self._gated_bags(settings.chosen, classes), self._parts()
 
         def weigh(block: int) -> tuple[list[_core.Weights], Array]:
-            return bags[block].weigh(self._models(block, unit), weights[self._parts[block]], classes.shares)
+            return bags[block].weigh(self._models(block, unit), weights[parts[block]], classes.shares)
 
         # After one more row, the weights are updated in less time than a thread takes to start.
         outdated = sum(table.n_unweighed for table in self.tables)

@@ -106,11 +106,6 @@ def checking(data: bytes, name: str) -> Iterator[None]:
         require_match()
 
 
-def unpack(data: bytes, name: str) -> tuple[Any, dict[str, Array]]:
-    with checking(data, name):
-        return contents(data)
-
-
 def contents(data: bytes) -> tuple[Any, dict[str, Array]]:
     """The header and the arrays, within `checking`. A header that lies raises what it may."""
     _, version, size = _START.unpack_from(data)

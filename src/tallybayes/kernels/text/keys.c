@@ -171,6 +171,7 @@ TB_VECTORISED int keys_find_words(Keys *table, const uint64_t *keys, size_t n, i
         size_t n_late = 0;
         m = TB_MIN(n, TB_STRETCH);
         for (size_t i = 0; i < m; i++) {
+            if (i + TB_AHEAD / 2 < n) __builtin_prefetch(early + early_place(keys[i + TB_AHEAD / 2], seed));
             const uint64_t key = keys[i];
             const Early seen = early[early_place(key, seed)];
             ids[i] = seen.id, where[n_late] = i;
