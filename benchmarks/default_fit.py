@@ -121,7 +121,7 @@ def draw(seconds: dict[str, float], accuracies: dict[str, float], n_sets: int) -
             axes.annotate(
                 f"{who}\n{accuracies[who]:.1f}% in {duration(time)}",
                 (time, accuracies[who]),
-                xytext=(0, 8),
+                xytext=(0, -30 if who == VOWPAL else 8),  # Above, it would run into the SVM's.
                 textcoords="offset points",
                 horizontalalignment="center",
                 color=colour,
