@@ -110,6 +110,13 @@ def test_an_explanation_is_exact_with_one_line_for_each_column(model):
         assert sorted(columns) == ["a", "b", "c"]
 
 
+def test_importance_goes_to_the_columns_that_matter_together():
+    X, y = octants(1500)
+    model = tb.NaiveBayes().fit(X | {"noise": np.random.default_rng(1).normal(size=1500)}, y)
+    *telling, noise = model.feature_importances_
+    assert min(telling) > 0.2 and noise < 0.1
+
+
 def test_a_late_class_gets_its_own_regions(model):
     corner = {name: np.random.default_rng(at).uniform(0.7, 1, 300) for at, name in enumerate("abc")}
     later = (model + model.blank()).partial_fit(corner, ["corner"] * 300)
