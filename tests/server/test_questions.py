@@ -5,6 +5,7 @@ import base64
 import http.client
 import io
 import json
+import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -17,7 +18,7 @@ from support import people, squares, topics
 
 import tallybayes as tb
 from tallybayes.cli import main
-from tallybayes.server import questions
+from tallybayes.server import questions, running
 from tallybayes.server.access import Access
 from tallybayes.server.gathering import Gatherer
 from tallybayes.server.snapshot import Snapshot
@@ -209,7 +210,7 @@ def test_metrics_count_requests_and_hold_nothing_from_them(spam):
 # A long question waits, wherever it runs, until the test makes the file `go`. One that says "fault" fails.
 PRELUDE = """
 import pathlib, sys, time
-from tallybayes.server import questions
+from tallybayes.server import questions, running
 answer, folder = questions.answer, pathlib.Path(sys.argv[2]).parent
 def held(snapshot, rows, options):
     if "fault" in rows:
@@ -237,6 +238,19 @@ def test_a_long_question_holds_up_no_other_and_outlasts_sigterm(tmp_path):
             (tmp_path / "go").touch()
         assert len(long.result()) == 100 and server.process.wait() == 0
     assert "RuntimeError" in server.log() and "private" not in server.log()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_the_other_signals_end_it_as_quietly(tmp_path, number):
+    with serving(spam_model(tmp_path)) as server:
+        server.answers(["cheap"])
+        server.process.send_signal(number)
+        assert server.process.wait(120) == 0 and server.log() == ""
+
+
+def test_a_port_that_is_taken_is_a_clear_error(spam):
+    with pytest.raises(tb.InputError, match=r"already in use\. Give another --host or --port"):
+        running._listen("127.0.0.1", spam.port)
 
 
 def refuses_connections(port):

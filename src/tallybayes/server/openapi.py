@@ -66,7 +66,9 @@ def document(snapshot: Snapshot, learns: bool, needs_token: bool) -> Json:
 def _request_schemas(snapshot: Snapshot) -> Json:
     schema = snapshot.state.tally.schema
     cells = {name: _CELLS.get(cell_type, {}) for name, cell_type in schema.columns.items()}
-    row: Json = {"anyOf": [_named("Row"), {"type": "string", "description": "For a model that reads one text."}]}
+    row: Json = {
+        "anyOf": [_named("Row"), {"type": "string", "description": "For a model that reads one text."}]
+    }
     if schema.width:
         row = {"type": "array", "items": _NUMBER, "minItems": schema.width, "maxItems": schema.width}
     cost = _object({"truth": _LABEL, "answer": _LABEL, "cost": {"type": "number", "minimum": 0}})

@@ -6,6 +6,7 @@ import gc
 import ipaddress
 import os
 import secrets
+import signal
 import socket
 import sys
 import warnings
@@ -41,7 +42,7 @@ def serve(
     names: Sequence[str] = (),
     target: str | None = None,
 ) -> None:
-    """Serve the model file until SIGTERM or Ctrl-C, and finish the requests in flight.
+    """Serve the model file until SIGTERM, SIGHUP or Ctrl-C, and finish the requests in flight.
 
     load: opens that file, each time that it has changed.
     announce: called once connections are accepted, with the URL and any token that was made up.
@@ -73,8 +74,12 @@ def serve(
         config.load()
         gc.freeze()  # Or each full collection would pause all requests to search the imported modules.
         sys.setswitchinterval(_SWITCH_SECONDS)
+        server = uvicorn.Server(config)
+        # uvicorn handles the other two signals. An exception from this one would land in some request.
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            signal.signal(signal.SIGHUP, server.handle_exit)
         announce(_url(host, address, port), made_up)
-        uvicorn.Server(config).run([listener])
+        server.run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:
