@@ -30,6 +30,7 @@ Headers = dict[str, list[str]]  # The values under each spelling of a name, in o
 _QUICK_BYTES = 256 << 10
 # The standard library takes quadratic time over a header's parameters and over its encoded words.
 _HEADER_CHARACTERS = 2000
+_PARAMETERS = 24
 _ALL_HEADER_CHARACTERS = 64 << 10
 _FEED_BYTES = 16 << 10
 _TYPE = re.compile(r"[\w.+-]+/[\w.+-]+")
@@ -115,6 +116,8 @@ class _Bounded(Message):
         super().attach(payload)
 
     def set_raw(self, name: str, value: str) -> None:
+        if name.lower().startswith("content-"):
+            value = ";".join(value.split(";", _PARAMETERS)[:_PARAMETERS])
         # As Latin-1, 8-bit bytes pass through the library unchanged, until their charset is known.
         value = value[:_HEADER_CHARACTERS].encode("ascii", "surrogateescape").decode("latin-1")
         super().set_raw(name, " ".join(line.strip(" \t") for line in value.split("\n")))
