@@ -78,8 +78,8 @@ class Text(Kind):
     shared_options: ClassVar = ("event", "encoder")
     cells: ClassVar = "string"
     free_form: ClassVar = True
-    # A few weights need no more: 5,000 rows gain about 0.001 nats, and take a fifth longer to train.
-    tuning_rows: ClassVar = 3500
+    # A few weights need no more: 5,000 rows gain under 0.002 nats, and make a fit about a tenth slower.
+    tuning_rows: ClassVar = 4000
 
     def __post_init__(self) -> None:
         self._demand("event", self.event in EVENTS, "'multinomial', 'bernoulli' or 'complement'")
