@@ -179,5 +179,5 @@ def test_the_advice_on_a_repeating_id_works_whatever_its_name(run):
     ids, label = [f"C{who:04}" for who in customer], random.integers(2, size=150)[customer]
     write_table("t.csv", {"customer id": ids, "x": random.normal(label), "label": label})
     run("train t.csv -o m")
-    run("train t.csv -o m", *advised(run.err, "--(?:kind|groups)"))
-    assert "customer id" not in run.err
+    run("train t.csv -o m", *advised(run.err, "--kind"))
+    assert "repeats" not in run.err and run.json("inspect m")["importance"]["customer id"] > 0.5
