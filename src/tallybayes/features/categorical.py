@@ -205,8 +205,8 @@ class CategoricalFeature(Feature):
         # With no gap among the rows learned, a gap is unknown too, so known ids settle both counts.
         if np.count_nonzero(ids := self._ids(batch)) < batch.rows or gaps:
             present = batch.hashes(self.field.column(), "", bool(self.kind.exact)) != 0
-            missing, unseen = batch.rows - np.count_nonzero(present), np.count_nonzero(ids[present] == 0)
-        yield missing_cells(self.field, int(missing), batch.rows, gaps, rows)
+            missing, unseen = int((~present).sum()), int((ids[present] == 0).sum())
+        yield missing_cells(self.field, missing, batch.rows, gaps, rows)
         # Each value was unseen once, and new ones only grow rarer.
         usual = min(self.size / max(rows - gaps, 1), 1)
         yield Oddities(
