@@ -14,7 +14,7 @@ import numpy as np
 
 from ..data.batch import Batch
 from ..data.labels import Label
-from ..engine.predictor import MOST_SCORES, Predictor
+from ..engine.predictor import MOST_SCORES, Predictor, is_one_piece
 from ..errors import InputError, quote
 from ..features.kind import is_whole
 from ..kernels import Array, _arrays
@@ -161,7 +161,7 @@ def _by_piece(
     reduce: Callable[[Array, Array], Result], predictor: Predictor, batch: Batch, n_jobs: int | None
 ) -> list[Result]:
     """`reduce` of each piece's scores and of whether its rows gave evidence, in order."""
-    if batch.rows <= 1:
+    if not batch.rows or is_one_piece(batch, n_jobs):
         return [reduce(*predictor.scores(batch))]
     cuts = batch.cuts(
         min(max(MOST_SCORES // len(predictor.labels), 1), predictor.tally.schema.rows_per_piece)

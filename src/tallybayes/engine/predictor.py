@@ -16,6 +16,13 @@ from .state import State
 
 # Scores are made this many at a time, so that thousands of classes need no huge temporary arrays.
 MOST_SCORES = 1 << 20
+# Cutting a batch up costs as much as scoring about ten short texts.
+_FEW_ROWS = 32
+
+
+def is_one_piece(batch: Batch, n_jobs: int | None) -> bool:
+    """Whether the batch is so small that there is nothing to gain by cutting it up."""
+    return batch.rows == 1 or (n_jobs == 1 and 0 < batch.rows <= _FEW_ROWS)
 
 
 class Predictor:
@@ -39,7 +46,7 @@ class Predictor:
     def scores(self, batch: Batch, n_jobs: int | None = 1) -> tuple[Array, Array]:
         """Joint log scores (rows x classes), and for each row whether it gave any evidence (uint8)."""
         out, informed = np.empty((batch.rows, len(self.base))), np.zeros(batch.rows, np.uint8)
-        if batch.rows == 1:
+        if is_one_piece(batch, n_jobs):
             self._fill(batch, out, informed)
         else:
             cuts = batch.cuts(min(max(MOST_SCORES // len(self.base), 1), self.tally.schema.rows_per_piece))
