@@ -6,7 +6,7 @@ import math
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
@@ -315,10 +315,9 @@ class TextFeature(Feature):
 
         # Two jobs for each thread, of about as much text each, leave none waiting long for the last.
         n_jobs = 2 * held.threads if held.threads > 1 and texts.nbytes > 1 << 16 else 1
-        jobs = [partial(score, order) for order in np.array_split(visiting_order(held), n_jobs)]
-        alone = each(
-            lambda job: job(), [compare if held.compare else dict, *jobs], min(held.threads, n_jobs)
-        )[0]
+        jobs: list[Callable[[], dict[str, Array] | None]] = [compare if held.compare else dict]
+        jobs += [partial(score, order) for order in np.array_split(visiting_order(held), n_jobs)]
+        alone, *_ = each(lambda job: job(), jobs, min(held.threads, n_jobs))
         if (growth := self._growth(chosen)) != 1:
             scores *= growth
         return Parts(scores, informed, dict(chosen), alone or {})
@@ -403,7 +402,7 @@ class TextFeature(Feature):
         if not self.has_weight:
             return
         texts, column = batch.strings(self.column), [self.column]
-        missing = len(texts) - np.count_nonzero(texts.present())
+        missing = len(texts) - int(texts.present().sum())
         yield Oddities(
             column, "of its cells are missing", missing, len(texts), 1 - self.documents.sum() / self.rows
         )
@@ -414,7 +413,7 @@ class TextFeature(Feature):
         usual = self.tables[0].n_features * self.unit / max(self.tables[0].class_totals().sum(), 1e-300)
         shares = unknown / np.maximum(lengths, 1)
         yield Oddities(
-            column, "of its words were never seen", shares.sum(), np.count_nonzero(lengths), min(usual, 1)
+            column, "of its words were never seen", shares.sum(), int((lengths > 0).sum()), min(usual, 1)
         )
 
 
