@@ -61,7 +61,7 @@ class Drift:
             if not np.count_nonzero(odd.found > _LEAST_EXCESS * odd.among):
                 continue
             share, alarming = self._judged(odd)
-            for at in np.flatnonzero(alarming):
+            for at in np.flatnonzero(alarming).tolist():
                 remark = float(share[at]), odd.what
                 remarks[odd.columns[at]] = max(remark, remarks.get(odd.columns[at], remark))
         if not remarks:
