@@ -39,6 +39,7 @@ _LESS_OFTEN = 0.8  # That much is enough for a column that is named as a person 
 # A person has several rows, and an entry of a lookup table has many.
 _SEVERAL_ROWS = 15
 _ENOUGH_ROWS = 2000  # To judge a column of a few hundred values.
+_GLANCE = 1000
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,8 @@ def _by_one_value(
         values = values_of(field, batch)[: _ENOUGH_ROWS if len(distinct) < _ENOUGH_ROWS / 4 else None]
         # In a wide table, equal rows are copies, which say nothing about any one column.
         most = _LESS_OFTEN if named == 2 else _SELDOM
+        if not narrow and _labels_often_differ(values[:_GLANCE], sample.rows.codes, most):
+            continue
         if repeats := _repeats(values, sample, with_copies=narrow, ordered=not is_name, most=most):
             found.append((named, is_name, -repeats.rows_per_value, name, field))
     if not found:
@@ -150,6 +153,16 @@ def _by_one_value(
     if is_name or _are_codes(distinct_values(key, batch), rows_per_value, key):
         return Repeating((name,), "lookup", attributes)
     return None
+
+
+def _labels_often_differ(values: Array, codes: Array, most: float) -> bool:
+    """A glance that clears most columns: their repeats differ in label too often, even if chance is
+    certain."""
+    order = np.argsort(values)
+    values, codes = values[order], codes[order]
+    same_value = (values[1:] == values[:-1]) & (values[1:] != 0)  # 0 may stand for a gap.
+    pairs, differ = np.count_nonzero(same_value), np.count_nonzero(same_value & (codes[1:] != codes[:-1]))
+    return bool(differ > most * pairs + math.sqrt(pairs))
 
 
 def _are_codes(distinct: Array, rows_per_value: float, field: Field) -> bool:
