@@ -13,7 +13,7 @@ import numpy as np
 
 from ..data.labels import Labelled, positions
 from ..data.sample import Sample, row_hashes
-from ..errors import InputError, NotLearned
+from ..errors import InputError, NotLearned, notify
 from ..features.base import floored_log
 from ..features.held_out import HeldOut
 from ..kernels import Array, _arrays, _core
@@ -122,6 +122,11 @@ def _scorer(
     if sample.rows.groups is not None or settings.group_columns:
         columns = settings.group_columns if sample.rows.groups is None else ()
         folds.append(Groups.deal(sample, columns, ROUNDS if folds else n_folds).fold_of)
+    elif settings.estimate.get("held_out") == "groups":
+        notify(
+            "The model was tuned with groups, but none are given here, so rows of one group vouch for each "
+            "other and the figures may be too good. Give the groups again."
+        )
     if folds:
         return _in_folds(state, folds, batches, priors, threads)
     if settings.estimate:

@@ -5,7 +5,7 @@ import copy
 import numpy as np
 import pytest
 from support import G, people, squares, take, textbook, topics
-from untidy import bursts, customers, settings
+from untidy import bursts, customers, noticed, settings
 
 import tallybayes as tb
 from tallybayes.engine import left_out
@@ -58,6 +58,7 @@ def test_a_group_leaves_together(tune):
     model = tb.NaiveBayes(tune=tune).fit(X, y, groups=groups)
     expected = without(model, X, y, list(range(20)))
     np.testing.assert_allclose(model.predict_left_out(X, y, groups=groups)[0], expected, atol=1e-9)
+    assert ("Give the groups again" in noticed(model.predict_left_out, X, y)[1]) == tune
 
 
 def accuracy_left_out(model, X, y, **options):
