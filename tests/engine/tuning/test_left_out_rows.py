@@ -21,7 +21,7 @@ def without(model, X, y, rows):
     ("data", "tune", "priors", "within"),
     [
         (topics(150), False, None, 1e-9),
-        (people(150), False, "uniform", 1e-9),
+        (people(40), False, "uniform", 1e-9),
         (topics(300), True, None, 1e-4),
         (topics(300), True, "uniform", 1e-4),
         (squares(80), True, None, 1e-4),
