@@ -14,10 +14,10 @@ import numpy as np
 
 from ..kernels import Array, Formula, Gate, Rows, Term
 from ..kernels._core import Table, Weights
-from . import tables
 from .base import LOG_TINY, floored_log
 from .evidence import most_telling
 from .held_out import Classes, HeldOut, remainder
+from .tables import ByClass
 
 Event: TypeAlias = Literal["multinomial", "bernoulli", "complement"]
 EVENTS: tuple[str, ...] = get_args(Event)
@@ -199,7 +199,7 @@ class Bag:
         """The same for each row, given the classes' `documents` without it."""
         (table,), n_classes = self.tables, len(self.documents)
         _, classes, counts = table.cells(table.live())
-        times = np.ones(len(counts))
+        times: Array = np.ones(len(counts))
         if (counts == np.floor(counts)).all() and counts.max(initial=0) < 2**32:
             # Whole counts take few values, so each is worked out once.
             cells, times = np.unique(counts.astype(np.int64) * n_classes + classes, return_counts=True)
@@ -219,7 +219,7 @@ class Bag:
         return sums
 
     def top(
-        self, cells: tables.ByClass, model: EventModel, label: int, n: int, classes: Classes
+        self, cells: ByClass, model: EventModel, label: int, n: int, classes: Classes
     ) -> Iterator[tuple[int, float, float, float, float]]:
         """Each telling feature's id in the table of `cells`, then the numbers of a `TopFeature`."""
         ids, own, rest = cells.split(label)

@@ -46,7 +46,7 @@ def left_out(table: Table, opposed: Rows, words: Rows, held: HeldOut) -> tuple[A
     by_word = replace(held, codes=held.codes[row_of], copies=held.copies[row_of])
     counts = by_word.without(table.dense(opposed.ids), _core.occurrences(opposed, words, table.n_ids))
     sums = np.add.reduceat(scores(counts, term(1, held.unit, held.classes)), opposed.starts[having])
-    return having, sums, sums.any(axis=1)
+    return having, sums, np.count_nonzero(sums, axis=1) > 0
 
 
 def places(tokens: Sequence[Token]) -> Array:
