@@ -12,7 +12,7 @@ from tallybayes.features.base import Arrays, FieldSettings
 from tallybayes.features.held_out import Classes, HeldOut
 from tallybayes.features.joint import Scale
 from tallybayes.features.kind import Field
-from tallybayes.features.scatter import ClassSums
+from tallybayes.features.shared.scatter import ClassSums
 from tallybayes.model import engine_of
 
 

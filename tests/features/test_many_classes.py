@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from support import people, take
 
 import tallybayes as tb
-from tallybayes.features import cell_tables
+from tallybayes.features.shared import cell_tables
 
 pytestmark = pytest.mark.filterwarnings("ignore::tallybayes.Notice")
 

@@ -10,9 +10,8 @@ from support import people, saved, take
 
 import tallybayes as tb
 from tallybayes.data.sample import Sample
-from tallybayes.features import partitioning
 from tallybayes.features.held_out import HeldOut
-from tallybayes.features.regions import Regions, RegionsFeature
+from tallybayes.features.regions import Regions, RegionsFeature, partitioning
 from tallybayes.model import engine_of
 from tallybayes.modelfile import header
 

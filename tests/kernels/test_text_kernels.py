@@ -16,8 +16,8 @@ from support import textbook, topics
 
 import tallybayes as tb
 from tallybayes.features.base import FieldSettings
-from tallybayes.features.events import DAMPING
 from tallybayes.features.held_out import Classes, HeldOut
+from tallybayes.features.shared.events import DAMPING
 from tallybayes.model import engine_of
 
 WORDS = ["a", "b", "not", "good", ",", "unbelievable", "unbelievably", "é", "我", "привет"]

@@ -13,14 +13,14 @@ from ..data.batch import DATE_PARTS, Batch
 from ..data.columns import strings
 from ..kernels import Array, Formula, Rows, Term
 from ..kernels._core import Table
-from . import shares, tables
 from .base import Arrays, Feature, FieldSettings, Step
-from .cell_tables import distinct
-from .events import EventModel
 from .evidence import Reasons, TopFeature, most_telling
 from .held_out import Classes, HeldOut, Parts, remainder
 from .kind import ColumnFacts, Field, Kind
 from .oddities import Oddities
+from .shared import shares, tables
+from .shared.cell_tables import distinct
+from .shared.events import EventModel
 
 _MISSING = strings([None])
 _FLAGS = strings(["true", "1", "false", "0"])

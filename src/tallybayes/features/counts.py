@@ -12,12 +12,12 @@ import numpy as np
 from ..data.batch import Batch, is_sparse
 from ..kernels import Array, Rows
 from ..kernels._core import Table
-from . import tables
 from .base import Arrays, Feature, FieldSettings, Step, merged_totals
-from .events import EVENTS, Bag, Event, EventModel, damped, models_for, visiting_order
 from .evidence import Contribution, Reasons, TopFeature
 from .held_out import Classes, HeldOut, Parts
 from .kind import ColumnFacts, Field, Kind
+from .shared import tables
+from .shared.events import EVENTS, Bag, Event, EventModel, damped, models_for, visiting_order
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

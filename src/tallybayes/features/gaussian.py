@@ -12,10 +12,10 @@ from ..data.batch import Batch, is_sparse
 from ..errors import InputError, quote
 from ..kernels import Array, _arrays
 from .base import Feature, FieldSettings
-from .cell_tables import dense_rows
 from .held_out import Classes, HeldOut, Parts, remainder
 from .kind import ColumnFacts, Field, Kind
-from .moments import MomentsFeature, add_sparse, has_values, mean_blur, pooled
+from .shared.cell_tables import dense_rows
+from .shared.moments import MomentsFeature, add_sparse, has_values, mean_blur, pooled
 
 _LOWEST_SCORE = -1e300  # As in kernels/arrays/dense.c.
 # Forgetting a value of about 1e11 blurs a mean by this much.

@@ -13,8 +13,8 @@ from ..kernels import Array
 from .base import Feature, FieldSettings
 from .evidence import Reasons
 from .held_out import HeldOut, Parts
-from .joint_gaussian import JointGaussianFeature, Ridges
 from .kind import Field, Kind, number_text
+from .shared.joint_gaussian import JointGaussianFeature, Ridges
 
 if TYPE_CHECKING:
     from ..data.sample import Sample

@@ -10,14 +10,14 @@ import numpy as np
 
 from ..data.batch import Batch
 from ..kernels import Array, Rows
-from . import tables
 from .base import Arrays, Feature, FieldSettings
-from .cell_tables import ScoreTable, dense_rows, distinct, tabulate
-from .cuts import Cut  # The first release's pickles look for it in this module.
 from .evidence import Contribution, Reasons, TopFeature
 from .held_out import Classes, HeldOut, Parts
-from .keyed import KeyedFeature
 from .kind import Field, Kind
+from .shared import tables
+from .shared.cell_tables import ScoreTable, dense_rows, distinct, tabulate
+from .shared.cuts import Cut  # The first release's pickles look for it in this module.
+from .shared.keyed import KeyedFeature
 
 MOST_CELLS = 32
 # Added to the joint count and to the one expected, so that a cell of a few rows says almost nothing.

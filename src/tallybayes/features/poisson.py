@@ -10,11 +10,11 @@ import numpy as np
 from ..data.batch import Batch, is_sparse
 from ..kernels import Array, _arrays
 from .base import Feature, FieldSettings, NotCounted, floored_log
-from .cell_tables import dense_rows
 from .counts import non_negative
 from .held_out import Classes, HeldOut, Parts, remainder
 from .kind import Field, Kind
-from .moments import DOUBT, MEAN, WEIGHT, MomentsFeature, add_sparse, has_values, pooled
+from .shared.cell_tables import dense_rows
+from .shared.moments import DOUBT, MEAN, WEIGHT, MomentsFeature, add_sparse, has_values, pooled
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

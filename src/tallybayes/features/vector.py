@@ -16,9 +16,9 @@ from .base import Feature
 from .evidence import Reasons, TopFeature
 from .gaussian import GaussianFeature
 from .held_out import Classes
-from .joint_gaussian import JointGaussianFeature, Ridges
 from .kind import ColumnFacts, Field, Kind
 from .oddities import Oddities
+from .shared.joint_gaussian import JointGaussianFeature, Ridges
 
 # Each part's ridge is worth this many rows for each coordinate. Tuning blends them, which saves a search.
 _RIDGE_ROWS = np.array([0.1, 1.0, 10.0])

@@ -70,7 +70,7 @@ class Term(NamedTuple):
 
 
 class Gate(NamedTuple):
-    """What weighs each id by the probability that it is informative. See features/gate.py."""
+    """What weighs each id by the probability that it is informative. See features/text/gate.py."""
 
     shares: Array
     concentration: float

@@ -10,7 +10,7 @@ from sklearn import naive_bayes
 
 from ..data.batch import floats
 from ..errors import InputError, listing, notify
-from ..features.moments import MEAN, SCATTER, WEIGHT, combined, pooled
+from ..features.shared.moments import MEAN, SCATTER, WEIGHT, combined, pooled
 from ..kernels import Array, _arrays
 from .base import Front, readable
 

@@ -12,9 +12,9 @@ from ...data.batch import Batch
 from ...data.labels import Labelled
 from ...data.sample import Sample
 from ...features import Pair, pair
-from ...features.cuts import Cut
 from ...features.kind import Field
 from ...features.pair import MOST_CELLS
+from ...features.shared.cuts import Cut
 from ...kernels import Array, _tuning
 from ...threads import each
 from ..schema import Schema

@@ -17,10 +17,10 @@ from ...data.columns import Column, cell_type, strings
 from ...errors import InputError
 from ...kernels import Array
 from ..base import Arrays, Feature, FieldSettings, Step
-from ..events import Event
 from ..evidence import Reasons, TopFeature
 from ..held_out import Classes, HeldOut, Parts
 from ..kind import ColumnFacts, Field, Kind
+from ..shared.events import Event
 from ..text import Text, TextFeature
 
 

@@ -30,7 +30,7 @@ typedef struct {
     const double *logs;        /* ln(k + alpha) for whole k below `Blend.n_logs`: most counts are small and whole. */
 } Term;
 
-/* The probability that a feature tells of the classes at all. See features/gate.py.
+/* The probability that a feature tells of the classes at all. See features/text/gate.py.
  *
  * Its log-odds is a sum with a term for each class, less the same term for all classes as one.
  * That one is numbered `n_classes` here. */

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.batch import DATE_PARTS, Batch
-from ..kernels import Array, _arrays
-from .categorical import FLAG_HASHES, with_flags_alike
-from .kind import number_text, view_title
+from ...data.batch import DATE_PARTS, Batch
+from ...kernels import Array, _arrays
+from ..categorical import FLAG_HASHES, with_flags_alike
+from ..kind import number_text, view_title
 
 
 class _CutParts(NamedTuple):

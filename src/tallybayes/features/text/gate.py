@@ -17,7 +17,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..kernels import Array, Gate
+from ...kernels import Array, Gate
 
 # Per class. Well under 1, since a telling word usually belongs to a few classes.
 _CONCENTRATION = 0.25

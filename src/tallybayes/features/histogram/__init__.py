@@ -9,17 +9,17 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from ..data.batch import Batch
-from ..kernels import Array, Rows, _arrays, _core
-from ..kernels._core import Table
-from . import shares, tables
-from .base import Arrays, Feature, FieldSettings, Step, floored_log
-from .categorical import missing_cells
-from .cell_tables import ScoreTable, dense_rows, distinct
-from .evidence import Reasons, TopFeature, most_telling
-from .held_out import Classes, HeldOut, Parts
-from .kind import ColumnFacts, Field, Kind, number_text
-from .oddities import Oddities
+from ...data.batch import Batch
+from ...kernels import Array, Rows, _arrays, _core
+from ...kernels._core import Table
+from ..base import Arrays, Feature, FieldSettings, Step, floored_log
+from ..categorical import missing_cells
+from ..evidence import Reasons, TopFeature, most_telling
+from ..held_out import Classes, HeldOut, Parts
+from ..kind import ColumnFacts, Field, Kind, number_text
+from ..oddities import Oddities
+from ..shared import shares, tables
+from ..shared.cell_tables import ScoreTable, dense_rows, distinct
 from .smoothing import Cells, ValueCounts, student_log_density
 
 # A histogram for each of more columns than this would cost more than it gains.

@@ -11,9 +11,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..kernels import Array
+from ...kernels import Array
+from ..held_out import ROUNDING, HeldOut
 from .cell_tables import distinct
-from .held_out import ROUNDING, HeldOut
 
 Choice = TypeVar("Choice")
 

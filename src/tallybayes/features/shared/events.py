@@ -12,11 +12,11 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from ..kernels import Array, Formula, Gate, Rows, Term
-from ..kernels._core import Table, Weights
-from .base import LOG_TINY, floored_log
-from .evidence import most_telling
-from .held_out import Classes, HeldOut, remainder
+from ...kernels import Array, Formula, Gate, Rows, Term
+from ...kernels._core import Table, Weights
+from ..base import LOG_TINY, floored_log
+from ..evidence import most_telling
+from ..held_out import Classes, HeldOut, remainder
 from .tables import ByClass
 
 Event: TypeAlias = Literal["multinomial", "bernoulli", "complement"]

@@ -8,10 +8,10 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from ..data.batch import Batch
-from .base import Feature
+from ...data.batch import Batch
+from ..base import Feature
+from ..kind import ColumnFacts, Field, Kind, is_whole
 from .ferns import FernFeature
-from .kind import ColumnFacts, Field, Kind, is_whole
 from .pixels import PixelFeature, image_column
 
 LARGEST_SIDE = 512

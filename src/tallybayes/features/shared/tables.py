@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..errors import quote
-from ..kernels import Array
-from ..kernels._core import Table
-from .base import Arrays, NotCounted, Step
-from .held_out import remainder
+from ...errors import quote
+from ...kernels import Array
+from ...kernels._core import Table
+from ..base import Arrays, NotCounted, Step
+from ..held_out import remainder
 
 
 def stage(

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import ClassVar, Self
 
-from ..kernels import Array
-from ..kernels._core import Table
+from ...kernels import Array
+from ...kernels._core import Table
+from ..base import Feature, Step
+from ..kind import Field
 from . import tables
-from .base import Feature, Step
-from .kind import Field
 
 
 class KeyedFeature(Feature):

@@ -9,14 +9,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..data.batch import Batch, is_sparse, stored
-from ..kernels import Array, _arrays
-from .base import Arrays, Feature, NotCounted, Step, merged_totals, placed
+from ...data.batch import Batch, is_sparse, stored
+from ...kernels import Array, _arrays
+from ..base import Arrays, Feature, NotCounted, Step, merged_totals, placed
+from ..evidence import Contribution, Reasons, TopFeature, most_telling
+from ..held_out import Classes
+from ..kind import Field, number_text
+from ..oddities import Oddities
 from .cell_tables import dense_rows
-from .evidence import Contribution, Reasons, TopFeature, most_telling
-from .held_out import Classes
-from .kind import Field, number_text
-from .oddities import Oddities
 
 # The planes of a moments array, each classes x columns. Scatter is the sum of squared deviations;
 # doubt is how much of it rounding may have made up or lost in subtractions.

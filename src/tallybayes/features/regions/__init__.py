@@ -18,17 +18,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..data.batch import Batch
-from ..data.sample import Sample
-from ..kernels import Array, _regions
-from ..kernels._regions import LeafCounts, Partitions
+from ...data.batch import Batch
+from ...data.sample import Sample
+from ...kernels import Array, _regions
+from ...kernels._regions import LeafCounts, Partitions
+from ..base import Arrays, Feature, FieldSettings, Step
+from ..evidence import Reasons, TopFeature
+from ..held_out import Classes, HeldOut, Parts
+from ..kind import Field, Kind
+from ..shared.cuts import Cut
+from ..shared.keyed import KeyedFeature
 from . import partitioning
-from .base import Arrays, Feature, FieldSettings, Step
-from .cuts import Cut
-from .evidence import Reasons, TopFeature
-from .held_out import Classes, HeldOut, Parts
-from .keyed import KeyedFeature
-from .kind import Field, Kind
 
 # A region holds only a few rows, so its pseudocount is small too.
 _ALPHA = 0.3

@@ -11,12 +11,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..data.batch import Batch
-from ..data.sample import Sample
-from ..kernels import Array, _regions
-from ..threads import each
-from .cuts import Cut
-from .kind import Field
+from ...data.batch import Batch
+from ...data.sample import Sample
+from ...kernels import Array, _regions
+from ...threads import each
+from ..kind import Field
+from ..shared.cuts import Cut
 
 MOST_MARKS = _regions.GAP - 1  # So that every cell of a cut fits in a byte, below the gap's code.
 # Time and file size follow the rows that all partitions are grown on, so a small table can afford more

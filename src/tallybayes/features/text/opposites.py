@@ -11,10 +11,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..kernels import Array, Formula, Rows, Term, _core
-from ..kernels._core import Table
-from . import shares
-from .held_out import Classes, HeldOut
+from ...kernels import Array, Formula, Rows, Term, _core
+from ...kernels._core import Table
+from ..held_out import Classes, HeldOut
+from ..shared import shares
 from .words import Token
 
 START = 0.7  # The weight before tuning: about as much as the plain word would count for.

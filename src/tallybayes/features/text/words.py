@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..kernels import Array, _core
-from .evidence import Contribution, Reasons
+from ...kernels import Array, _core
+from ..evidence import Contribution, Reasons
 
 Token: TypeAlias = tuple[str, bool, int, int]  # Its text, whether it is negated, its start and end.
 

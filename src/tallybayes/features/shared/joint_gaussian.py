@@ -13,13 +13,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..data.batch import Batch
-from ..errors import InputError, quote
-from ..kernels import Array
-from .base import Arrays, Feature, FieldSettings, NotCounted, Step, merged_totals
-from .evidence import TopFeature
-from .held_out import Classes, HeldOut, Parts, remainder
-from .kind import Field
+from ...data.batch import Batch
+from ...errors import InputError, quote
+from ...kernels import Array
+from ..base import Arrays, Feature, FieldSettings, NotCounted, Step, merged_totals
+from ..evidence import TopFeature
+from ..held_out import Classes, HeldOut, Parts, remainder
+from ..kind import Field
 from .scatter import ClassSums
 
 # Left-out rows are scored this many numbers at a time, which keeps the temporary arrays in the cache.

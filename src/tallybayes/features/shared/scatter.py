@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels import Array, _arrays
-from .base import Arrays, NotCounted, merged_totals
+from ...kernels import Array, _arrays
+from ..base import Arrays, NotCounted, merged_totals
 
 # Rows are centred this many numbers at a time: enough for BLAS's full speed, and 8 MB at most.
 _BLOCK = 1 << 20

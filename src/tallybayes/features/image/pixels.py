@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..data.batch import Batch, floats
-from ..data.images import fitted
-from ..kernels import Array
-from ..kernels._core import Strings
-from .evidence import Contribution, Picture, Reasons
-from .gaussian import GaussianFeature
-from .kind import Field
+from ...data.batch import Batch, floats
+from ...data.images import fitted
+from ...kernels import Array
+from ...kernels._core import Strings
+from ..evidence import Contribution, Picture, Reasons
+from ..gaussian import GaussianFeature
+from ..kind import Field
 
 
 def image_column(batch: Batch, column: str) -> Array:

@@ -14,19 +14,30 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from ..data.batch import Batch
-from ..errors import quote
-from ..kernels import Array, Rows, _core
-from ..kernels._core import Strings, Table, TextKernel, TextScorer
-from ..threads import each
-from . import gate, opposites, tables, words
-from .base import Arrays, Feature, FieldSettings, NotCounted, Step, merged_totals, under
-from .embedding import embedding_field, reopened_encoder
-from .events import COMPARED_ROWS, DAMPING, EVENTS, Bag, Event, EventModel, damped, models_for, visiting_order
-from .evidence import Contribution, Reasons, TopFeature
-from .held_out import Classes, HeldOut, Parts
-from .kind import ColumnFacts, Field, Kind, is_whole
-from .oddities import Oddities
+from ...data.batch import Batch
+from ...errors import quote
+from ...kernels import Array, Rows, _core
+from ...kernels._core import Strings, Table, TextKernel, TextScorer
+from ...threads import each
+from ..base import Arrays, Feature, FieldSettings, NotCounted, Step, merged_totals, under
+from ..embedding import embedding_field, reopened_encoder
+from ..evidence import Contribution, Reasons, TopFeature
+from ..held_out import Classes, HeldOut, Parts
+from ..kind import ColumnFacts, Field, Kind, is_whole
+from ..oddities import Oddities
+from ..shared import tables
+from ..shared.events import (
+    COMPARED_ROWS,
+    DAMPING,
+    EVENTS,
+    Bag,
+    Event,
+    EventModel,
+    damped,
+    models_for,
+    visiting_order,
+)
+from . import gate, opposites, words
 
 # Tuned models take character n-grams from this many tokens: more costs time and adds nothing.
 _CHAR_TOKENS = 40

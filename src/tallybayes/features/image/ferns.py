@@ -12,14 +12,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..data.batch import Batch
-from ..kernels import Array, Formula, Rows, Term, _arrays
-from . import shares, tables
-from .base import Arrays, FieldSettings
-from .evidence import Reasons, TopFeature, most_telling
-from .held_out import Classes, HeldOut, Parts
-from .keyed import KeyedFeature
-from .kind import Field
+from ...data.batch import Batch
+from ...kernels import Array, Formula, Rows, Term, _arrays
+from ..base import Arrays, FieldSettings
+from ..evidence import Reasons, TopFeature, most_telling
+from ..held_out import Classes, HeldOut, Parts
+from ..kind import Field
+from ..shared import shares, tables
+from ..shared.keyed import KeyedFeature
 from .pixels import area_name, explain_areas, read_pixels
 
 # Most of a fern's patterns are seen only a few times, so a usual pseudocount would drown them.

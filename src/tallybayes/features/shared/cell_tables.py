@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data.batch import is_sparse
-from ..kernels import Array, _arrays
+from ...data.batch import is_sparse
+from ...kernels import Array, _arrays
 
 _SMALL = 1 << 17  # Numbers in a table that is simply made whole: a megabyte.
 

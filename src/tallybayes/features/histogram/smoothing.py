@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels import Array, _arrays
-from ..kernels._core import Table
-from .cell_tables import dense_rows, tabulate
+from ...kernels import Array, _arrays
+from ...kernels._core import Table
+from ..shared.cell_tables import dense_rows, tabulate
 
 # Smoothing rounds ranks to this many steps, which makes it one small product of matrices.
 _STEPS = 256

@@ -1,0 +1,1 @@
+"""Ways to count and to score that several kinds are built on."""
