@@ -90,7 +90,6 @@ def _parts(read: Callable[..., Rows], folder: Path) -> tuple[Rows, Rows]:
 def text_accuracy(data: Path) -> Iterator[Row]:
     others: dict[str, Peer] = {
         "TF-IDF + SVM": lambda _: peers.svm(calibrated=True),
-        "fastText": lambda _: peers.FastText(),
         "`MultinomialNB`": lambda _: peers.multinomial(),
     }
     folders = [data / name for name in peers.text_sets(data)]

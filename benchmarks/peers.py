@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import re
-import tempfile
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -50,32 +48,6 @@ def svm(calibrated: bool = False) -> Any:
     if calibrated:
         classifier = CalibratedClassifierCV(classifier, method="temperature", cv=3, ensemble=False)
     return make_pipeline(TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True), classifier)
-
-
-class FastText:
-    """With word pairs and 25 epochs, on text in lower case with spaces around its punctuation."""
-
-    @staticmethod
-    def prepared(texts: list[str]) -> list[str]:
-        return [" ".join(re.sub(r"([^\w\s])", r" \1 ", text.lower()).split()) for text in texts]
-
-    def fit(self, X: list[str], y: list[str]) -> Self:
-        import fasttext
-
-        self.classes_, codes = np.unique(y, return_inverse=True)
-        with tempfile.TemporaryDirectory() as folder:
-            lines = (f"__label__{code} {text}\n" for code, text in zip(codes, self.prepared(X), strict=True))
-            (path := Path(folder, "train.txt")).write_text("".join(lines), encoding="utf-8")
-            self.model = fasttext.train_supervised(
-                str(path), wordNgrams=2, epoch=25, lr=0.5, thread=1, verbose=0
-            )
-        return self
-
-    def predict_proba(self, X: list[str]) -> Any:
-        chances = np.zeros((len(X), len(self.classes_)))
-        for row, labels, values in zip(chances, *self.model.predict(self.prepared(X), k=-1), strict=True):
-            row[[int(label.removeprefix("__label__")) for label in labels]] = values
-        return chances / chances.sum(axis=1, keepdims=True)
 
 
 def _columns(table: Any) -> tuple[list[str], list[str]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import math
+import re
 import subprocess
 import sys
 import tempfile
@@ -24,7 +25,6 @@ from harness import (
     texts,
     timed,
 )
-from peers import FastText
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
@@ -88,12 +88,17 @@ def tuned_speed(data: Path) -> Iterator[Row]:
     yield COMPARISON
     for name in LONG_TEXTS:
         (X, y), test = texts(data, name), texts(data, name, "test")[0]
-        ours, theirs, prepared = tb.NaiveBayes(n_jobs=1).fit(X, y), _fast_text(X, y), FastText.prepared(test)
+        ours, theirs, prepared = tb.NaiveBayes(n_jobs=1).fit(X, y), _fast_text(X, y), _prepared(test)
         ours.predict(test[:1])
         (predict,), (peer,) = best(
             partial(_lap, ours.predict, test), partial(_lap, theirs.predict, prepared), rounds=2
         )
         yield faster(f"`{name}`, predict", predict, "fastText with pairs, its text prepared untimed", peer, 6)
+
+
+def _prepared(strings: list[str]) -> list[str]:
+    """As fastText wants its text: in lower case, with spaces around the punctuation."""
+    return [" ".join(re.sub(r"([^\w\s])", r" \1 ", text.lower()).split()) for text in strings]
 
 
 def _lap(call: Callable[..., object], *arguments: Any) -> list[float]:
@@ -105,7 +110,7 @@ def _fast_text(X: list[str], y: list[str]) -> Any:
 
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "train.txt")
-        lines = (f"__label__{label} {text}\n" for text, label in zip(FastText.prepared(X), y, strict=True))
+        lines = (f"__label__{label} {text}\n" for text, label in zip(_prepared(X), y, strict=True))
         path.write_text("".join(lines), encoding="utf-8")
         # More epochs would not change how fast it predicts.
         return fasttext.train_supervised(str(path), wordNgrams=2, epoch=1, thread=1, verbose=0)

@@ -21,21 +21,9 @@ from .oddities import Oddities
 from .shared import shares, tables
 from .shared.cell_tables import distinct
 from .shared.events import EventModel
+from .shared.flags import FLAGS, with_flags_alike
 
 _MISSING = strings([None])
-_FLAGS = strings(["true", "1", "false", "0"])
-FLAG_HASHES = _FLAGS.hashes(True)
-
-
-def with_flags_alike(found: Array, hashes: Array, of_flags: Array, unknown: int) -> Array:
-    """Where only one of true and 1 is known, the other is found in its place; so too false and 0.
-
-    `found` and `of_flags` are what a look-up gave for the cells with these `hashes`, and for FLAG_HASHES.
-    """
-    for flag, twin in (0, 1), (1, 0), (2, 3), (3, 2):
-        if of_flags[flag] == unknown != of_flags[twin]:
-            found[hashes == FLAG_HASHES[flag]] = of_flags[twin]
-    return found
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -107,9 +95,7 @@ class CategoricalFeature(Feature):
         ids = self.table.find_categories(values, exact := bool(self.kind.exact), grow)
         if self.size > 3 or ids.all():  # A column of flags has at most two values and a gap.
             return ids
-        return with_flags_alike(
-            ids, values.hashes(exact), self.table.find_categories(_FLAGS, True), unknown=0
-        )
+        return with_flags_alike(ids, values.hashes(exact), self.table.find_categories(FLAGS, True), unknown=0)
 
     def _name(self, value: str | None) -> str:
         return f"{self.field.title()} = {value.strip()}" if value else f"{self.field.title()} is missing"

@@ -9,8 +9,8 @@ import numpy as np
 
 from ...data.batch import DATE_PARTS, Batch
 from ...kernels import Array, _arrays
-from ..categorical import FLAG_HASHES, with_flags_alike
 from ..kind import number_text, view_title
+from .flags import FLAG_HASHES, with_flags_alike
 
 
 class _CutParts(NamedTuple):
