@@ -1,4 +1,5 @@
 import os
+import signal
 import warnings
 
 import pytest
@@ -7,6 +8,9 @@ from hypothesis import HealthCheck, settings
 import tallybayes as tb
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+# A shell makes its background jobs ignore Ctrl-C, which some tests send.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",

@@ -86,4 +86,4 @@ def test_training_and_predicting_do_not_import_scikit_learn():
 
 def test_without_scikit_learn_the_import_names_the_extra():
     run = python("import sys; sys.modules['sklearn'] = None; import tallybayes.sklearn")
-    assert 'pip install "tallybayes[sklearn]"' in run.stderr
+    assert "the 'sklearn' extra" in run.stderr and 'pip install "scikit-learn' in run.stderr

@@ -60,6 +60,13 @@ def test_a_forgotten_class_and_category_leave_no_trace():
         (None, *T, ["cheap"], ["eggs"]),
         (None, *T, ["cheap"] * 3, ["spam"] * 3),
         (tb.Text(ngrams=2), ["a b", "c", "c"], [0] * 3, ["a", "b"], [0, 0]),  # A pair without its words.
+        (
+            tb.Text(ngrams=3),
+            ["a b c", "a b", "d"],
+            [0] * 3,
+            ["a b", "a b"],
+            [0, 0],
+        ),  # A triple without its pair.
         (tb.Text(event="bernoulli"), *T, ["pills"], ["spam"]),  # Two of one row would have "cheap".
         (None, np.array([[0], [1], [2], [3]]), [0] * 4, [[50]], [0]),
         (None, np.array([[0], [1], [2], [3]]), [0] * 4, [[np.nan]], [0]),

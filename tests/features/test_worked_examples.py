@@ -106,7 +106,7 @@ def test_forgetting_is_never_having_learned(tune):
     assert b"secretword" in saved(model)
     model.forget(["secretword invoice"], ["ham"])
     assert saved(model) == before and b"secretword" not in pickle.dumps(model)
-    assert engine_of(model).trained().tally.features[0].tables[0].n_ids == 1 + 5
+    assert engine_of(model).trained().tally.features[0].tables[0].n_features == 5
     assert tune or chance(model, ["cheap"], "spam") == near(14 / 17)
 
 

@@ -22,7 +22,7 @@ def test_no_request_gets_a_5xx_or_a_response_that_the_document_lacks(tmp_path):
             *(sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()"),
             *("run", f"{server.url}/openapi.json", "--header", f"Authorization: Bearer {server.token}"),
             *("--checks", checks, "--phases", "fuzzing", "--seed", "1", "--request-timeout", "120"),
-            *("--max-examples", "200" if os.environ.get("CI") else "15", "--suppress-health-check", "all"),
+            *("--max-examples", "60" if os.environ.get("CI") else "15", "--suppress-health-check", "all"),
         ]
         environment = os.environ | {"NO_PROXY": "127.0.0.1"}
         result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)

@@ -304,7 +304,7 @@ def _flags(predictor: Predictor, index: int) -> list[dict[str, float]]:
 
 def _lift(curve: Curve, frequency: float) -> float:
     """Among the riskiest tenth of the rows, for a class of this frequency."""
-    _, recalls, precisions = np.array([point for point in curve if point[2]]).T
+    _, recalls, precisions = np.reshape([point for point in curve if point[2]], (-1, 3)).T
     flagged = np.maximum.accumulate(recalls * frequency / precisions)
     return float(np.interp(0.1, np.r_[0, flagged], np.r_[0, recalls]) / 0.1)
 

@@ -75,6 +75,8 @@ class Table:
     def reserve(self, more: int) -> None:
         """Make room for this many more keys at once."""
     def keys(self, ids: _Array) -> _Array: ...
+    def made_of(self, prefixes: _Array, words: _Array) -> _Array:
+        """The ids of the n-grams whose first half is marked in `prefixes` or whose last is in `words`."""
     def spell(self, ids: _Array) -> tuple[_Array, _Array]:
         """Lengths and UTF-8 bytes. A negated word starts with the byte 0xFF."""
     def in_saved_order(self, ids: _Array, keys: _Array | None = None) -> tuple[_Array, _Array]:

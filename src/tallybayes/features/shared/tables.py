@@ -49,6 +49,17 @@ def stage(
     return [(ours.subtract, (change, listed, changed))]
 
 
+def emptied(ours: Table, change: Table) -> Array:
+    """Our ids that have no count once `change`, whose keys are our ids, is taken away."""
+
+    def totals(table: Table, ids: Array) -> Array:
+        sizes, _, counts = table.cells(ids)
+        return np.bincount(np.repeat(np.arange(len(ids)), sizes), counts, len(ids))
+
+    ids = change.keys(listed := change.live()).astype(np.uint32)
+    return ids[remainder(totals(ours, ids), totals(change, listed)) == 0]
+
+
 class Ceiling:
     """Guards a table of presence: no subtraction may leave a feature in more rows than its class has.
 

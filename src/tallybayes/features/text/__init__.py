@@ -216,6 +216,7 @@ class TextFeature(Feature):
         documents = merged_totals(self.documents, other.documents, classes, scale)
         steps: list[Step] = [(setattr, (self, "documents", documents))]
         maps: list[Array] = []  # For each block so far, our id for each of theirs.
+        emptied: list[Array] = []
         for block, (ours, theirs) in enumerate(zip(self.tables, other.tables, strict=True)):
             # No n-gram is commoner than its parts; the margin keeps rounding from pruning those first.
             which = theirs.live(min_count * (1 - 1e-9 * (len(self.tables) - block)))
@@ -228,11 +229,25 @@ class TextFeature(Feature):
                     raise NotCounted(f"the words {quote(other._name(block, which[error.args[0]]))}") from None
             maps.append(_id_map(theirs, which, into) if block + 1 < self.ngrams else into)
             name = partial(other._name, block)
-            check = (
-                partial(self.ceilings[block].check, self.documents, documents) if self.kind.binary else None
-            )
+            check = partial(self._check_removal, block, documents, emptied) if scale < 0 else None
             steps += tables.stage(ours, theirs, which, into, classes, scale, name, check)
         return steps
+
+    def _check_removal(self, block: int, documents: Array, emptied: list[Array], change: Table) -> None:
+        """Refuse to leave counts that no texts could give. `emptied` gains, for this block, a mark on each
+        id that will have no count."""
+        table = self.tables[block]
+        if self.kind.binary:
+            self.ceilings[block].check(self.documents, documents, change)
+        if self.kind.buckets or self.ngrams == 1 or block == self.ngrams:
+            return
+        emptied.append(marks := np.zeros(table.n_ids, np.uint8))
+        marks[tables.emptied(table, change)] = 1
+        # An n-gram is saved as the ids of its words, so it cannot outlive them.
+        if block and (emptied[0].any() or emptied[block - 1].any()):
+            phrases = table.made_of(emptied[block - 1], emptied[0])
+            if len(left := phrases[(table.cells(phrases)[0] > 0) & (marks[phrases] == 0)]):
+                raise NotCounted(f"the words {quote(self._name(block, left[0]))}")
 
     def stage_removal(self, other: Self, classes: Array, rows: Array) -> list[Step]:
         # Taking out a row without a text, where one with a text was learned, leaves more texts than rows.

@@ -125,6 +125,19 @@ cdef class Table:
                 out[i] = (<uint64_t *> self.vocabulary.keys.data)[ids[i]]
         return result
 
+    def made_of(self, const uint8_t[::1] prefixes not None, const uint8_t[::1] words not None):
+        result = np.empty(self.vocabulary.size, np.uint32)
+        cdef uint32_t[::1] ids = result
+        cdef const uint64_t *keys = <uint64_t *> self.vocabulary.keys.data
+        cdef size_t id, first, last, n = 0, n_prefixes = prefixes.shape[0], n_words = words.shape[0]
+        with nogil:
+            for id in range(1, self.vocabulary.size):
+                first, last = keys[id] >> 32, keys[id] & 0xFFFFFFFFu
+                if (first < n_prefixes and prefixes[first]) or (last < n_words and words[last]):
+                    ids[n] = id
+                    n += 1
+        return result[:n]
+
     def spell(self, const uint32_t[::1] ids):
         require_ids(ids, self.vocabulary.size)
         result = np.empty(ids.shape[0], np.uint32)
