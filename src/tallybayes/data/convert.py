@@ -48,23 +48,34 @@ def to_column(values: Any, spec: Spec) -> Column:
         return _from_arrow(values.array.__arrow_array__(), spec)  # Far quicker to set up than a stream.
     if _has_python_objects(values):
         return _from_objects(list(values), spec)
-    if hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):
+    if _is_for_arrow(values):
         import pyarrow as pa
 
         try:
-            if hasattr(values, "__arrow_c_stream__") and not isinstance(values, pa.ChunkedArray):
-                values = pa.chunked_array(values)
-            elif not isinstance(values, pa.Array | pa.ChunkedArray):
-                values = pa.array(values)
+            values = _as_arrow(values)
         except (pa.ArrowException, TypeError):  # pandas's sparse and mixed-category columns.
             return _from_objects(list(values), spec)
         return _from_arrow(values, spec)
-    if hasattr(values, "__array__") and not hasattr(values, "iloc"):
+    if hasattr(values, "__array__"):
         return _from_numpy(np.asarray(values), spec)
     if isinstance(values, str | bytes | set | frozenset | dict) or not hasattr(values, "__iter__"):
         name = spec.name if spec.name in ("X", "y", "groups") else f"Column {quote(spec.name)}"
         raise InputError(f"{name} is {quote(values)}. Give a list with one value per row.")
     return _from_objects(list(values), spec)
+
+
+def _is_for_arrow(values: Any) -> bool:
+    """Before version 3 a pandas Series has neither of Arrow's interfaces, but Arrow knows it."""
+    return any(hasattr(values, name) for name in ("__arrow_c_stream__", "__arrow_c_array__", "iloc"))
+
+
+def _as_arrow(values: Any) -> Any:
+    """As an array or a chunked array."""
+    import pyarrow as pa
+
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    return pa.chunked_array(values) if hasattr(values, "__arrow_c_stream__") else pa.array(values)
 
 
 def is_category(values: Any) -> bool:
@@ -273,14 +284,16 @@ def _from_arrow(values: Any, spec: Spec) -> Column:
 
 def dictionary_encoded(values: Any) -> tuple[list[Any], Array] | None:
     """If Arrow holds these strings or booleans: the distinct ones, and each row's index among them."""
-    if not hasattr(values, "__arrow_c_stream__") and not hasattr(values, "__arrow_c_array__"):
+    if not _is_for_arrow(values):
         return None
     if isinstance(getattr(values, "dtype", None), np.dtype) or _has_python_objects(values):
         return None
     import pyarrow as pa
 
     try:
-        cells = pa.chunked_array(values if hasattr(values, "__arrow_c_stream__") else [values])
+        cells = pa.chunked_array(
+            whole if isinstance(whole := _as_arrow(values), pa.ChunkedArray) else [whole]
+        )
         kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
         if kind not in (pa.string(), pa.large_string(), pa.string_view(), pa.bool_()):
             return None

@@ -72,8 +72,12 @@ def _decoded_size(cells: pa.Array) -> int:
         if cells.type.value_type in (pa.string(), pa.large_string()):
             return int(pc.sum(pc.binary_length(cells.dictionary).take(cells.indices)).as_py() or 0)
         return int(len(cells) * cells.dictionary.nbytes // len(cells.dictionary))
+    # PyArrow 18 cannot measure a slice of string views, but the whole of its buffers is a safe figure.
+    size = (
+        cells.get_total_buffer_size() if cells.type in (pa.string_view(), pa.binary_view()) else cells.nbytes
+    )
     # A short cell, such as a boolean, takes this much once it has been converted.
-    return int(max(cells.nbytes, 8 * len(cells)))
+    return int(max(size, 8 * len(cells)))
 
 
 def _grouped(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
