@@ -10,7 +10,7 @@ FROM = wheel sdist git
 # A file stays in one process, since its tests share fixtures such as a Spark session.
 IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 FLOOR_TOOLS := pytest pytest-xdist hypothesis "pandas<3" polars openpyxl duckdb onnx httpx filelock
-QUICK_TESTS := $(addprefix tests/,data features files kernels released test_estimator.py drop_ins/test_parity.py \
+QUICK_TESTS := $(addprefix tests/,data features files released test_estimator.py drop_ins/test_differences.py \
 	engine/test_updating.py analysis/test_report.py cli/test_commands.py server/test_questions.py)
 
 .PHONY: setup demo test test-floors lint fuzz check-install bench
@@ -54,7 +54,8 @@ lint: setup .venv/.extra-dev
 	$(BIN)/lint-imports --no-cache
 
 fuzz: setup .venv/.extra-fuzz .venv/.extra-test
-	$(BIN)/python fuzz/run.py --seconds $(SECONDS) $(if $(SEED),--seed $(SEED)) $(if $(REPLAY),--replay "$(REPLAY)")
+	$(BIN)/python fuzz/run.py --seconds $(SECONDS) $(if $(SEED),--seed $(SEED)) $(if $(BUILD),--build $(BUILD)) \
+		$(if $(REPLAY),--replay "$(REPLAY)")
 
 check-install:
 	PYTHON="$(PYTHON)" bash tools/check_install.sh $(FROM)

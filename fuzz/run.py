@@ -14,7 +14,7 @@ from unittest import mock
 
 ROOT = Path(__file__).resolve().parents[1]
 SCRATCH = ROOT / "build" / "fuzz"
-SANITISE = ["-O1", "-g", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+SANITISE = ["-O1", "-g1", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 # The first is the code that users run. The second has no vector paths, and its long strings collide.
 BUILDS = {"native": [], "portable": ["-DTB_PORTABLE", "-DTB_WEAK_HASH"]}
 
@@ -26,6 +26,7 @@ def build(name: str) -> Path:
     shutil.copytree(ROOT / "src", source, ignore=shutil.ignore_patterns("*.so", "_*.c"), dirs_exist_ok=True)
     with contextlib.chdir(source.parent), mock.patch("setuptools.setup") as setup:
         runpy.run_path(str(ROOT / "setup.py"))
+        compilers = []
         for extension in setup.call_args.kwargs["ext_modules"]:
             library = source / (extension.name.replace(".", "/") + sysconfig.get_config_var("EXT_SUFFIX"))
             inputs = [__file__, ROOT / "setup.py", *extension.sources, *extension.depends]
@@ -34,7 +35,9 @@ def build(name: str) -> Path:
             print(f"Compiling {extension.name} ({name})", flush=True)
             includes = [f"-I{folder}" for folder in (*extension.include_dirs, sysconfig.get_path("include"))]
             flags = ["-shared", "-fPIC", "-DNDEBUG", *extension.extra_compile_args, *SANITISE, *BUILDS[name]]
-            subprocess.run(["gcc", *flags, *includes, *extension.sources, "-o", library], check=True)
+            compilers.append(subprocess.Popen(["gcc", *flags, *includes, *extension.sources, "-o", library]))
+        if sum(compiler.wait() != 0 for compiler in compilers):
+            sys.exit(f"The {name} build does not compile.")
     return source
 
 
@@ -61,11 +64,13 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=60, help="how long to fuzz, after compiling")
     parser.add_argument("--seed", type=int, default=random.randrange(2**32), help="default: a new one")
     parser.add_argument("--replay", type=Path, metavar="FILE", help="run only this saved input")
+    parser.add_argument("--build", choices=BUILDS, help="only this one; each takes minutes to compile")
     options = parser.parse_args()
-    for name in BUILDS:
+    names = [options.build] if options.build else list(BUILDS)
+    for name in names:
         source, seed = build(name), f"{options.seed}-{name}"
         saved = options.replay or SCRATCH / f"input-{seed}.pickle"
-        arguments = [] if options.replay else [seed, str(options.seconds / len(BUILDS))]
+        arguments = [] if options.replay else [seed, str(options.seconds / len(names))]
         print(f"The {name} build, on {options.replay or f'seed {options.seed}'}", flush=True)
         command = [sys.executable, ROOT / "fuzz" / "targets.py", saved, *arguments]
         if subprocess.run(command, env=environment(source)).returncode:

@@ -119,8 +119,9 @@ def test_explain_a_text_or_a_row(run):
 
 
 def test_a_terminal_gets_blue_for_and_orange_against(run, monkeypatch):
-    for name, value in {"FORCE_COLOR": "1", "TERM": "xterm-256color", "NO_COLOR": ""}.items():
+    for name, value in {"FORCE_COLOR": "1", "TERM": "xterm-256color"}.items():
         monkeypatch.setenv(name, value)
+    monkeypatch.delenv("NO_COLOR", raising=False)
     out = run("explain tiny --text", "Good good BAD")
     assert "38;5;33mGood" in out and "4;38;5;166mBAD" in out
 
@@ -180,7 +181,7 @@ def test_a_missing_extra_names_its_install_command(run, monkeypatch):
     Path("images/cat/1.png").write_bytes(b"\x89PNG\r\n\x1a\n")
     for module in "PIL", "PIL.Image", "PIL.ImageOps":
         monkeypatch.setitem(sys.modules, module, None)
-    assert 'pip install "pillow' in run.error("train images -o m")
+    assert "the 'images' extra. Install it with: pip install" in run.error("train images -o m")
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_rows_may_come_one_at_a_time():
 def test_a_sparse_gaussian_is_never_made_dense():
     X = sparse.csr_array((G[0][1:, 0], ([1, 2, 3], [0, 0, 0])), shape=(4, 1))
     assert chance(textbook(tb.Gaussian()).fit(X, G[1]), sparse.csr_array([[2.0]]), "a") == P_G
-    wide = sparse.eye_array(200_000, format="csr")  # 320 GB if dense.
+    wide = sparse.eye(200_000, format="csr")  # 320 GB if dense.
     assert textbook(tb.Gaussian()).fit(wide, np.arange(200_000) % 2).score(wide, np.arange(200_000) % 2) == 1
 
 
