@@ -4,6 +4,7 @@ import json
 import string
 
 import numpy as np
+import pytest
 
 WIDTH = 16
 MEANINGS = {
@@ -34,6 +35,7 @@ def states(tokens, seed=0):
 
 def build(folder, seed=0, settings=None):
     """Write the encoder, and any further JSON files in `settings`. Returns the folder's name."""
+    pytest.importorskip("onnxruntime")  # It comes late to each new Python.
     from onnx import TensorProto, helper, numpy_helper
 
     nodes = [
