@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 import warnings
 from collections.abc import Iterator
 from itertools import pairwise
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import Row, duration, frame, texts, verdict
+from harness import Row, frame, texts, verdict
 from peers import table_sets, text_sets
 
 import tallybayes as tb
@@ -27,17 +26,16 @@ def _grown(data: Path) -> Iterator[Row]:
     (X, y), test = texts(data, "banking77"), texts(data, "banking77", "test")
     orders = {"in random order": np.arange(len(y)), "one class after another": np.argsort(y, kind="stable")}
     for name, order in orders.items():
-        model, start = tb.NaiveBayes(remember=2000, n_jobs=1), time.perf_counter()
+        model = tb.NaiveBayes(remember=2000)
         for row in order:
             model.partial_fit([X[row]], [y[row]])
-        each, result = (time.perf_counter() - start) / len(y), tb.evaluate(model, *test)
+        result = tb.evaluate(model, *test)
         yield (
             f"`banking77` grown from nothing with `remember=2000`, {name}: accuracy",
             f"{result.accuracy:.1%}",
             verdict("at least 89.5%", result.accuracy >= 0.895),
         )
         yield "The same: calibration error", f"{result.ece:.3f}", verdict("under 0.03", result.ece < 0.03)
-        yield "The same: mean time for a row, retuning included", duration(each), ""
 
 
 def _new_class(data: Path) -> Iterator[Row]:
