@@ -57,8 +57,8 @@ def test_pieces_change_nothing(monkeypatch):
     model, X = textbook().fit(*topics(200)), topics(50, seed=1)[0]
     options = {"top": 2, "proba": True, "min_confidence": 0.7}
     whole = answered(model, X, **options).records()
-    monkeypatch.setattr(answers, "MOST_SCORES", 10)
-    monkeypatch.setattr(answers, "_MOST_HELD", 100)
+    monkeypatch.setattr("tallybayes.engine.predictor._MOST_SCORES", 10)
+    monkeypatch.setattr(answers, "MOST_HELD", 100)
     with engine_of(model).answering() as predictor:
         rule, read = Rule(predictor, **options), predictor.tally.schema.read
         pieces = [piece.records() for _, piece in rule.pieces(predictor, read(X), 2)]

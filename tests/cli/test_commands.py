@@ -80,7 +80,7 @@ def test_rows_go_unanswered_only_when_asked(run, options, answers):
 
 
 def test_predict_keeps_order_across_files_and_steps(run, monkeypatch):
-    monkeypatch.setattr("tallybayes.analysis.answers._MOST_HELD", 4)
+    monkeypatch.setattr("tallybayes.analysis.answers.MOST_HELD", 4)
     write("a.csv", "id,text\n007,good\n2,bad\n3,bad\n")
     write("b.jsonl", '{"text": "good", "id": "4"}\n')
     rows = run.rows("predict tiny a.csv b.jsonl --keep id")

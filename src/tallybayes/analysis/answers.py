@@ -14,7 +14,7 @@ import numpy as np
 
 from ..data.batch import Batch
 from ..data.labels import Label
-from ..engine.predictor import MOST_SCORES, Predictor, is_one_piece
+from ..engine.predictor import MOST_HELD, Predictor, is_one_piece
 from ..errors import InputError, quote
 from ..features.kind import is_whole
 from ..kernels import Array, _arrays
@@ -23,9 +23,6 @@ from . import decide
 from .decide import Costs
 
 OPTIONS = ("min_confidence", "accuracy", "costs", "flag", "recall", "precision", "top", "proba")
-
-# The probabilities (64 MB) that `Rule.pieces` holds at once: enough pieces of scores for eight threads.
-_MOST_HELD = 8 * MOST_SCORES
 
 Result = TypeVar("Result")
 
@@ -123,7 +120,7 @@ class Rule:
         self, predictor: Predictor, batch: Batch, n_jobs: int | None = 1
     ) -> Iterator[tuple[slice, Answers]]:
         """Runs of rows with their answers, each small even with `proba`. No rows give one empty run."""
-        step = max(_MOST_HELD // len(self.names), 1)
+        step = max(MOST_HELD // len(self.names), 1)
         for start in range(0, max(batch.rows, 1), step):
             cut = slice(start, min(start + step, batch.rows))
             yield cut, self.answer(predictor, batch[cut], n_jobs)
@@ -163,10 +160,9 @@ def _by_piece(
     """`reduce` of each piece's scores and of whether its rows gave evidence, in order."""
     if not batch.rows or is_one_piece(batch, n_jobs):
         return [reduce(*predictor.scores(batch))]
-    cuts = batch.cuts(
-        min(max(MOST_SCORES // len(predictor.labels), 1), predictor.tally.schema.rows_per_piece)
+    return each(
+        lambda cut: reduce(*predictor.scores(batch[cut])), predictor.cuts(batch), thread_count(n_jobs)
     )
-    return each(lambda cut: reduce(*predictor.scores(batch[cut])), cuts, thread_count(n_jobs))
 
 
 def _best_first(scores: Array, n: int) -> Array:

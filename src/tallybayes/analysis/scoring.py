@@ -8,14 +8,11 @@ import numpy as np
 
 from ..data.labels import Labelled, matcher
 from ..engine.drift import Drift
-from ..engine.predictor import MOST_SCORES, Predictor
+from ..engine.predictor import MOST_HELD, Predictor
 from ..errors import InputError, quote
 from ..features.base import floored_log
 from ..kernels import Array
 from ..threads import thread_count
-
-# The scores (64 MB) held at once: enough pieces for eight threads.
-_MOST_HELD = 8 * MOST_SCORES
 
 
 def scored(
@@ -36,7 +33,7 @@ def scored(
         for rows, probabilities in left_out_batches(predictor.state, batches, predictor.priors, threads):
             yield rows.renamed(rename), floored_log(probabilities)
         return
-    step = max(_MOST_HELD // len(predictor.labels), 1)
+    step = max(MOST_HELD // len(predictor.labels), 1)
     drift = Drift(predictor)
     for batch in batches:
         drift.add(batch.batch)

@@ -10,7 +10,7 @@ from typing import Any
 from .. import atomic
 from ..analysis.views.plain import count
 from ..data.batch import Batch
-from ..data.names import match
+from ..data.names import match, needed_columns
 from ..data.stream import Stream
 from ..engine.predictor import Predictor
 from ..engine.sources import open_for
@@ -44,7 +44,7 @@ def open_data(
 def text_batch(predictor: Predictor, texts: list[str], keep: Sequence[str]) -> tuple[Batch, dict[str, Any]]:
     """What --text gives in place of files: the rows, and the cells to --keep."""
     schema = predictor.tally.schema
-    needed = [name for name in schema.columns if name not in predictor.state.weightless] or [*schema.columns]
+    needed = needed_columns(schema.columns, predictor.state.weightless)
     if len(needed) != 1 or schema.columns[needed[0]] not in ("string", "bytes"):
         read = f"the columns {listing(needed)}" if needed else f"{schema.width} numbers"
         raise InputError(f"--text needs a model of one text column, but this one reads {read}. Give a file.")

@@ -25,7 +25,7 @@ from .convert import is_category, to_column
 from .file_types import infer_types
 from .frames import open_frame
 from .layout import Layout, holds_objects, lay_out
-from .names import notice_absent_keys, notice_no_keys
+from .names import needed_columns, notice_absent_keys, notice_no_keys
 from .raw import as_kept, as_labels, as_written
 
 
@@ -88,7 +88,7 @@ class Files:
         self._keys_checked: set[Source] = set()
         self._told_of_no_keys = False
         # Readers choose how to read a file by the columns that it must have.
-        self._needed = {key: kind for key, kind in columns.items() if key not in optional} or columns
+        self._needed = {key: columns[key] for key in needed_columns(columns, optional)}
         asked = replace(request, columns=self._needed, ignore=[*ignore, *optional])
         with ExitStack() as cleanup:
             opened = [_open(path, asked, cleanup, once=once and len(paths) == 1) for path in paths]

@@ -17,9 +17,7 @@ from .columns import Legacy, Spec, cell_type
 from .convert import is_category, to_column
 from .holders import Bare, Objects, columns_of, common_length, is_one_row, is_path, keys_of, unpack
 from .holders import JsonRows as JsonRows
-from .names import Names, notice_absent_keys, notice_no_keys
-from .names import match as match
-from .names import require_column as require_column
+from .names import Names, match, needed_columns, notice_absent_keys, notice_no_keys, require_column
 
 Shapes = Mapping[str, tuple[int, ...]]
 
@@ -98,7 +96,7 @@ def for_model(
     def spec(name: str) -> Spec:
         return Spec(name, columns.get(name, "number"), shapes.get(name, ()), legacy=legacy, folder=folder)
 
-    needed = [name for name in columns if name not in optional] or list(columns)
+    needed = needed_columns(columns, optional)
     X = _as_rows(X, columns, width)
     held = unpack(X)
     if isinstance(held, Batch):

@@ -45,6 +45,11 @@ def require_column(name: str, among: Collection[str], asker: str) -> str:
     return found
 
 
+def needed_columns(columns: Collection[str], optional: Collection[str]) -> list[str]:
+    """Those that rows must have. A model whose columns are all optional still needs them all."""
+    return [name for name in columns if name not in optional] or list(columns)
+
+
 def notice_no_keys(place: str, columns: Iterable[str]) -> None:
     notify(
         f"Some rows have none of the model's columns ({listing(columns, 6)}), and so give no evidence. "

@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..data import memory
 from ..data.batch import Batch, is_sparse
 from ..data.columns import Column, cell_type
+from ..data.names import match, require_column
 from ..errors import InputError, listing, notify, quote
 from ..features.categorical import calendar_fields
 from ..features.kind import ColumnFacts, Field, Kind
@@ -47,12 +47,12 @@ def given_kind(features: Features, column: str) -> Kind | None:
     if not isinstance(features, Mapping):
         return features
     kinds = {str(name): kind for name, kind in features.items()}
-    found = memory.match(column, kinds)
+    found = match(column, kinds)
     return None if found is None else kinds[found]
 
 
 def refuse_kind_for(target: str, features: Features) -> None:
-    if isinstance(features, Mapping) and memory.match(target, list(map(str, features))):
+    if isinstance(features, Mapping) and match(target, list(map(str, features))):
         raise InputError(f"Column {quote(target)} is the target, so it cannot be given a kind or be ignored.")
 
 
@@ -112,7 +112,7 @@ def _require_named_columns(batch: Batch, width: int, features: Features) -> None
                 f"Give a number from 0 to {width - 1}."
             )
         if not width and name not in dropped(features):
-            memory.require_column(name, batch.columns, "features")
+            require_column(name, batch.columns, "features")
 
 
 def _best_claim(column: ColumnFacts) -> Kind:

@@ -143,7 +143,7 @@ def _chosen(run: _Run, size: int) -> _Run:
 
 
 def _runs(batches: Iterable[Labelled], schema: Schema) -> Iterator[_Run]:
-    exact = {name for name, kind in schema.kinds().items() if kind.case_matters}
+    exact = schema.exact_columns
     for piece in (piece for rows in batches for piece in rows.pieces()):
         rows = replace(piece, batch=_in_one_form(piece.batch, schema))
         weights = np.ones(rows.rows) if rows.weights is None else rows.weights

@@ -15,7 +15,7 @@ from ..data.labels import Labelled, positions
 from ..data.sample import Sample, row_hashes
 from ..errors import InputError, NotLearned, notify
 from ..features.base import floored_log
-from ..features.held_out import HeldOut
+from ..features.held_out import Classes, HeldOut
 from ..kernels import Array, _arrays, _core
 from ..threads import each
 from .predictor import Predictor
@@ -105,7 +105,7 @@ class _Learned:
 
 
 def _exact(state: State) -> Callable[[str], bool]:
-    return {field.column() for field in state.tally.schema.fields if field.kind.case_matters}.__contains__
+    return state.tally.schema.exact_columns.__contains__
 
 
 def _scorer(
@@ -144,9 +144,9 @@ def _scorer(
 def _by_subtraction(state: State, rows: Labelled, copies: Array, priors: Priors, threads: int) -> Array:
     tally, settings = state.tally, state.settings
     codes = positions(rows.labels, tally.classes)[rows.codes]
-    held = HeldOut(
-        rows.batch, codes, copies, np.ones(rows.rows), settings.classes(tally), threads=threads, compare=False
-    )
+    _, biases, shares = state.by_class
+    classes = Classes(tally.class_weights, shares)
+    held = HeldOut(rows.batch, codes, copies, np.ones(rows.rows), classes, threads=threads, compare=False)
 
     def evidence(at: int) -> tuple[Array, Array]:
         feature, own = tally.features[at], settings.fields[at]
@@ -156,7 +156,7 @@ def _by_subtraction(state: State, rows: Labelled, copies: Array, priors: Priors,
 
     left = held.remaining(tally.class_weights)
     log_priors = floored_log(left if priors is None else prior_probabilities(priors, tally) * (left > 0))
-    scores = log_priors + [settings.biases.get(label, 0.0) for label in tally.classes]
+    scores = log_priors + biases
     informed = np.zeros(rows.rows, bool)
     for more, known in each(
         evidence, (at for at, own in enumerate(settings.fields) if own.weights.any()), threads

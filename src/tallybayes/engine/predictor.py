@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -15,7 +16,9 @@ from .settings import Priors, prior_probabilities
 from .state import State
 
 # Scores are made this many at a time, so that thousands of classes need no huge temporary arrays.
-MOST_SCORES = 1 << 20
+_MOST_SCORES = 1 << 20
+# The scores (64 MB) that a caller may hold at once: enough pieces for eight threads.
+MOST_HELD = 8 * _MOST_SCORES
 # Cutting a batch up costs as much as scoring about ten short texts.
 _FEW_ROWS = 32
 
@@ -43,13 +46,17 @@ class Predictor:
             for feature, own in zip(tally.features, settings.fields, strict=True)
         ]
 
+    def cuts(self, batch: Batch) -> Iterator[slice]:
+        """The pieces in which a batch is scored, each one thread's job."""
+        return batch.cuts(min(max(_MOST_SCORES // len(self.base), 1), self.tally.schema.rows_per_piece))
+
     def scores(self, batch: Batch, n_jobs: int | None = 1) -> tuple[Array, Array]:
         """Joint log scores (rows x classes), and for each row whether it gave any evidence (uint8)."""
         out, informed = np.empty((batch.rows, len(self.base))), np.zeros(batch.rows, np.uint8)
         if is_one_piece(batch, n_jobs):
             self._fill(batch, out, informed)
         else:
-            cuts = batch.cuts(min(max(MOST_SCORES // len(self.base), 1), self.tally.schema.rows_per_piece))
+            cuts = self.cuts(batch)
             each(lambda cut: self._fill(batch[cut], out[cut], informed[cut]), cuts, thread_count(n_jobs))
         return out, informed
 

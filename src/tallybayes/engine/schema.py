@@ -38,6 +38,11 @@ class Schema:
         images = (field for field in self.fields if field.kind.cells == "image")
         return {field.column(): tuple(map(int, field.shape[:3])) for field in images}
 
+    @cached_property
+    def exact_columns(self) -> frozenset[str]:
+        """The columns in which letter case and outer spaces tell rows apart."""
+        return frozenset(field.column() for field in self.fields if field.kind.case_matters)
+
     @property
     def derived_fields(self) -> list[Field]:
         return [field for field in self.fields if field.kind.derived]

@@ -13,7 +13,8 @@ from .arrow import ArrowSource
 from .inputs import Input
 from .source import Batches, Request
 
-_FILE, _STREAM = FEATHER = b"ARROW1\0\0", b"\xff\xff\xff\xff"
+_FILE = b"ARROW1\0\0"
+FEATHER = _FILE, b"\xff\xff\xff\xff"  # How a file starts, and how a stream does.
 
 
 class Feather(ArrowSource):

@@ -97,7 +97,3 @@ def areas(scores: Array, positive: Array, weights: Array) -> tuple[float, float]
     ahead[:-1] += hits[1:] / 2 * ((hits[:-1] == 0) & (misses[1:] == 0))
     precision = found / np.maximum(found + np.cumsum(misses), 1e-300)
     return float(misses @ ahead / (found[-1] * misses.sum())), float(hits @ precision / found[-1])
-
-
-def auc(scores: Array, positive: Array, weights: Array | None = None) -> float:
-    return areas(scores, positive, np.ones(len(scores)) if weights is None else weights)[0]

@@ -98,10 +98,9 @@ def _expected(
 def _chance_columns(sample: Sample, schema: Schema, lookup: Repeating | None) -> Iterator[tuple[str, bool]]:
     """The columns that are left to chance, and whether letter case matters in each."""
     settled = sample.identifiers | (lookup.attributes if lookup else set())
-    exact = {field.column() for field in schema.fields if field.kind.case_matters}
     for name in sorted(schema.columns) or map(str, range(schema.width)):
         if name not in settled:
-            yield name, name in exact
+            yield name, name in schema.exact_columns
 
 
 def _is_fine_grained(name: str, sample: Sample) -> bool:
