@@ -6,12 +6,14 @@ import importlib
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import islice
 from types import ModuleType
+from typing import TypeVar
+
+Result = TypeVar("Result")
 
 
 class InputError(ValueError):
@@ -48,14 +50,11 @@ class Notice(UserWarning):
 _hushed = ContextVar("hushed", default=False)
 
 
-@contextmanager
-def hushed() -> Iterator[None]:
-    """Drop this thread's notices. `warnings.catch_warnings` would drop every thread's."""
-    token = _hushed.set(True)
-    try:
-        yield
-    finally:
-        _hushed.reset(token)
+def hushed(work: Callable[[], Result]) -> Result:
+    """Run `work` without its notices. `warnings.catch_warnings` would drop every thread's."""
+    context = copy_context()  # The caller's own is never changed, so an interrupt cannot leave it hushed.
+    context.run(_hushed.set, True)
+    return context.run(work)
 
 
 def notify(message: str) -> None:

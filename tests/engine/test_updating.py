@@ -1,6 +1,7 @@
 import contextlib
 import copy
 import pickle
+import re
 import signal
 import sys
 import threading
@@ -11,6 +12,7 @@ import pytest
 from support import G, T, assert_same_counts, chance, people, saved, take, textbook, topics
 
 import tallybayes as tb
+from tallybayes.features import memo
 from tallybayes.model import engine_of
 
 
@@ -191,6 +193,44 @@ def test_a_bad_row_late_in_a_batch_changes_nothing():
         assert saved(model) == before
 
 
+def interrupt(work, stop, within="tallybayes"):
+    """Runs `work`, with Ctrl-C at line number `stop` of those run in matching files. Gives how many ran."""
+    lines = 0
+
+    def trace(frame, event, argument):
+        nonlocal lines
+        if not re.search(within, frame.f_code.co_filename):
+            return None
+        lines += event == "line"
+        if event == "line" and lines == stop:
+            raise KeyboardInterrupt
+        return trace
+
+    previous = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        with contextlib.suppress(KeyboardInterrupt):
+            work()
+    finally:
+        sys.settrace(previous)
+    return lines
+
+
+def test_an_interrupt_leaves_no_vectors_kept_and_no_notices_hushed():
+    def first_rows():
+        tb.NaiveBayes(remember=100, n_jobs=1).partial_fit(*T)
+
+    files, digest = r"tallybayes.(errors|features.memo)\.py", memo.digest("text")
+    total = interrupt(first_rows, None, files)
+    assert total > 3
+    for stop in range(1, total + 1):
+        interrupt(first_rows, stop, files)
+        memo.keep([(digest, "an encoder", b"")])
+        assert memo.kept([digest]) == []
+        with pytest.warns(tb.Notice, match="too few to tune on"):
+            tb.NaiveBayes().partial_fit(*T)
+
+
 @pytest.mark.parametrize("verb", ["partial_fit", "forget", "fit"])
 def test_an_interrupt_at_any_line_leaves_the_old_model_or_the_finished_one(verb):
     X, y = {"text": [*T[0], "new words"], "n": [1.0, 2, 3, 4], "c": list("xyxz")}, [*T[1], "ham"]
@@ -202,26 +242,9 @@ def test_an_interrupt_at_any_line_leaves_the_old_model_or_the_finished_one(verb)
 
     def interrupted_at(stop):
         """The model afterwards, and how many lines ran."""
-        model, lines = copy.deepcopy(start), 0
+        model = copy.deepcopy(start)
         model.predict(X)
-
-        def trace(frame, event, argument):
-            nonlocal lines
-            if "tallybayes" not in frame.f_code.co_filename:
-                return None
-            lines += event == "line"
-            if event == "line" and lines == stop:
-                raise KeyboardInterrupt
-            return trace
-
-        previous = sys.gettrace()
-        sys.settrace(trace)
-        try:
-            with contextlib.suppress(KeyboardInterrupt):
-                getattr(model, verb)(*rows)
-        finally:
-            sys.settrace(previous)
-        return model, lines
+        return model, interrupt(lambda: getattr(model, verb)(*rows), stop)
 
     _, total = interrupted_at(None)
     outcomes = []

@@ -7,8 +7,8 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -148,8 +148,9 @@ class Engine:
         size = self.parameters.remember
         # A model that remembers will tune itself in time, so its first few rows call for no advice.
         too_early = size and declared is not None and source.first().rows < FEWEST_TO_TUNE
-        with one_job(), hushed() if too_early else nullcontext():
-            state = trainer.train(source, declared)
+        train = partial(trainer.train, source, declared)
+        with one_job():
+            state = hushed(train) if too_early else train()
         if size:
             state = updating.with_kept_rows(state, source, size, self.threads)
         self.begin(state)

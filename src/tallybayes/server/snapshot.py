@@ -34,7 +34,7 @@ class Snapshot:
         self._predictor: Predictor | None = None
         with suppress(NotTrained), engine.answering() as predictor:  # A model may start with no rows.
             self._predictor = predictor
-            self._try_a_text()
+            hushed(self._try_a_text)
 
     @property
     def predictor(self) -> Predictor:
@@ -57,12 +57,11 @@ class Snapshot:
         """Open any encoder now, so that no request waits for it, or finds that it is missing."""
         columns = self.state.tally.schema.columns
         if texts := {name: "text" for name, cells in columns.items() if cells == "string"}:
-            with hushed():
-                try:
-                    row = self.state.read(JsonRows([texts]))
-                except InputError:  # Not every sort of cell may be missing.
-                    return
-                self.predictor.scores(row)
+            try:
+                row = self.state.read(JsonRows([texts]))
+            except InputError:  # Not every sort of cell may be missing.
+                return
+            self.predictor.scores(row)
 
 
 def _quick_rows(tally: Tally) -> int:
