@@ -9,8 +9,9 @@ import tallybayes as tb
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-# A shell makes its background jobs ignore Ctrl-C, which some tests send.
+# A shell makes its background jobs ignore Ctrl-C, and nohup a hang-up. Some tests send both.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 settings.register_profile(
     "seeded",

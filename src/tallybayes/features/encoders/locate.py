@@ -110,7 +110,7 @@ def find(name: str, fingerprint: str | None = None) -> EncoderFiles:
     download = f", or download it with `hf download {name}`" if _is_hub_name(name) else ""
     raise InputError(
         f"This model was trained with the encoder {quote(name, 200)}, but {problem}, and a saved model "
-        "never downloads one. Supply it with tallybayes.load(path, encoder=NAME_OR_FOLDER), "
+        "never downloads one. Supply it with tallybayes.load(path, encoder=NAME_OR_FOLDER) or --encoder, "
         f"or set {ENVIRONMENT_VARIABLE} to its folder{download}."
     )
 
