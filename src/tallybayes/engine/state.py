@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data.batch import Batch
 from ..data.labels import Label, class_array
-from ..errors import InputError, notify
+from ..errors import InputError, listing, notify
 from ..kernels import Array
 from .kept import KeptRows
 from .settings import Settings
@@ -105,6 +105,7 @@ class State:
         other.require_unpruned(verb)
         ours, theirs = self.tally.schema, other.tally.schema
         ours.without_derived().require_same(theirs.without_derived())
+        _notice_other_units(self.tally, other.tally)
         if ours.derived_fields == theirs.derived_fields:
             return self, other.tally
         if ours.derived_fields or verb != "subtract":
@@ -124,3 +125,29 @@ class State:
     def _plain_settings(self) -> Settings | None:
         """Those that tuning found for the columns alone."""
         return self.settings.plain if self.tally.schema.derived_fields else self.settings
+
+
+def _notice_other_units(*tallies: Tally) -> None:
+    """Format version 1 read a file's durations as microseconds, and all else reads them as seconds.
+
+    No model records which of its columns were durations, so they are told by the sizes of their numbers.
+    """
+    by_source = {tally.schema.legacy == "files": tally for tally in tallies}
+    if len(by_source) == 1:
+        return
+    old, new = (
+        {
+            name: size
+            for feature in by_source[in_micros].features
+            for name, size in feature.magnitudes().items()
+        }
+        for in_micros in (True, False)
+    )
+    # Halfway between 1 and a million, since two sets of rows differ even in one unit.
+    if suspect := [name for name, size in new.items() if 0 < 1000 * size < old.get(name, 0)]:
+        notify(
+            f"The numbers in {listing(suspect)} are thousands of times larger in the model that version 0.1 "
+            "trained from files. It counts durations in microseconds and the other in seconds, so if these "
+            "are durations, the result is wrong. Count the other's rows with the older model's schema: "
+            "older.blank().partial_fit(X, y), or `tallybayes train --like OLDER`."
+        )

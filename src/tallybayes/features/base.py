@@ -107,6 +107,10 @@ class Feature(ABC):
     def restore(self, arrays: Arrays) -> None:
         """Fill a blank feature from `export`'s arrays, trusting none. ValueError if they are unsound."""
 
+    def magnitudes(self) -> dict[str, float]:
+        """For each column of plain numbers, their root mean square, which shows a change of unit."""
+        return {}
+
     # The settings.
 
     def initial_weights(self) -> Array:

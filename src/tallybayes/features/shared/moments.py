@@ -186,6 +186,12 @@ class MomentsFeature(Feature):
         if (self.moments[[WEIGHT, SCATTER, DOUBT]] < 0).any() or (np.abs(self.moments[MEAN]) > 1e141).any():
             raise ValueError("a class's moments are out of range")
 
+    def magnitudes(self) -> dict[str, float]:
+        if not self.field.kind.part_per_column or self.field.view:
+            return {}
+        mean, variance = pooled(self.moments)
+        return dict(zip(self.field.columns, np.hypot(mean, np.sqrt(variance)).tolist(), strict=False))
+
     def gaps(self, batch: Batch, label: int, against: int) -> tuple[Array, Array]:
         """One row's values, and each one's score for `label` less that for `against`."""
         (x,) = dense_rows(self._finite(batch))
