@@ -117,7 +117,7 @@ def test_tuned_scores_and_leaving_out_equal_counting_again(rows, options, event)
     np.testing.assert_allclose(out[0] - out.mean(), expected, atol=1e-9)
 
 
-@pytest.mark.parametrize("classes", [2, 3, 7, 30])
+@pytest.mark.parametrize("classes", [2, 3, 4, 6, 7, 9, 14, 30])
 def test_leaving_out_equals_forgetting_where_counts_are_large_and_many_are_alike(classes):
     X, y = topics(1200, classes)
     X = [text.replace(" ", " not ", at % 2) for at, text in enumerate(X)]

@@ -3,6 +3,9 @@
 
 #include <stdlib.h>
 
+/* Every buffer starts at one, so that rows which are laid out to fit a line do. */
+#define CACHE_LINE 64
+
 /* Big tables are probed at random, so page faults and TLB misses would be most of their cost.
  * Linux gives huge pages on request, and moves a growing block without copying it. */
 #if defined(__linux__) && !defined(__SANITIZE_ADDRESS__)
@@ -33,9 +36,11 @@ int buffer_grow(Buffer *buffer, size_t size) {
 #ifdef IS_MAPPED
     if (IS_MAPPED(size)) return grow_mapped(buffer, size);
 #endif
-    char *data = realloc(buffer->data, size);
-    if (!data) return TB_NO_MEMORY;
-    memset(data + buffer->size, 0, size - buffer->size);
+    void *data;
+    if (posix_memalign(&data, CACHE_LINE, size)) return TB_NO_MEMORY;
+    if (buffer->size) memcpy(data, buffer->data, buffer->size);
+    memset((char *)data + buffer->size, 0, size - buffer->size);
+    free(buffer->data);
     *buffer = (Buffer){data, size};
     return 0;
 }

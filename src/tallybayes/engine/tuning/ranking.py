@@ -73,11 +73,9 @@ def flag_curves(probabilities: Array, codes: Array, weights: Array) -> dict[int,
     hits = found[marks] - found_before
     thresholds = scores[order[ends[marks]]].astype(float) * _MARGIN
     precision = (hits + 0.5) / (flagged[marks] - flagged_before + 1)
-    table = np.stack([thresholds, hits / members, precision], axis=2).clip(0, 1).tolist()
-    return {
-        label: tuple(dict.fromkeys(map(tuple, points)))
-        for label, points in zip(classes.tolist(), table, strict=True)
-    }
+    table = np.stack([thresholds, hits / members, precision]).clip(0, 1)
+    is_new = np.diff(marks, axis=1, prepend=-1) != 0  # One row may pass several of the wanted recalls.
+    return {label: _points(*table[:, at, is_new[at]]) for at, label in enumerate(classes.tolist())}
 
 
 def _levels(scores: Array, positive: Array, weights: Array) -> tuple[Array, Array]:

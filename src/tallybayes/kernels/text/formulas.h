@@ -99,6 +99,13 @@ TB_INLINE uint64_t pattern_of(Row row, uint32_t n_classes) {
 /* Its place among 2 ** `bits` remembered patterns. */
 TB_INLINE size_t pattern_place(uint64_t pattern, int bits) { return pattern * 0x9E3779B97F4A7C15u >> (64 - bits); }
 
+/* Ids with the same counts share one row of values, which is worked out once and stays in the cache. */
+#define SHARED_BITS 14
+
+typedef struct {
+    uint64_t pattern, place;
+} Shared;
+
 typedef int32_t Wholes __attribute__((vector_size(16), aligned(4), may_alias));
 typedef int64_t Flags __attribute__((vector_size(32)));
 

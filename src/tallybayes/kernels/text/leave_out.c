@@ -1,13 +1,18 @@
 /* An id is worth the same to all the rows of one class that have it. So rows are taken a group at a
- * time, each of the group's ids is evaluated once, and its values are added to the sums of its rows. */
+ * time, and each of the group's ids is evaluated once. With few classes the values go in a table, from
+ * which each row gathers its own. With many that table would outgrow the cache, so each id's values are
+ * added to the sums of its rows at once. */
 #include "leave_out.h"
 
 /* A group's sums are added to at random, so they should stay in the second-level cache. */
 #define MOST_SUMS 32768
+/* The most sums that a row gathers: those of three terms for nine classes, and the gates'. */
+#define MOST_GATHERED (7 * LANES)
 
 typedef struct {
     const int64_t *rows;
     size_t n, width; /* Each row's sums are one for each term and class, then its gates', in whole vectors. */
+    size_t n_entries;
     uint32_t cls;
     double copies;
 } Group;
@@ -29,17 +34,18 @@ typedef struct {
     Buffer distinct; /* The group's ids, each once. */
     Buffer owners, amounts; /* For each entry, ordered by id: its row within the group, and its value. */
     Buffer remembered, remembered_values; /* A `Worth` for each of many patterns. */
+    Buffer marks, places, table, shared; /* For gathering: a bit and a place in the table for each id. */
     Buffer sums, values, scratch, denominators;
-    size_t n_distinct, remembered_width;
+    size_t n_ids, n_distinct, remembered_width;
     double largest_reciprocals[MOST_TERMS];
     int has_bernoulli;
 } Work;
 
 /* Sort the group's entries by id, by counting. */
 TB_INLINE int invert(Work *work, Rows rows, Group group) {
-    size_t n_entries = 0, n_distinct = 0;
-    for (size_t i = 0; i < group.n; i++) n_entries += rows.starts[group.rows[i] + 1] - rows.starts[group.rows[i]];
+    size_t n_entries = group.n_entries, n_distinct = 0;
     if (n_entries >= UINT32_MAX) return TB_NO_MEMORY;
+    TB_TRY(buffer_reserve(&work->ends, work->n_ids * sizeof(uint32_t)));
     TB_TRY(buffer_reserve(&work->distinct, (n_entries + 1) * sizeof(uint32_t)));
     TB_TRY(buffer_reserve(&work->owners, (n_entries + 1) * sizeof(uint32_t)));
     if (rows.values) TB_TRY(buffer_reserve(&work->amounts, n_entries * sizeof(double)));
@@ -100,23 +106,21 @@ TB_INLINE const Worth *recall(Work *work, const Blend *blend, Seen *seen, Row ro
     return worth;
 }
 
+TB_INLINE void add_sparse(double *restrict sums, const Blend *blend, const Worth *worth) {
+    const size_t n_classes = blend->n_classes;
+    sums[blend->n_terms * n_classes] += worth->gate;
+    for (size_t j = 0; j < worth->n; j++)
+        for (int t = 0; t < blend->n_terms; t++) sums[t * n_classes + worth->classes[j]] += worth->values[t * worth->n + j];
+}
+
 /* Add an id's worth to the sums of the n rows that have it `times`. */
 TB_INLINE void spread(Work *work, const Blend *blend, const Worth *worth, Group group, const uint32_t *owners, size_t n,
                       double times, const LeftOut *job) {
-    const size_t n_classes = blend->n_classes, width = group.width;
     double *sums = work->sums.data;
     if (worth->form == FULL) {
-        /* Two and three classes, the commonest cases, get loops of their own. */
-        if (width == 2 * LANES) add_vectors(sums, owners, n, worth->values, 2 * LANES);
-        else if (width == 3 * LANES) add_vectors(sums, owners, n, worth->values, 3 * LANES);
-        else add_vectors(sums, owners, n, worth->values, width);
+        add_vectors(sums, owners, n, worth->values, group.width);
     } else if (worth->form == SPARSE) {
-        for (size_t i = 0; i < n; i++) {
-            double *restrict sum = sums + owners[i] * width;
-            sum[blend->n_terms * n_classes] += worth->gate;
-            for (size_t j = 0; j < worth->n; j++)
-                for (int t = 0; t < blend->n_terms; t++) sum[t * n_classes + worth->classes[j]] += worth->values[t * worth->n + j];
-        }
+        for (size_t i = 0; i < n; i++) add_sparse(sums + owners[i] * group.width, blend, worth);
     } else {
         for (size_t i = 0; i < n; i++) job->known[group.rows[owners[i]]] -= times, job->gone[group.rows[owners[i]]] += worth->form == GONE;
     }
@@ -203,9 +207,101 @@ TB_INLINE double mass_of(Rows rows, size_t row) {
     return mass;
 }
 
-TB_VECTORISED static int score_group(Work *work, const Counts *counts, const Blend *blend, Group group, const LeftOut *job) {
+/* List the group's ids, each once. In rising order their counts are read from front to back. */
+TB_INLINE int list_in_order(Work *work, Rows rows, Group group) {
+    const size_t n_words = work->n_ids / 64 + 1;
+    TB_TRY(buffer_reserve(&work->marks, n_words * sizeof(uint64_t)));
+    TB_TRY(buffer_reserve(&work->distinct, (TB_MIN(group.n_entries, work->n_ids) + 1) * sizeof(uint32_t)));
+    uint64_t *marks = work->marks.data;
+    for (size_t i = 0; i < group.n; i++)
+        for (int64_t at = rows.starts[group.rows[i]], end = rows.starts[group.rows[i] + 1]; at < end; at++)
+            marks[rows.ids[at] / 64] |= (uint64_t)1 << rows.ids[at] % 64;
+    uint32_t *distinct = work->distinct.data;
+    size_t n = 0;
+    for (size_t word = 0; word < n_words; marks[word++] = 0)
+        for (uint64_t bits = marks[word]; bits; bits &= bits - 1) distinct[n++] = 64 * word + __builtin_ctzll(bits);
+    work->n_distinct = n;
+    return 0;
+}
+
+/* Give each listed id a row of the table, laid out like a row's sums. The rows UNSEEN and GONE are zeros. */
+TB_INLINE int tabulate(Work *work, const Counts *counts, const Blend *blend, Group group) {
+    const size_t n_classes = blend->n_classes, n = work->n_distinct, row_size = group.width * sizeof(double);
+    const int bits = TB_MIN(64 - __builtin_clzll(n | 1), SHARED_BITS);
+    Seen seen;
+    TB_TRY(seen_init(&seen, &work->scratch, n_classes));
+    TB_TRY(buffer_reserve(&work->places, work->n_ids * sizeof(uint32_t)));
+    TB_TRY(buffer_reserve(&work->shared, sizeof(Shared) << bits));
+    TB_TRY(buffer_reserve(&work->table, (GONE + 1) * row_size));
+    Shared *shared = memset(work->shared.data, 0, sizeof(Shared) << bits);
+    const uint32_t *distinct = work->distinct.data;
+    uint32_t *places = work->places.data, used = GONE + 1;
+    double values[MOST_GATHERED];
+    Worth worth = {.values = values};
+    for (size_t j = 0; j < n; j++) {
+        if (j + 32 < n) __builtin_prefetch((const Cell *)counts->heads.data + distinct[j + 32]);
+        if (j + 16 < n) counts_prefetch(counts, distinct[j + 16]);
+        const Row row = counts_row(counts, distinct[j]);
+        const uint64_t pattern = pattern_of(row, n_classes);
+        Shared *made = shared + pattern_place(pattern, bits);
+        if (!pattern || made->pattern != pattern) {
+            appraise(&worth, blend, &seen, row, group, 1);
+            *made = (Shared){pattern, worth.form <= GONE ? worth.form : used};
+            if (worth.form > GONE) {
+                TB_TRY(buffer_reserve(&work->table, (used + 1) * row_size));
+                double *out = memset((double *)work->table.data + used++ * group.width, 0, row_size);
+                if (worth.form == FULL) memcpy(out, values, (blend->n_terms * n_classes + 1) * sizeof(double));
+                else add_sparse(out, blend, &worth);
+            }
+        }
+        places[distinct[j]] = made->place;
+    }
+    return 0;
+}
+
+/* Set `sums` to the total of the table's rows for one row's ids. */
+TB_INLINE void gather_row(const Work *work, size_t row, const size_t width, double *sums, const LeftOut *job) {
+    const uint32_t *places = work->places.data, *ids = job->rows.ids + job->rows.starts[row];
+    const size_t n = job->rows.starts[row + 1] - job->rows.starts[row];
+    Lanes totals[MOST_GATHERED / LANES] = {0};
+    size_t known = 0, gone = 0;
+    for (size_t i = 0; i < n; i++) {
+        if (i + 32 < n) __builtin_prefetch(places + ids[i + 32]);
+        if (i + 12 < n) {
+            const double *later = (const double *)work->table.data + places[ids[i + 12]] * width;
+            for (size_t at = 0; at < width; at += 2 * LANES) __builtin_prefetch(later + at);
+        }
+        const size_t place = places[ids[i]];
+        const Lanes *values = (const Lanes *)((const double *)work->table.data + place * width);
+#pragma GCC unroll 8
+        for (size_t v = 0; v < width / LANES; v++) totals[v] += values[v];
+        known += place > GONE, gone += place == GONE;
+    }
+    memcpy(sums, totals, width * sizeof(double));
+    job->known[row] = known, job->gone[row] = gone;
+}
+
+TB_VECTORISED static int score_by_row(Work *work, const Counts *counts, const Blend *blend, Group group, const LeftOut *job) {
+    TB_TRY(list_in_order(work, job->rows, group));
+    TB_TRY(tabulate(work, counts, blend, group));
+    for (size_t i = 0; i < group.n; i++) {
+        double sums[MOST_GATHERED];
+        /* A loop for each width keeps the totals in registers. */
+#define WIDTH(vectors) case vectors: gather_row(work, group.rows[i], vectors * LANES, sums, job); break
+        switch (group.width / LANES) {
+            WIDTH(1); WIDTH(2); WIDTH(3); WIDTH(4); WIDTH(5); WIDTH(6);
+            default: gather_row(work, group.rows[i], MOST_GATHERED, sums, job);
+        }
+        finish(work, blend, group, sums, group.rows[i], mass_of(job->rows, group.rows[i]), job);
+    }
+    return 0;
+}
+
+TB_VECTORISED static int score_by_id(Work *work, const Counts *counts, const Blend *blend, Group group, const LeftOut *job) {
     Seen seen;
     TB_TRY(seen_init(&seen, &work->scratch, counts->n_classes));
+    TB_TRY(buffer_reserve(&work->remembered, sizeof(Worth) << REMEMBERED_BITS));
+    TB_TRY(buffer_reserve(&work->remembered_values, work->remembered_width * sizeof(double) << REMEMBERED_BITS));
     TB_TRY(buffer_reserve(&work->values, group.width * sizeof(double)));
     TB_TRY(buffer_reserve(&work->sums, group.n * group.width * sizeof(double)));
     TB_TRY(invert(work, job->rows, group));
@@ -243,22 +339,22 @@ TB_VECTORISED static int score_group(Work *work, const Counts *counts, const Ble
 /* The rows from `at` on that take the same counts out, as many as fit. */
 static Group next_group(const LeftOut *job, size_t at, size_t width) {
     const int64_t *rows = job->order + at;
-    Group group = {rows, 1, width, job->classes[rows[0]], job->copies[rows[0]]};
+    Group group = {rows, 1, width, 0, job->classes[rows[0]], job->copies[rows[0]]};
     for (; at + group.n < job->n_ordered && group.n * width < MOST_SUMS; group.n++) {
         const int64_t row = rows[group.n];
         if (job->copies[row] != group.copies || (group.copies && job->classes[row] != (int32_t)group.cls)) break;
     }
+    for (size_t i = 0; i < group.n; i++) group.n_entries += job->rows.starts[rows[i] + 1] - job->rows.starts[rows[i]];
     return group;
 }
 
 int leave_out(const Counts *counts, size_t n_ids, Blend *blend, const LeftOut *job) {
-    Work work = {0};
+    Work work = {.n_ids = n_ids};
     const size_t width = (size_t)blend->n_terms * blend->n_classes / LANES * LANES + LANES;
     work.remembered_width = blend->n_classes <= PATTERN_CLASSES ? width : (size_t)blend->n_terms * PATTERN_CELLS + 1;
     for (int t = 0; t < blend->n_terms; t++) work.has_bernoulli |= blend->terms[t].formula == BERNOULLI;
-    int failed = buffer_reserve(&work.ends, n_ids * sizeof(uint32_t)) || tabulate_denominators(&work, counts, blend) ||
-                 buffer_reserve(&work.remembered, sizeof(Worth) << REMEMBERED_BITS) ||
-                 buffer_reserve(&work.remembered_values, work.remembered_width * sizeof(double) << REMEMBERED_BITS);
+    const int can_gather = width <= MOST_GATHERED && !job->rows.values && !work.has_bernoulli;
+    int failed = tabulate_denominators(&work, counts, blend);
     for (size_t at = 0; at < job->n_ordered && !failed;) {
         const Group group = next_group(job, at, width);
         /* Bernoulli reads the class's number of rows, which the group's own are taken out of meanwhile. */
@@ -266,7 +362,8 @@ int leave_out(const Counts *counts, size_t n_ids, Blend *blend, const LeftOut *j
         for (int t = 0; t < blend->n_terms; t++)
             if (blend->terms[t].formula == BERNOULLI)
                 rows[t] = blend->terms[t].per_class[group.cls], blend->terms[t].per_class[group.cls] = remainder_of(rows[t], group.copies);
-        failed = score_group(&work, counts, blend, group, job);
+        /* Listing ids in order takes a step for every 64 of the table's, which a small group does not repay. */
+        failed = (can_gather && group.n_entries > n_ids / 64 ? score_by_row : score_by_id)(&work, counts, blend, group, job);
         for (int t = 0; t < blend->n_terms; t++)
             if (blend->terms[t].formula == BERNOULLI) blend->terms[t].per_class[group.cls] = rows[t];
         at += group.n;
@@ -274,5 +371,6 @@ int leave_out(const Counts *counts, size_t n_ids, Blend *blend, const LeftOut *j
     buffer_free(&work.ends), buffer_free(&work.distinct), buffer_free(&work.owners), buffer_free(&work.amounts);
     buffer_free(&work.sums), buffer_free(&work.values), buffer_free(&work.scratch), buffer_free(&work.denominators);
     buffer_free(&work.remembered), buffer_free(&work.remembered_values);
+    buffer_free(&work.marks), buffer_free(&work.places), buffer_free(&work.table), buffer_free(&work.shared);
     return failed ? TB_NO_MEMORY : 0;
 }

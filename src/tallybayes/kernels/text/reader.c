@@ -7,7 +7,7 @@
 /* A place in `Spelled` with this bit is instead a token's number among those just cut. */
 #define JUST_CUT 0x80000000u
 /* Lists are copied this many ids at a time, which is all of most lists. Both ends have that much slack. */
-#define COPIED 32
+#define COPIED 24
 
 #define RESERVE(buffer, type, n) TB_TRY(buffer_reserve(&(buffer), ((n) + 1) * sizeof(type)))
 
@@ -265,8 +265,10 @@ TB_VECTORISED static int read_characters(Reader *reader, const Recipe *recipe, B
             RESERVE(found->ids, uint32_t, end + n + COPIED);
             uint32_t *to = (uint32_t *)found->ids.data + end;
             size_t at = 0;
-            do memcpy(to + at, list + at, COPIED * sizeof(uint32_t));
-            while ((at += COPIED) < n);
+            do {
+                /* GCC would build a memcpy from vectors of half this size. */
+                for (size_t v = 0; v < COPIED / 8; v++) ((Eight *)(to + at))[v] = ((const Eight *)(list + at))[v];
+            } while ((at += COPIED) < n);
             end += n;
         }
         uint32_t *ids = (uint32_t *)found->ids.data + starts[doc];

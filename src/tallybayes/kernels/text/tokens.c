@@ -57,7 +57,6 @@ TB_INLINE void pieces_key(Pieces *pieces, const uint8_t *text, uint64_t seed) {
     pieces->n_long = n_long;
 }
 
-typedef uint32_t Eight __attribute__((vector_size(32), aligned(4), may_alias));
 static Eight SET_BITS[256] __attribute__((aligned(32)));
 
 void tokens_init(void) {

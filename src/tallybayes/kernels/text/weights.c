@@ -30,13 +30,6 @@ TB_INLINE int append(Weights *weights, const Seen *seen, double *values, int n_t
     return 0;
 }
 
-/* Ids with the same counts share one row of weights, which is worked out once and stays in the cache. */
-#define SHARED_BITS 14
-
-typedef struct {
-    uint64_t pattern, place;
-} Shared;
-
 TB_VECTORISED int weights_update(Weights *weights, const Counts *counts, uint32_t n_ids, const Blend *blend,
                                  const uint32_t *ids, size_t n) {
     if (!ids) n = n_ids, weights->n_classes = counts->n_classes, weights->used = LINE * sizeof(double) / sizeof(Cell);
