@@ -142,6 +142,9 @@ def oversized_row(column: Column) -> int | None:
         if column.longest <= limits.CELL_BYTES:
             return None
         return next(row for row in range(len(column)) if column[row : row + 1].longest > limits.CELL_BYTES)
-    if column.dtype.kind != "O":
+    if (
+        column.dtype.kind != "O"
+        or max(map(len, filter(None, column.tolist())), default=0) <= limits.CELL_BYTES
+    ):
         return None
-    return next((row for row, cell in enumerate(column) if cell and len(cell) > limits.CELL_BYTES), None)
+    return next(row for row, cell in enumerate(column) if cell and len(cell) > limits.CELL_BYTES)

@@ -3,6 +3,7 @@
 mime        bytes -> headers and parts
 markup      HTML -> words, tags and links
 texts       those -> the six texts
+decoders    all that, for many messages on several cores
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from ...data.batch import Batch
 from ...data.columns import Column, cell_type, strings
 from ...errors import InputError
 from ...kernels import Array
+from ...threads import each
 from ..base import Arrays, Feature, FieldSettings, Step
 from ..evidence import Reasons, TopFeature
 from ..held_out import Classes, HeldOut, Parts
@@ -98,11 +100,11 @@ class MailFeature(Feature):
         kind = field.kind.text(tuned)
         self.text = kind.feature(Field(kind, (_part_name(field.column(), field.view),)), tuned, n_classes)
 
-    def _decoded(self, batch: Batch) -> Batch:
+    def _decoded(self, batch: Batch, threads: int = 1) -> Batch:
         """The batch's six texts, made once for all six features, which tuning runs on several threads."""
         column = self.field.column()
         with batch.cached(("mail lock", column), Lock):
-            return batch.cached(("mail", column), lambda: _decode(batch, column))
+            return batch.cached(("mail", column), lambda: _decode(batch, column, threads))
 
     @property
     def size(self) -> int:
@@ -130,7 +132,7 @@ class MailFeature(Feature):
         return self.text.initial_choices()
 
     def leave_out(self, held: HeldOut) -> Parts:
-        return self.text.leave_out(replace(held, batch=self._decoded(held.batch)))
+        return self.text.leave_out(replace(held, batch=self._decoded(held.batch, held.threads)))
 
     def prepare(self, settings: FieldSettings, classes: Classes) -> None:
         self.text = self.text.prepared(settings, classes)
@@ -151,10 +153,13 @@ def _part_name(column: str, view: str) -> str:
     return view if column == "text" else f"{column} {view}"
 
 
-def _decode(batch: Batch, column: str) -> Batch:
-    from .texts import texts_of_all  # The parsers are slow to import.
+def _decode(batch: Batch, column: str, threads: int) -> Batch:
+    from .decoders import texts_of_all  # The parsers are slow to import.
 
-    rows = texts_of_all(batch.messages(column))
+    messages = batch.messages(column)
+    rows = [
+        row for some in each(texts_of_all, (messages[cut] for cut in batch.cuts()), threads) for row in some
+    ]
     columns: dict[str, Column] = {
         _part_name(column, view): strings([(row and getattr(row, view)) or None for row in rows])
         for view in Mail.views

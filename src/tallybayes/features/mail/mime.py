@@ -68,13 +68,14 @@ def parse(message: bytes) -> tuple[Headers, list[Part]]:
     if len(message) <= _QUICK_BYTES and (seven_bit or message[: message.find(b"\n\n")].isascii()):
         with suppress(quick.ParseError, _Irregular):
             root = quick.parse_email_tree(message, mode="lazy")
-            parts = list(islice(_quick_parts(root, 0, seven_bit), limits.MAIL_PARTS))
-            return _decoded(root.headers, ""), parts
+            headers = root.headers  # Each use of the attribute builds them anew.
+            parts = list(islice(_quick_parts(root, headers, 0, seven_bit), limits.MAIL_PARTS))
+            return _decoded(headers, ""), parts
     return _parse_carefully(message)
 
 
-def _quick_parts(node: Any, depth: int, seven_bit: bool) -> Iterator[Part]:
-    declared = {name.lower(): values[0] for name, values in node.headers.items() if name[:1] in "Cc"}
+def _quick_parts(node: Any, headers: Headers, depth: int, seven_bit: bool) -> Iterator[Part]:
+    declared = {name.lower(): values[0] for name, values in headers.items() if name[:1] in "Cc"}
     kind, encoding = node.content_type, declared.get("content-transfer-encoding", "").lower()
     children, filename = node.children, node.filename
     if (
@@ -96,7 +97,7 @@ def _quick_parts(node: Any, depth: int, seven_bit: bool) -> Iterator[Part]:
         )
     yield Part(kind, charset, encoding, filename and _header_text(filename, ""), text)
     for child in () if attached else children:
-        yield from _quick_parts(child, depth + 1, seven_bit)
+        yield from _quick_parts(child, child.headers, depth + 1, seven_bit)
 
 
 @lru_cache(256)

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator
 from functools import lru_cache
-from threading import Lock
 from typing import NamedTuple
 
 from ... import limits
@@ -35,26 +32,6 @@ class Texts(NamedTuple):
     body: str  # The text parts, with HTML reduced to its words.
     structure: str  # Each part's type, charset, encoding and file name, and its HTML tags.
     links: str  # Their hosts.
-
-
-class _Turns:
-    """The parser lets go of the GIL for each message, and threads that decode together then spend longer
-    handing it over than they gain. So they take turns, and the others count or score meanwhile."""
-
-    FEWEST_MESSAGES = 16  # Fewer are decoded at once, so that a short call never waits for a long one.
-    lock = Lock()
-
-    @classmethod
-    def renew(cls) -> None:
-        cls.lock = Lock()
-
-
-os.register_at_fork(after_in_child=_Turns.renew)  # The thread that holds the lock is not in the child.
-
-
-def texts_of_all(messages: Sequence[bytes | None]) -> list[Texts | None]:
-    with _Turns.lock if len(messages) >= _Turns.FEWEST_MESSAGES else nullcontext():
-        return [texts_of(message) if message else None for message in messages]
 
 
 def texts_of(message: bytes) -> Texts:

@@ -1,0 +1,120 @@
+"""Decoding many messages on several cores.
+
+Decoding is most of the time that mail takes, and it holds the GIL. Threads that decode together spend longer
+handing that over than they gain, so they take turns. Once they have waited long for their turns, each gives
+its messages to a helper, which is this module run as a process. Either way the same function decodes them.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import select
+import subprocess
+import sys
+import time
+import weakref
+from collections.abc import Sequence
+from contextlib import suppress
+from threading import Lock
+
+from .texts import Texts, texts_of
+
+Messages = Sequence[bytes | None]
+
+_FEWEST_MESSAGES = 16  # Fewer are decoded at once, so that a short call never waits for a long one.
+# A helper takes a third of a second to start, so a job gets helpers once its threads have waited longer.
+_PATIENCE_SECONDS = 0.5
+_IDLE_SECONDS = 5.0  # A pause this long ends a job, and a helper that is left without work for as long exits.
+
+
+def texts_of_all(messages: Messages) -> list[Texts | None]:
+    return _decoded(messages) if len(messages) < _FEWEST_MESSAGES else _turns.decode(messages)
+
+
+def _decoded(messages: Messages) -> list[Texts | None]:
+    return [texts_of(message) if message else None for message in messages]
+
+
+class _Helper:
+    """Its process ends when this object or our own process does, however that comes about."""
+
+    def __init__(self) -> None:
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+        )
+        weakref.finalize(self, _stop, self.process)
+
+    def decode(self, messages: Messages) -> list[Texts | None]:
+        assert self.process.stdin and self.process.stdout
+        pickle.dump(messages, self.process.stdin)
+        self.process.stdin.flush()
+        return pickle.load(self.process.stdout)
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    with suppress(OSError), process:  # Leaving closes its pipes, and waits for it.
+        process.kill()
+
+
+class _Turns:
+    """Shared by all of a process's threads. A race can only misjudge whether a helper is worth starting."""
+
+    def __init__(self) -> None:
+        self.start()
+
+    def start(self) -> None:
+        self.turn = Lock()
+        self.idle: list[_Helper] = []
+        self.waited = 0.0  # By all of this job's threads. One thread alone never waits.
+        self.latest = 0.0  # When messages last came.
+        # In a frozen program, sys.executable is that program and not Python.
+        self.can_start = bool(sys.executable) and not getattr(sys, "frozen", False)
+
+    def decode(self, messages: Messages) -> list[Texts | None]:
+        if (now := time.monotonic()) - self.latest > _IDLE_SECONDS:
+            self.waited, self.idle = 0.0, []
+        self.latest = now
+        if self.waited >= _PATIENCE_SECONDS and (texts := self._by_helper(messages)):
+            return texts
+        must_wait = self.turn.locked()
+        with self.turn:
+            self.waited += must_wait * (time.monotonic() - now)
+            return _decoded(messages)
+
+    def _by_helper(self, messages: Messages) -> list[Texts | None] | None:
+        """None if the helper fails. The caller then decodes the messages, and meets any error itself."""
+        helper = None
+        with suppress(IndexError):
+            helper = self.idle.pop()
+        is_new = helper is None
+        if is_new and not self.can_start:
+            return None
+        try:
+            texts = (helper := helper or _Helper()).decode(messages)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            self.can_start &= not is_new  # An old one may just have tired of waiting.
+            return None
+        self.idle.append(helper)  # One that was interrupted is not put back.
+        return texts
+
+
+_turns = _Turns()
+os.register_at_fork(after_in_child=_turns.start)  # A child has neither the other threads nor the helpers.
+
+
+def _serve() -> None:
+    """Until the requests stop, or their sender ends."""
+    requests, answers = sys.stdin.buffer, sys.stdout.buffer
+    with suppress(EOFError):
+        while select.select([requests], [], [], _IDLE_SECONDS)[0]:
+            pickle.dump(_decoded(pickle.load(requests)), answers)
+            answers.flush()
+
+
+if __name__ == "__main__":
+    _serve()
