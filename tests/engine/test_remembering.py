@@ -76,6 +76,12 @@ def test_forget_and_prune_take_rows_out_of_the_saved_bytes():
     assert b"zanzibar" not in (saved(model) + pickle.dumps(model)).lower() and len(kept(model)) == 300
 
 
+def test_a_text_is_forgotten_whatever_its_line_ends():
+    model = tb.NaiveBayes(remember=10).fit(["my PIN\r\nZanzibar", "hello", "goodbye"], ["a", "a", "b"])
+    assert b"Zanzibar" in saved(model)
+    assert b"Zanzibar" not in saved(model.forget(["my PIN\nZanzibar"], ["a"]))
+
+
 def test_subtracting_a_model_takes_its_rows_out_of_the_sample():
     first = tb.NaiveBayes(remember=100).fit(X[:300], Y[:300])
     second = first.blank().partial_fit(X[300:500], Y[300:500])

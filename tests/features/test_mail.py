@@ -176,6 +176,28 @@ def test_a_model_saves_pickles_and_forgets(tmp_path):
             copy.forget([PILLS["html"]], ["ham"])
 
 
+@pytest.mark.parametrize(
+    "stored",
+    [
+        lambda sent: sent.replace(b"\n", b"\r\n"),
+        lambda sent: (
+            b"From ann@example.org Mon Jan  1 09:00:00 2024\n" + sent.replace(b"\nFrom", b"\n>From") + b"\n\n"
+        ),
+        lambda sent: b"X-Tallybayes: ham; confidence=0.9\n" + sent,
+        lambda sent: b"X-Keywords: one,\n two\n" + sent.replace(b"\n\n", b"\nStatus: RO\n\n", 1),
+    ],
+)
+def test_a_remembered_message_is_forgotten_from_any_mailbox(stored):
+    secret, other = (
+        message("My PIN is Zanzibar\nFrom me\n", "Subject: hi"),
+        message("Timbuktu", "Subject: hi"),
+    )
+    model = tb.NaiveBayes(tb.Mail(), remember=10).fit([stored(secret), other, message("pills")], list("aab"))
+    reopened = pickle.loads(before := pickle.dumps(model))
+    after = pickle.dumps(reopened.forget([secret], ["a"]))
+    assert b"Zanzibar" in before and b"zanzibar" not in after.lower() and b"Timbuktu" in after
+
+
 def test_options_are_checked():
     with pytest.raises(tb.InputError, match="Mail's ngrams"):
         tb.Mail(ngrams=0)

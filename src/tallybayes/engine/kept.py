@@ -15,7 +15,7 @@ import numpy as np
 
 from .. import limits
 from ..data.batch import Batch, is_sparse
-from ..data.columns import Column, as_bytes
+from ..data.columns import Column, as_bytes, strings
 from ..data.labels import Label, Labelled, positions, union
 from ..data.sample import row_hashes
 from ..features.held_out import remainder
@@ -149,9 +149,24 @@ def _runs(batches: Iterable[Labelled], schema: Schema) -> Iterator[_Run]:
         weights = np.ones(rows.rows) if rows.weights is None else rows.weights
         groups = np.zeros(rows.rows, np.uint64) if rows.groups is None else rows.groups
         labels = [rows.labels[code] for code in rows.codes.tolist()]
-        yield _Run(
-            rows.batch, labels, weights, groups, row_hashes(replace(rows, groups=None), exact.__contains__)
-        )
+        bare = replace(rows, batch=_as_compared(rows.batch, schema), groups=None)
+        yield _Run(rows.batch, labels, weights, groups, row_hashes(bare, exact.__contains__))
+
+
+def _as_compared(batch: Batch, schema: Schema) -> Batch:
+    """Without what storage changes, since a row may be learned from one place and forgotten from another."""
+    if batch.matrix is not None:
+        return batch
+    columns = dict(batch.columns)
+    for name in {field.column() for field in schema.fields if field.kind.free_form}:
+        if schema.columns[name] == "bytes":
+            from ..files.mail import identity  # Only mail needs its imports.
+
+            columns[name] = as_bytes([cell and identity(cell) for cell in batch.messages(name)])
+        elif schema.columns[name] == "string":
+            texts = batch.strings(name).tolist()
+            columns[name] = strings([text and text.replace("\r\n", "\n") for text in texts])
+    return Batch(batch.rows, columns)
 
 
 def _in_one_form(batch: Batch, schema: Schema) -> Batch:

@@ -11,6 +11,14 @@ from collections.abc import Iterable, Iterator
 from .. import limits
 
 VERDICT_HEADER = "X-Tallybayes"
+# Headers that begin like this are no part of the message that was sent.
+ADDED_ON_ARRIVAL = (
+    # The verdicts of filters, ours first, which a sender can forge and which would echo themselves.
+    *("x-tallybayes", "x-spam", "x-bogosity", "x-rspamd", "x-dspam"),
+    # What mailboxes add. It gives the folder away, and changes between learning and forgetting.
+    *("status", "x-status", "x-keywords", "x-label", "x-uid", "x-imap", "content-length", "lines"),
+    *("x-mozilla-", "x-evolution", "x-gmail-labels", "x-gm-", "x-folder", "x-tuid"),
+)
 
 _NAME = rb"[!-9;-~]{1,100}:"
 _USUAL_NAME = (
@@ -27,6 +35,7 @@ _NEXT_MESSAGE = re.compile(
 )
 _LOOKAHEAD = 1000  # More than that pattern reads.
 _VERDICT = re.compile(rb"(?im)^" + VERDICT_HEADER.encode() + rb"[ \t]*:.*\n?(?:[ \t].*\n?)*+")
+_ADDED = re.compile(rb"(?i)\n(?:%s).*(?:\n[ \t].*)*+" % "|".join(ADDED_ON_ARRIVAL).encode())
 _INDENTED_LINES = re.compile(rb"(?:[ \t].*\n?)*+")
 _STRAY_LINE = re.compile(rb"\n(?![ \t]|" + _NAME + rb"|\Z)")
 
@@ -86,6 +95,12 @@ def as_sent(message: bytes) -> bytes:
     if (stray := _STRAY_LINE.search(headers)) and _USUAL_HEADER.search(headers, stray.end()):
         headers = _STRAY_LINE.sub(b"\n ", headers)
     return headers.lstrip() + message[end:]
+
+
+def identity(message: bytes) -> bytes:
+    """The same bytes for every copy of a message, wherever it has been stored."""
+    headers, _, body = (b"\n" + as_sent(message)).partition(b"\n\n")
+    return _ADDED.sub(b"", headers).rstrip() + b"\n\n" + body.rstrip()
 
 
 def without_verdict(message: bytes) -> bytes:

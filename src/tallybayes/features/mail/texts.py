@@ -8,19 +8,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ... import limits
+from ...files.mail import ADDED_ON_ARRIVAL
 from .markup import read_html
 from .mime import Headers, Part, parse
 
-# Headers that begin like this are never evidence.
-_UNCOUNTED = (
-    # The verdicts of filters, ours first, which a sender can forge and which would echo themselves.
-    *("x-tallybayes", "x-spam", "x-bogosity", "x-rspamd", "x-dspam"),
-    # What mailboxes add. It gives the folder away, and changes between learning and forgetting.
-    *("status", "x-status", "x-keywords", "x-label", "x-uid", "x-imap", "content-length", "lines"),
-    *("x-mozilla-", "x-evolution", "x-gmail-labels", "x-gm-", "x-folder", "x-tuid"),
-    # These are part of the structure.
-    *("content-type", "content-transfer-encoding"),
-)
+# Headers that begin like this are never evidence. The last two are part of the structure.
+_UNCOUNTED = (*ADDED_ON_ARRIVAL, "content-type", "content-transfer-encoding")
 # What follows a scheme, less any user name, which is there to be mistaken for the host.
 _HOST = re.compile(r"://(?:[^\s/@?#<>\"']{0,100}@)?([\w.%-]{1,253})")
 
