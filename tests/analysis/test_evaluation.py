@@ -8,7 +8,7 @@ from sklearn import metrics
 from support import T, take, textbook, topics
 
 import tallybayes as tb
-from tallybayes.analysis.ranking import Tallied
+from tallybayes.engine.ranking import Tallied
 
 
 @pytest.mark.parametrize("classes", [2, 5])

@@ -12,9 +12,9 @@ import numpy as np
 
 from ..data.labels import Label, Labelled, positions
 from ..engine.predictor import Predictor
+from ..engine.ranking import Cut, Ranking, Tallied, rejoined
 from ..errors import InputError, listing, notify
 from ..kernels import Array, _arrays
-from .ranking import Cut, Ranking, Tallied, rejoined
 from .scoring import scored
 from .summary import is_lopsided, whole
 from .views import markup, plain

@@ -8,7 +8,9 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from tallybayes.engine.tuning import blend, ranking
+from tallybayes.engine.ranking import Ranking, Tallied
+from tallybayes.engine.tuning import blend
+from tallybayes.engine.tuning.curves import flag_curves
 from tallybayes.features.pair import PSEUDOCOUNT
 from tallybayes.kernels import _tuning
 
@@ -136,7 +138,9 @@ def test_the_areas_match_scikit_learn():
     expected = [
         area(positive, scores, sample_weight=weights) for area in (roc_auc_score, average_precision_score)
     ]
-    assert ranking.areas(scores, positive, weights) == pytest.approx(expected, abs=1e-4)
+    (tallied := Tallied()).add(scores, positive, weights)
+    ranking = Ranking(tallied.table())
+    assert [ranking.auc(), ranking.average_precision()] == pytest.approx(expected)
 
 
 def test_each_point_of_a_flag_curve_is_what_its_threshold_gives():
@@ -144,7 +148,7 @@ def test_each_point_of_a_flag_curve_is_what_its_threshold_gives():
     codes, weights = random.choice([0, 2, 3], 900, p=[0.8, 0.15, 0.05]), random.uniform(0.5, 2, 900)
     logits = (random.normal(size=(4, 900)) + 2 * (np.arange(4)[:, None] == codes)).round()
     probabilities = softmax(logits, axis=0).round(3).astype(np.float32)
-    curves = ranking.flag_curves(probabilities, codes, weights)
+    curves = flag_curves(probabilities, codes, weights)
     assert list(curves) == [0, 2, 3]
     for label, curve in curves.items():
         assert curve[-1][1] == pytest.approx(1) and list(curve) == sorted(curve, reverse=True)

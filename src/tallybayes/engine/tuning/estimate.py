@@ -9,7 +9,7 @@ import numpy as np
 
 from ...features.kind import Field
 from ...kernels import Array
-from . import ranking
+from ..ranking import Ranking, Tallied, rejoined
 from .trial import FieldScores, Scores, Trial
 
 _IMPORTANCE_SCORES = 4000  # Rows x classes for each part. Importance is read to a percent or so.
@@ -58,10 +58,11 @@ def estimate(
     }
     if len(probabilities) == 2 and present.all():
         rarer = int(held.classes.weights[1] <= held.classes.weights[0])
-        odds = (
-            probabilities[rarer] / probabilities[1 - rarer]
-        )  # Unlike a probability, they do not round to 1.
-        figures["auc"], figures["average_precision"] = ranking.areas(odds, codes == rarer, shares)
+        # Unlike a probability, log-odds do not round to 1.
+        risk, by_risk = np.log(probabilities[rarer] / probabilities[1 - rarer]), Tallied()
+        by_risk.add(risk, codes == rarer, held.weights)
+        ranking = Ranking(rejoined(by_risk.table()))
+        figures["auc"], figures["average_precision"] = ranking.auc(), ranking.average_precision()
     return figures
 
 

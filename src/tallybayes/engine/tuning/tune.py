@@ -13,7 +13,7 @@ from ...kernels import Array
 from ..settings import Settings
 from ..sources import Source
 from ..tally import Tally
-from . import estimate, ranking
+from . import curves, estimate
 from .blend import Blend, Problem
 from .splits import Rest
 from .trial import MOST_DERIVED_PARTS, Scores, Trial
@@ -159,15 +159,15 @@ class Tuning:
         if by_confidence:
             right = confidence
         informed = self.informed
-        curves = ranking.flag_curves(probabilities, held.codes, held.weights)
+        flag_curves = curves.flag_curves(probabilities, held.codes, held.weights)
         return Settings(
             tuple(FieldSettings(blend.weights[own.parts], own.chosen) for own in fields),
             float(tally.class_weights.sum()),
             dict(zip(tally.classes, blend.biases.tolist(), strict=True)),
             dict(zip(tally.classes, held.classes.shares.tolist(), strict=True)),
-            ranking.confidence_curve(confidence[informed], right[informed], held.weights[informed]),
+            curves.confidence_curve(confidence[informed], right[informed], held.weights[informed]),
             estimate.estimate(self.trial, fields, probabilities, right, by_confidence),
             estimate.importance(tally.schema.fields[: len(fields)], self.scores, blend.weights),
-            {tally.classes[code]: curve for code, curve in curves.items()},
+            {tally.classes[code]: curve for code, curve in flag_curves.items()},
             group_columns=self.trial.split.group_columns,
         )

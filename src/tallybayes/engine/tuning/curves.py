@@ -1,4 +1,4 @@
-"""How well left-out probabilities rank the rows: the curves by which decisions are made, and their areas."""
+"""The curves by which decisions are made, from the left-out probabilities."""
 
 from __future__ import annotations
 
@@ -76,22 +76,3 @@ def flag_curves(probabilities: Array, codes: Array, weights: Array) -> dict[int,
     table = np.stack([thresholds, hits / members, precision]).clip(0, 1)
     is_new = np.diff(marks, axis=1, prepend=-1) != 0  # One row may pass several of the wanted recalls.
     return {label: _points(*table[:, at, is_new[at]]) for at, label in enumerate(classes.tolist())}
-
-
-def _levels(scores: Array, positive: Array, weights: Array) -> tuple[Array, Array]:
-    """The weights of the positive and of the other rows at each distinct score, from the highest down."""
-    level_of = np.unique(-scores, return_inverse=True)[1]
-    return np.bincount(level_of, weights * positive), np.bincount(level_of, weights * ~positive)
-
-
-def areas(scores: Array, positive: Array, weights: Array) -> tuple[float, float]:
-    """The area under the ROC curve and the average precision, of left-out scores. Both kinds of row must
-    occur."""
-    hits, misses = _levels(scores, positive, weights)
-    found = np.cumsum(hits)
-    ahead = found - hits / 2
-    # Leaving a row out lowers its own class's score. So of rows that the model cannot tell apart, the
-    # positive ones all come just below the others, and these two levels are really one tie.
-    ahead[:-1] += hits[1:] / 2 * ((hits[:-1] == 0) & (misses[1:] == 0))
-    precision = found / np.maximum(found + np.cumsum(misses), 1e-300)
-    return float(misses @ ahead / (found[-1] * misses.sum())), float(hits @ precision / found[-1])
