@@ -113,6 +113,15 @@ def test_every_type_of_cell_is_saved_whole_and_can_be_forgotten(data):
     assert engine_of(opened.forget(*data)).trained().kept.rows() is None
 
 
+@pytest.mark.parametrize("factor", [0.01, 1e-200])
+def test_rows_that_have_faded_make_room_for_new_ones(factor):
+    model = tb.NaiveBayes(remember=200).fit(X[:300], Y[:300]).decay(0.5)
+    assert len(kept(model)) == 200
+    model.decay(factor).decay(factor).partial_fit(X[300:600], Y[300:600]).retune()
+    assert kept(model) == kept(tb.NaiveBayes(remember=200).fit(X[300:600], Y[300:600]))
+    assert tb.load(io.BytesIO(saved(model))).summary().estimate["log_loss"] < 1
+
+
 def test_a_group_is_remembered_whole():
     groups = np.arange(600) // 6
     model = tb.NaiveBayes(remember=120).fit(X[:600], groups % 2, groups=groups)

@@ -24,6 +24,8 @@ from .schema import Schema
 
 # Choosing costs a copy of the sample, so up to this many small lessons wait to be chosen among together.
 _MOST_WAITING = 64
+# A whole sample of rows that decay has left this light has as much say in tuning as a few new ones.
+_FADED = 1e-3
 
 
 class _Run(NamedTuple):
@@ -97,7 +99,10 @@ class KeptRows:
         return replace(self, runs=(run.take(np.flatnonzero(sure)),) if any(sure) else ())
 
     def scaled(self, factor: float) -> KeptRows:
-        return replace(self, runs=tuple(run._replace(weights=run.weights * factor) for run in self.runs))
+        """For decay. Rows that have faded leave, which makes room for new ones."""
+        runs = (run._replace(weights=run.weights * factor) for run in self._settled().runs)
+        left = (run.take(np.flatnonzero(run.weights >= _FADED)) for run in runs)
+        return replace(self, runs=tuple(run for run in left if run.labels))
 
     def resized(self, size: int) -> KeptRows:
         return self if size == self.size else replace(self._settled(), size=size)._settled()
