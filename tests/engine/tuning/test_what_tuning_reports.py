@@ -109,3 +109,11 @@ def test_many_classes_are_tuned_in_bounded_memory():
     tracemalloc.stop()
     assert peak < 400e6  # 10,000 sampled rows by these classes would be 1.6 GB for each column.
     assert model.score(take(X, range(200)), y[:200]) > 0.8
+
+
+def test_rows_of_next_to_no_weight_do_not_make_a_few_others_look_like_many():
+    X, y = topics(2000, 2)
+    faded = tb.NaiveBayes().fit(X, y, np.where(np.arange(2000) < 60, 1, 1e-9))
+    # The curve adds one row that is half right, so it shows how many rows it was taken to rest on.
+    expected = (60 * settings(faded).estimate["accuracy"] + 0.5) / 61
+    assert settings(faded).curve[-1][2] == pytest.approx(expected, abs=1e-4)

@@ -96,7 +96,11 @@ def _weights(totals: Array, copies: Array, codes: Array, class_weights: Array) -
     """How many independent rows each sampled row is worth."""
     # Rare classes are sampled more densely. This restores the model's frequencies.
     weights = totals / np.bincount(codes, totals)[codes] * (class_weights / class_weights.sum())[codes]
-    observations = min(float((totals / copies).sum()), _MOST_WEIGHT)
+    # Where some rows weigh a fraction of others, as after decay, all together say less than their number:
+    # this is Kish's effective sample size.
+    times, fractions = totals / copies, np.minimum(copies, 1) / min(copies.max(), 1)
+    unevenness = (times @ fractions**2) / (times @ fractions)
+    observations = min(float(times @ fractions / unevenness), _MOST_WEIGHT)
     return weights * (observations / max(weights.sum(), 1e-300))
 
 
