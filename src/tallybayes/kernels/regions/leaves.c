@@ -7,7 +7,7 @@
 /* The terms of all partitions are logarithms, so their factors are multiplied and one logarithm is
  * taken. A product past this is moved into the sum. No factor is larger, so none can overflow. */
 #define LARGEST_PRODUCT 1e150
-/* As in features/base.py: what a subtraction leaves below this share of the count is rounding. */
+/* As in features/held_out.py: what a subtraction leaves below this share of the count is rounding. */
 #define ROUNDING 1e-9
 #define UNLISTED_LEVELS 8
 
