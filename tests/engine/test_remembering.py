@@ -144,6 +144,7 @@ def test_a_file_trains_to_the_same_sample_and_a_decayed_model_still_retunes(tmp_
         (lambda: tb.NaiveBayes(remember=True).fit(X, Y), "Give how many rows"),
         (lambda: tb.NaiveBayes(remember=9, tune=False).fit(X, Y), "tuning, which is off"),
         (lambda: tb.NaiveBayes().fit(X[:30], Y[:30]).retune(), "remembers no rows.*remember=2000"),
+        (lambda: tb.NaiveBayes(remember=20).fit(X[:30], Y[:30]).decay(1e-6).retune(), "sample is empty"),
         (lambda: tb.NaiveBayes().fit(X[:30], Y[:30]).retune(X[:30], Y[:30]), "learned=True or"),
     ],
 )

@@ -154,10 +154,15 @@ def retune(state: State, source: Source | None, learned: bool, trainer: Trainer)
         if learned:
             state.require_rows("retune on learned rows")
         return replace(state, settings=trainer.retune(state, source, learned))
-    if not (rows := state.kept and state.kept.rows()):
+    if not state.kept:
         raise InputError(
             "This model remembers no rows to retune on. Give it labelled rows, or train it with "
             "remember=2000 (--remember 2000)."
+        )
+    if not (rows := state.kept.rows()):
+        raise InputError(
+            "This model's remembered sample is empty, as after heavy decay or forgetting. Give retune "
+            "labelled rows, or learn some first."
         )
     return replace(state, settings=trainer.retune(state, Batches([rows]), True, kept=True))
 
