@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tarfile
+import tracemalloc
 import zipfile
 from pathlib import Path
 
@@ -119,6 +120,16 @@ REFUSED = {
 def test_what_cannot_be_read_is_named(message):
     with pytest.raises(InputError, match=message):
         read(write("data", REFUSED[message]))
+
+
+def test_a_damaged_length_in_an_arrow_stream_reserves_no_memory():
+    path = write("data", b"\xff\xff\xff\xff" + (1 << 30).to_bytes(4, "little") + bytes(100))
+    tracemalloc.start()
+    with pytest.raises(InputError, match="as Feather"):
+        read(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100e6
 
 
 def test_a_long_item_of_an_array_is_refused(monkeypatch):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from io import BufferedReader
 from typing import Any
 
 import pyarrow as pa
@@ -36,12 +38,19 @@ class Feather(ArrowSource):
     @contextmanager
     def _open(self) -> Iterator[Any]:
         try:
-            with self._data.open() as file:
+            with _WithinFile(self._data.open().detach()) as file:
                 yield (pa.ipc.open_file if self._data.start.startswith(_FILE) else pa.ipc.open_stream)(file)
         except (pa.ArrowException, OSError, UnicodeError, MemoryError) as error:
             raise InputError(
                 f"Cannot read {self.name} as Feather: {quote(str(error), 160)}. Export it again."
             ) from None
+
+
+class _WithinFile(BufferedReader):
+    """Arrow asks for whatever length a damaged file states, and Python would reserve it before reading."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        return super().read(size and min(size, os.fstat(self.fileno()).st_size))
 
 
 def _checked(batch: pa.RecordBatch) -> pa.RecordBatch:
