@@ -30,9 +30,13 @@ static int grow_mapped(Buffer *buffer, size_t size) {
 #endif
 
 int buffer_grow(Buffer *buffer, size_t size) {
-#ifndef __SANITIZE_ADDRESS__ /* Slack would hide an overrun from the sanitiser. */
-    if (size < 2 * buffer->size) size = 2 * buffer->size;
+#ifdef __SANITIZE_ADDRESS__
+    /* Slack would hide an overrun from the sanitiser. Large buffers need it, or growing is quadratic. */
+    const int doubles = buffer->size > 32768;
+#else
+    const int doubles = 1;
 #endif
+    if (doubles && size < 2 * buffer->size) size = 2 * buffer->size;
 #ifdef IS_MAPPED
     if (IS_MAPPED(size)) return grow_mapped(buffer, size);
 #endif
