@@ -77,7 +77,7 @@ def draw_options(random: Random) -> dict[str, Any]:
 
 def draw(target: str, random: Random) -> tuple[Any, ...]:
     """Arguments for the target."""
-    n, classes, tune = random.randint(2, 8), random.choice([2, 3, 40]), random.random() < 0.3
+    n, classes, tune = random.randint(2, 8), random.choice([2, 3, 6, 40]), random.random() < 0.3
     labels = [0, 1, *(random.randrange(classes) for _ in range(n - 2))]
     match target:
         case "tokens":

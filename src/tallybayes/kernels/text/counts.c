@@ -42,11 +42,10 @@ TB_INLINE uint32_t nearest(const Cell *cells, uint32_t n, uint32_t cls) {
 
 /* Where an id's count of a class is kept, making the place if it is new. NULL without memory. */
 TB_INLINE double *place_of(Counts *counts, uint32_t id, uint32_t cls) {
-    Cell *head = (Cell *)counts->heads.data + id;
+    Cell *head = counts_head(counts, id);
     if (IS_FLAT(counts)) {
-        double *both = (double *)head;
-        counts->live += both[0] + both[1] == 0;
-        return both + cls;
+        counts->live += !row_total(counts_row(counts, id));
+        return (double *)head + cls;
     }
     uint32_t n = head->n;
     if ((n == 0) | ((n == 1) & (head->cls == cls))) {
@@ -71,21 +70,31 @@ TB_INLINE double *place_of(Counts *counts, uint32_t id, uint32_t cls) {
     return (double *)counts->pool.data + head->at + cls;
 }
 
+/* The same as `add`, for flat heads of `width` values. */
+TB_INLINE void add_flat(Counts *counts, const size_t width, const uint32_t *ids, const double *values, size_t n,
+                        size_t listed, uint32_t cls, double weight) {
+    double *heads = counts->heads.data;
+    size_t born = 0;
+    for (size_t i = 0; i < n; i++) {
+        if (i + TB_AHEAD < listed) __builtin_prefetch(heads + ids[i + TB_AHEAD] * width, 1);
+        double *head = heads + ids[i] * width;
+        uint64_t any = 0;
+        for (size_t c = 0; c < width; c++) any |= load8((uint8_t *)(head + c));
+        born += !any;
+        head[cls] += values ? weight * values[i] : weight;
+    }
+    counts->live += born;
+}
+
 /* Add n ids to one class. There are `listed` ids in all, and those of later rows are fetched meanwhile. */
 TB_INLINE int add(Counts *counts, const uint32_t *ids, const double *values, size_t n, size_t listed, uint32_t cls,
                   double weight) {
-    Cell *heads = counts->heads.data;
     if (IS_FLAT(counts)) {
-        size_t born = 0;
-        for (size_t i = 0; i < n; i++) {
-            if (i + TB_AHEAD < listed) __builtin_prefetch(heads + ids[i + TB_AHEAD], 1);
-            double *both = (double *)(heads + ids[i]);
-            born += !(load8((uint8_t *)both) | load8((uint8_t *)(both + 1)));
-            both[cls] += values ? weight * values[i] : weight;
-        }
-        counts->live += born;
+        if (cells_in_head(counts) == 1) add_flat(counts, 2, ids, values, n, listed, cls, weight);
+        else add_flat(counts, 4, ids, values, n, listed, cls, weight);
         return 0;
     }
+    Cell *heads = counts->heads.data;
     /* Most ids have a dense row or this class alone. Sorting those out leaves their loops without branches. */
     double *dense[TB_STRETCH], spare[8] = {0}; /* `spare` takes what is meant for other rows. */
     uint16_t rest[TB_STRETCH], shared[TB_STRETCH];
@@ -140,7 +149,7 @@ TB_VECTORISED int counts_add(Counts *counts, Rows rows, const int32_t *classes, 
 
 int counts_fill(Counts *counts, const uint32_t *sizes, size_t n, const uint32_t *classes, const double *values) {
     for (size_t id = 1; id <= n; id++) {
-        Cell *head = (Cell *)counts->heads.data + id;
+        Cell *head = counts_head(counts, id);
         const uint32_t size = sizes[id - 1];
         if (size > 1 && !IS_FLAT(counts)) {
             size_t room = FIRST_ROOM;
@@ -176,7 +185,7 @@ int counts_prepare(Counts *counts, const Counts *other, const uint32_t *which, c
     size_t size = counts->pool_used;
     for (size_t i = 0; i < n && !IS_FLAT(counts); i++) {
         if (i + TB_AHEAD < n) __builtin_prefetch(heads + into[i + TB_AHEAD]);
-        size_t theirs = IS_FLAT(other) ? 2 : ((const Cell *)other->heads.data)[which[i]].n;
+        size_t theirs = IS_FLAT(other) ? other->n_classes : counts_head(other, which[i])->n;
         size_t ours = heads[into[i]].n, cells = ours + theirs;
         /* The rooms that a row passes through double, so their sum is under twice the last. */
         size += ((cells > 1) & (ours != DENSE)) * TB_MIN(16 * cells, 2 * (size_t)counts->n_classes);
@@ -186,7 +195,7 @@ int counts_prepare(Counts *counts, const Counts *other, const uint32_t *which, c
 
 /* Add a whole dense row to an id of a table with the same classes. */
 TB_INLINE int add_dense(Counts *counts, uint32_t id, const double *values) {
-    Cell *head = (Cell *)counts->heads.data + id;
+    Cell *head = counts_head(counts, id);
     counts->live += !head->n;
     if (head->n != DENSE) TB_TRY(widen(counts, head, counts->n_classes));
     double *restrict row = (double *)counts->pool.data + head->at, *restrict totals = counts->totals;
@@ -196,12 +205,11 @@ TB_INLINE int add_dense(Counts *counts, uint32_t id, const double *values) {
 
 TB_VECTORISED int counts_merge(Counts *counts, const Counts *other, const uint32_t *which, const uint32_t *into,
                                size_t n, const int32_t *classes, double scale, size_t *culprit) {
-    const Cell *heads = counts->heads.data;
     /* A smaller scale could round a whole row to nothing, and its id must then not count as live. */
     int alike = scale == 1 && !IS_FLAT(counts) && counts->n_classes == other->n_classes;
     for (uint32_t c = 0; alike && c < counts->n_classes; c++) alike = classes[c] == (int32_t)c;
     for (size_t i = 0; i < n; i++) {
-        if (i + TB_AHEAD < n) __builtin_prefetch(heads + into[i + TB_AHEAD], 1);
+        if (i + TB_AHEAD < n) __builtin_prefetch(counts_head(counts, into[i + TB_AHEAD]), 1);
         if (i + TB_AHEAD / 2 < n) {
             counts_prefetch(counts, into[i + TB_AHEAD / 2]);
             counts_prefetch(other, which[i + TB_AHEAD / 2]);
@@ -257,7 +265,7 @@ void counts_subtract(Counts *counts, const Counts *other, const uint32_t *which,
             *count = left;
         }
         if (row_total(ours)) continue;
-        ((Cell *)counts->heads.data)[from[i]] = (Cell){0};
+        memset(counts_head(counts, from[i]), 0, cells_in_head(counts) * sizeof(Cell));
         counts->live--;
     }
 }

@@ -9,7 +9,8 @@
  *   1       its one class and value;
  *   DENSE   `at`, the place in the pool of a value for every class;
  *   other   `at`, the place of `n` cells sorted by class, with room up to a power of two.
- * With at most two classes a head is simply the two values. */
+ * With few classes a head is flat: simply a value for every class, in one cell or two. That takes about as much
+ * memory, since many ids would need a dense row too, and is read without a branch. */
 typedef struct {
     union {
         double value;
@@ -21,7 +22,7 @@ typedef struct {
 /* A difference this small, relative to the count that it came from, is rounding. */
 #define ROUNDING 1e-9
 #define DENSE UINT32_MAX
-#define IS_FLAT(counts) ((counts)->n_classes <= 2)
+#define IS_FLAT(counts) ((counts)->n_classes <= 4)
 
 typedef struct {
     Buffer heads, pool; /* Places in the pool count doubles. */
@@ -45,8 +46,14 @@ typedef struct {
     uint32_t n, step;
 } Row;
 
+TB_INLINE size_t cells_in_head(const Counts *counts) { return 1 + (IS_FLAT(counts) && counts->n_classes > 2); }
+
+TB_INLINE Cell *counts_head(const Counts *counts, uint32_t id) {
+    return (Cell *)counts->heads.data + id * cells_in_head(counts);
+}
+
 TB_INLINE Row counts_row(const Counts *counts, uint32_t id) {
-    Cell *head = (Cell *)counts->heads.data + id;
+    Cell *head = counts_head(counts, id);
     if (IS_FLAT(counts)) return (Row){(double *)head, counts->n_classes, 1};
     if (head->n <= 1) return (Row){(double *)head, head->n, 2};
     double *values = (double *)counts->pool.data + head->at;
@@ -55,8 +62,8 @@ TB_INLINE Row counts_row(const Counts *counts, uint32_t id) {
 
 /* Fetch the start of what an id has in the pool, without a branch that could be mispredicted. */
 TB_INLINE void counts_prefetch(const Counts *counts, uint32_t id) {
-    const Cell *head = (const Cell *)counts->heads.data + id;
     if (IS_FLAT(counts)) return;
+    const Cell *head = counts_head(counts, id);
     uintptr_t row = (uintptr_t)counts->pool.data + sizeof(double) * (head->at & -(uint64_t)(head->n > 1));
     for (size_t line = 0; line < 3; line++) __builtin_prefetch((void *)(row + (head->n == DENSE ? 64 : 24) * line));
 }
@@ -71,7 +78,7 @@ TB_INLINE double row_total(Row row) {
 }
 
 TB_INLINE int counts_reserve(Counts *counts, size_t n_ids) {
-    return buffer_reserve(&counts->heads, n_ids * sizeof(Cell));
+    return buffer_reserve(&counts->heads, n_ids * cells_in_head(counts) * sizeof(Cell));
 }
 
 /* What is left of a count, which is 0 where it would be only rounding, or less. */

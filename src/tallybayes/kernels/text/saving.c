@@ -100,7 +100,7 @@ int saving_cells(const Counts *counts, const uint32_t *ids, size_t n, uint32_t *
     TB_TRY(buffer_reserve(classes, n * sizeof(uint32_t)));
     TB_TRY(buffer_reserve(values, n * sizeof(double)));
     for (size_t i = 0; i < n; i++) {
-        if (i + 32 < n) __builtin_prefetch((const Cell *)counts->heads.data + ids[i + 32]);
+        if (i + 32 < n) __builtin_prefetch(counts_head(counts, ids[i + 32]));
         if (i + 16 < n) counts_prefetch(counts, ids[i + 16]);
         const Row row = counts_row(counts, ids[i]);
         TB_TRY(buffer_reserve(classes, (at + row.n) * sizeof(uint32_t)));
