@@ -11,6 +11,8 @@ cimport cython
 
 import os
 
+from functools import lru_cache
+
 import numpy as np
 
 include "base.pxi"

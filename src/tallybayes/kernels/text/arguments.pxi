@@ -9,11 +9,11 @@ cdef int require(bint condition, str wanted) except -1:
 cdef int require_ids(const uint32_t[::1] ids, size_t n_ids) except -1:
     require(ids is not None, "an array of ids")
     cdef const uint32_t *first = &ids[0]
-    cdef uint32_t largest = 0
+    cdef uint32_t last = min(n_ids - 1, 0xFFFFFFFFu), beyond = n_ids == 0
     cdef Py_ssize_t i
     for i in range(ids.shape[0]):
-        largest = max(largest, first[i])
-    return require(largest < n_ids, "ids that are the table's")
+        beyond |= first[i] > last
+    return require(not beyond, "ids that are the table's")
 
 
 cdef int require_classes(const int32_t[::1] classes, Py_ssize_t n, size_t n_classes, int32_t least=0) except -1:

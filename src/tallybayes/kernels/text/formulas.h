@@ -82,11 +82,14 @@ TB_INLINE uint64_t pattern_of(Row row, uint32_t n_classes) {
     int fits = 1;
     if (row.step == 1) {
         if (row.n > PATTERN_CLASSES) return 0;
+        uint64_t beyond = 0;
         for (uint32_t c = 0; c < row.n; c++) {
-            const double count = row.values[c] < 127 ? row.values[c] : 127.5;
-            fits &= (int)count == count, pattern = pattern << 8 | (int)count;
+            /* Adding 2^52 rounds a count to a whole number, and leaves that in the low bits. */
+            const double raised = row.values[c] + 0x1p52;
+            const uint64_t count = load8((const uint8_t *)&raised) - 0x4330000000000000u;
+            fits &= raised - 0x1p52 == row.values[c], beyond |= count, pattern = pattern << 8 | count;
         }
-        return fits ? pattern : 0;
+        return fits & (beyond < 128) ? pattern : 0;
     }
     if (row.n > PATTERN_CELLS || n_classes > 1 << 17) return 0;
     for (uint32_t i = 0; i < row.n; i++) {

@@ -34,7 +34,7 @@ typedef struct {
     Buffer distinct; /* The group's ids, each once. */
     Buffer owners, amounts; /* For each entry, ordered by id: its row within the group, and its value. */
     Buffer remembered, remembered_values; /* A `Worth` for each of many patterns. */
-    Buffer marks, places, table, shared; /* For gathering: a bit and a place in the table for each id. */
+    Buffer marks, places, table, shared; /* For gathering: a byte and a place in the table for each id. */
     Buffer sums, values, scratch, denominators;
     size_t n_ids, n_distinct, remembered_width;
     double largest_reciprocals[MOST_TERMS];
@@ -209,17 +209,23 @@ TB_INLINE double mass_of(Rows rows, size_t row) {
 
 /* List the group's ids, each once. In rising order their counts are read from front to back. */
 TB_INLINE int list_in_order(Work *work, Rows rows, Group group) {
-    const size_t n_words = work->n_ids / 64 + 1;
-    TB_TRY(buffer_reserve(&work->marks, n_words * sizeof(uint64_t)));
+    const size_t n_marks = work->n_ids / 64 * 64 + 64;
+    TB_TRY(buffer_reserve(&work->marks, n_marks));
     TB_TRY(buffer_reserve(&work->distinct, (TB_MIN(group.n_entries, work->n_ids) + 1) * sizeof(uint32_t)));
-    uint64_t *marks = work->marks.data;
+    uint8_t *restrict marks = work->marks.data;
     for (size_t i = 0; i < group.n; i++)
+#pragma GCC unroll 4
         for (int64_t at = rows.starts[group.rows[i]], end = rows.starts[group.rows[i] + 1]; at < end; at++)
-            marks[rows.ids[at] / 64] |= (uint64_t)1 << rows.ids[at] % 64;
+            marks[rows.ids[at]] = 1;
     uint32_t *distinct = work->distinct.data;
     size_t n = 0;
-    for (size_t word = 0; word < n_words; marks[word++] = 0)
-        for (uint64_t bits = marks[word]; bits; bits &= bits - 1) distinct[n++] = 64 * word + __builtin_ctzll(bits);
+    for (size_t first = 0; first < n_marks; first += 64) {
+        uint64_t bits = 0;
+        /* The product brings the lowest bits of eight bytes together in its top byte. */
+        for (size_t at = 0; at < 64; at += 8) bits |= load8(marks + first + at) * 0x0102040810204080u >> 56 << at;
+        for (; bits; bits &= bits - 1) distinct[n++] = first + __builtin_ctzll(bits);
+        memset(marks + first, 0, 64);
+    }
     work->n_distinct = n;
     return 0;
 }
@@ -239,7 +245,7 @@ TB_INLINE int tabulate(Work *work, const Counts *counts, const Blend *blend, Gro
     double values[MOST_GATHERED];
     Worth worth = {.values = values};
     for (size_t j = 0; j < n; j++) {
-        if (j + 32 < n) __builtin_prefetch((const Cell *)counts->heads.data + distinct[j + 32]);
+        if (j + 32 < n) __builtin_prefetch(counts_head(counts, distinct[j + 32]));
         if (j + 16 < n) counts_prefetch(counts, distinct[j + 16]);
         const Row row = counts_row(counts, distinct[j]);
         const uint64_t pattern = pattern_of(row, n_classes);
@@ -314,7 +320,7 @@ TB_VECTORISED static int score_by_id(Work *work, const Counts *counts, const Ble
     const double *amounts = job->rows.values ? work->amounts.data : NULL;
     for (size_t j = 0, start = 0; j < work->n_distinct; j++) {
         if (j + 16 < work->n_distinct) {
-            __builtin_prefetch((const Cell *)counts->heads.data + distinct[j + 16]);
+            __builtin_prefetch(counts_head(counts, distinct[j + 16]));
             __builtin_prefetch(ends + distinct[j + 16], 1);
         }
         if (j + 8 < work->n_distinct) counts_prefetch(counts, distinct[j + 8]);

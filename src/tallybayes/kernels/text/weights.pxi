@@ -1,3 +1,9 @@
+@lru_cache(8)
+def smoothed_logs(size_t n, double alpha):
+    """A fit asks for the same two or three tables for each of its blocks, and again for their weights."""
+    return np.log(np.arange(n) + alpha)
+
+
 @cython.final
 cdef class Terms:
     """Python's terms and gate as C's blend, with tables as large as `work` ids can repay."""
@@ -24,7 +30,7 @@ cdef class Terms:
             if formula == STRONG:
                 term.reciprocals = self.keep(1 / per_class, n_classes)
             elif formula != SHARE and self.blend.n_logs:
-                term.logs = self.keep(np.log(np.arange(self.blend.n_logs) + alpha), self.blend.n_logs)
+                term.logs = self.keep(smoothed_logs(self.blend.n_logs, alpha), self.blend.n_logs)
                 term.log_alpha = term.logs[0]  # So that a count of 0 gives exactly 0.
         if gate is not None:
             self.set_gate(&self.blend.gate, gate, n_classes + 1, work)
