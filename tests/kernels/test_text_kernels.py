@@ -22,7 +22,7 @@ from tallybayes.model import engine_of
 
 WORDS = ["a", "b", "not", "good", ",", "unbelievable", "unbelievably", "é", "我", "привет"]
 texts = st.lists(st.sampled_from(WORDS), max_size=7).map(" ".join)
-# Class counts that reach each layout of the table: flat in one cell and in two, dense, and sparse rows that grow.
+# Class counts that reach each layout of the table: both flat ones, dense, and sparse rows that grow.
 rows = st.sampled_from([2, 3, 6, 40]).flatmap(
     lambda k: st.lists(
         st.tuples(texts, st.integers(0, k - 1), st.sampled_from([1, 2, 0.25])), min_size=k, max_size=k + 25
