@@ -42,10 +42,5 @@ def drop_in(data: Path) -> Iterator[Row]:
         mine = [ratio for name, ratio in ratios.items() if name.startswith(estimator)]
         yield f"`{estimator}`", str(len(mine)), *(f"{pick(mine):.1f}" for pick in (geometric_mean, min, max))
     mean, least = geometric_mean(ratios.values()), min(ratios.values())
-    yield (
-        "All",
-        str(len(ratios)),
-        f"{mean:.1f}; target {verdict('3', mean >= 3)}",
-        f"{least:.1f}; target {verdict('1', least >= 1)}",
-        f"{max(ratios.values()):.1f}",
-    )
+    yield "All", str(len(ratios)), f"{mean:.1f}", f"{least:.1f}", f"{max(ratios.values()):.1f}"
+    yield "Target", "", verdict("3", mean >= 3), verdict("1", least >= 1), ""

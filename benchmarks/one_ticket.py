@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import compileall
 import pickle
 import subprocess
 import sys
@@ -71,7 +70,6 @@ def one_ticket(data: Path) -> Iterator[Row]:
         saved, pickled = Path(scratch, "model.tally"), Path(scratch, "model.pickle")
         ours.save(saved)
         pickled.write_bytes(pickle.dumps(theirs))
-        compileall.compile_dir(Path(tb.__file__).parent, quiet=1)  # As pip has done for the peer.
         command = Path(sys.executable).with_name("tallybayes")
         commands = (
             [command, "predict", saved, "--text", test[0]],

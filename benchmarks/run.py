@@ -7,6 +7,7 @@ Targets are printed, but the page has only what was measured.
 from __future__ import annotations
 
 import argparse
+import compileall
 import importlib
 import re
 import warnings
@@ -81,6 +82,8 @@ def main() -> None:
     parser.add_argument("--no-write", action="store_true", help="only print")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", tb.Notice)
+    # pip does this for any copy but an editable one. Without it, whole processes may be timed compiling.
+    compileall.compile_dir(Path(tb.__file__).parent, quiet=1)
     for name in arguments.only or TABLES:
         measure = getattr(importlib.import_module(TABLES[name]), name)
         print(f"\n{name}")
