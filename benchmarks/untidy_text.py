@@ -1,4 +1,4 @@
-"""`banking77` as a help desk would have it: with signatures, and learned one ticket at a time."""
+"""`banking77` as a help desk would have it: with signatures, with near copies, and one ticket at a time."""
 
 from __future__ import annotations
 
@@ -42,6 +42,11 @@ def untidy_text(data: Path) -> Iterator[Row]:
     figures = _figures(tb.NaiveBayes().fit(signed, y), [_GREETING + t + _SIGNATURE for t in test], truth)
     case = "A greeting and a 35-word signature on 30% of the training rows and all test rows"
     yield row(case, figures, verdict("accuracy 89%", figures[0] >= 0.89))
+
+    resent = [f"{text} (ticket {at})" for at, text in enumerate(X * 4)]
+    figures = _figures(tb.NaiveBayes().fit(resent, y * 4), test, truth)
+    case = "Each training row four times, with a ticket's number"
+    yield row(case, figures, verdict("calibration error 0.03", figures[2] < 0.03))
 
     model = tb.NaiveBayes()
     with warnings.catch_warnings(action="ignore"):  # The notices that it should be tuned.

@@ -110,6 +110,7 @@ def is_piled(text: str) -> bool:
 
 
 def tokens(texts: list[str]) -> None:
+    _core.sketch(_core.Strings.of(texts))
     for text in texts:
         found = _core.tokenise(text, True)
         expected = twin.negate(twin.tokenise(text))

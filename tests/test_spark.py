@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import tiny_encoder
+from support import topics
 
 import tallybayes as tb
 from tallybayes.errors import NotLearned
@@ -193,6 +194,16 @@ def test_groups_skipped_labels_and_the_kept_sample_are_as_without_spark(spark):
     )
     assert_same(model, expected, table)
     assert_same(model.retune(), expected.retune(), table)
+
+
+def test_near_copies_are_left_out_as_without_spark(spark):
+    texts, labels = topics(3000, classes=2, signal=0.12, length=24)
+    table = pa.table(
+        {"text": [f"{t}, ref {at}" for at, t in enumerate(texts * 4)], "label": np.tile(labels, 4)}
+    )
+    model = train(spark.createDataFrame(table))
+    assert state(model).settings.estimate["held_out"] == "groups"
+    assert_same(model, local(table), table)
 
 
 def test_columns_that_matter_only_together_and_mail_are_as_without_spark(spark):

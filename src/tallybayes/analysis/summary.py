@@ -159,7 +159,8 @@ class Summary:
         if estimate.get("held_out") == "time":
             yield f"Estimated on {sampled}, the latest by {quote(by)}, scored from the earlier rows alone."
         elif estimate.get("held_out") == "groups":
-            group = f"rows with its {quote(by)}" if by else "its group"
+            same = "much the same" if self.details["columns"].get(by) == "text" else "its"
+            group = f"rows with {same} {quote(by)}" if by else "its group"
             yield f"Estimated on {sampled}, each scored as if {group} had not been learned."
         else:
             yield f"Estimated on {sampled}, each scored as if it had not been learned."

@@ -25,6 +25,7 @@ from .state import State
 from .tally import Tally
 from .tuning import repeating
 from .tuning.identifiers import field_of, identifiers
+from .tuning.likeness import Clusters
 from .tuning.repeating import Repeating
 from .tuning.repeats import copies_to_leave_out
 from .tuning.splits import ROUNDS, Groups, Periods, by_key, count_by
@@ -43,8 +44,8 @@ def left_out_batches(
 ) -> Iterator[tuple[Labelled, Array]]:
     """The rows in order, in pieces, each with its probabilities (rows x classes).
 
-    `batches` is read several times, and 16 bytes are kept for each row. Raises `NotLearned` if the counts
-    cannot have come from these rows.
+    `batches` is read several times. 16 bytes are kept for each row, or about 200 for near copies of texts.
+    Raises `NotLearned` if the counts cannot have come from these rows.
     """
     state.require_rows("leave rows out")
     if (learned := _Learned.read(state, batches, threads)) is None:
@@ -121,7 +122,8 @@ def _scorer(
         folds.append(Periods.cut(sample, column, _TIME_CUTOFFS).period_of)
     if sample.rows.groups is not None or settings.group_columns:
         columns = settings.group_columns if sample.rows.groups is None else ()
-        folds.append(Groups.deal(sample, columns, ROUNDS if folds else n_folds).fold_of)
+        clusters = Clusters.of(batches, schema, columns)  # Of all the rows, since all are scored.
+        folds.append(Groups.deal(sample, columns, clusters, ROUNDS if folds else n_folds).fold_of)
     elif settings.estimate.get("held_out") == "groups":
         notify(
             "The model was tuned with groups, but none are given here, so rows of one group vouch for each "

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..data.columns import cell_type
 from ..errors import InputError, quote
+from ..kernels import Array
 from ..kernels._core import Strings
 
 if TYPE_CHECKING:
@@ -77,6 +78,8 @@ class Kind:
     tabular: ClassVar[str | None] = None
     # Whether a cell holds so much (a text, an image) that equal cells are copies and not chance.
     free_form: ClassVar[bool] = False
+    # Whether it can tell that two cells are near copies. See `sketches`.
+    has_sketches: ClassVar[bool] = False
     # Whether each of its parts speaks for one column, so that a part can be judged as that column.
     part_per_column: ClassVar[bool] = False
     # How many rows are enough to fit its weights, if fewer than a whole sample.
@@ -127,6 +130,10 @@ class Kind:
     def fields(self, column: str, batch: Batch) -> list[Field]:
         """What to count of a column like the batch's. The first field stands for the column."""
         return [Field(self, (column,))]
+
+    def sketches(self, batch: Batch, column: str) -> Array:
+        """For each cell, 24 whole numbers in most of which its near copies agree; or zeros."""
+        raise NotImplementedError
 
     def is_sound(self, field: Field, matrix_width: int) -> bool:
         """Whether a field from a model file, which is untrusted, could have come from training."""

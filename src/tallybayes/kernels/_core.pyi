@@ -166,6 +166,9 @@ def occurrences(rows: Rows, within: Rows, n_ids: int) -> _Array:
 def tokenise(text: str, negation: bool = False) -> list[tuple[str, bool, int, int]]:
     """Each token, whether it is negated, and its start and end in `text`."""
 
+def sketch(texts: Strings) -> _Array:
+    """For each text, a row of numbers in most of which its near copies agree. Zeros for a short text."""
+
 def relink(keys: _Array, prefixes: _Array, words: _Array, pairs: bool) -> None:
     """Renumber the two halves of n-gram keys in place. LookupError where either maps to 0."""
 

@@ -92,13 +92,9 @@ def about_leaving_out(plan: Plan, features: Features) -> None:
 
 def _about_ties(ties: Repeating, schema: Schema, features: Features) -> str | None:
     name = ties.columns[0]
-    if ties.meaning == "copies":
-        others = sorted({field.column() for field in schema.fields} - {*ties.columns})
-        alike = (
-            f"share their {quote(name)}" if len(ties.columns) == 1 else f"differ only in {listing(others)}"
-        )
+    if ties.meaning in ("copies", "variants"):
         return (
-            f"Many rows are near copies: they {alike}, and have the same label. Tuning left them out "
+            f"Many rows are near copies: they {_what_copies_share(ties, schema)}. Tuning left them out "
             "together, so the estimate is for rows that are really new. To say yourself which rows belong "
             "together, give groups (--groups)."
         )
@@ -116,6 +112,15 @@ def _about_ties(ties: Repeating, schema: Schema, features: Features) -> str | No
         "rows will have new values, as with new customers, give it as groups and not as a column "
         f"(--groups {shlex.quote(name)}). To confirm the lookup, give it the kind Categorical."
     )
+
+
+def _what_copies_share(ties: Repeating, schema: Schema) -> str:
+    if ties.meaning == "variants":
+        return f"share most of the words of their {quote(ties.columns[0])}, and have the same label"
+    if len(ties.columns) == 1:
+        return f"share their {quote(ties.columns[0])}, and have the same label"
+    others = sorted({field.column() for field in schema.fields} - {*ties.columns})
+    return f"differ only in {listing(others)}, and have the same label"
 
 
 def about_retuning(tuning: Tuning, plan: Plan, before: Settings) -> None:

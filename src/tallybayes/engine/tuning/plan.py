@@ -13,6 +13,7 @@ from ..settings import Settings
 from ..sources import Batches, Source
 from ..tally import Tally
 from . import pairs, repeating
+from .likeness import Clusters
 from .repeating import Repeating
 from .splits import Groups, Split, time_fields
 from .trial import Trial
@@ -55,7 +56,8 @@ class Plan:
             self._pilot = None
 
     def _hold_out_groups(self, columns: tuple[str, ...]) -> None:
-        if (groups := Groups.deal(self.sample, columns)).n_folds > 1:
+        clusters = Clusters.of([self.sample.rows], self.schema, columns)
+        if (groups := Groups.deal(self.sample, columns, clusters)).n_folds > 1:
             self.split = Split(groups)
 
     def _consider_time(self, features: Features) -> None:

@@ -1,7 +1,8 @@
 """Finding, in the sample, what ties rows together when the user has given no groups.
 
 The sign is always the same: rows that share some value nearly always share a label too. Such a value may name
-a group (a customer), be the key of a lookup (a shop), or mark near copies (one text, sent at several times).
+a group (a customer), be the key of a lookup (a shop), or mark near copies (one text, sent at several times or
+with a few words changed).
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from ...features.kind import Field
 from ...kernels import Array
 from ..inference import Features, given_kind
 from ..schema import Schema
+from . import likeness
 from .identifiers import ID_NAME, are_whole, distinct_values, is_narrow, values_of
 
 # Names for the thing that a label describes. New rows will mostly be about new ones.
@@ -45,7 +47,7 @@ _GLANCE = 1000
 @dataclass(frozen=True)
 class Repeating:
     columns: tuple[str, ...]  # What the rows share.
-    meaning: Literal["groups", "lookup", "copies"]
+    meaning: Literal["groups", "lookup", "copies", "variants"]
     attributes: frozenset[str] = frozenset()  # Other columns that hardly vary among those rows.
 
 
@@ -58,7 +60,8 @@ def find(sample: Sample, schema: Schema, features: Features) -> Repeating | None
         if field.kind.tabular and field.view in ("", "time") and field.column() not in sample.identifiers
     ]
     found = _by_one_value(sample, schema, fields, features)
-    return found or _by_content(sample, schema) or _by_all_but_one(sample, fields)
+    found = found or _by_content(sample, schema) or _by_likeness(sample, schema)
+    return found or _by_all_but_one(sample, fields)
 
 
 def key_hashes(batch: Batch, columns: Sequence[str]) -> Array:
@@ -200,6 +203,14 @@ def _by_content(sample: Sample, schema: Schema) -> Repeating | None:
         repeats = _repeats(key_hashes(sample.rows.batch, [name]), sample)
         if repeats and repeats.rows_per_value <= _SEVERAL_ROWS:
             return Repeating((name,), "copies")
+    return None
+
+
+def _by_likeness(sample: Sample, schema: Schema) -> Repeating | None:
+    """A text that comes again with a few words changed."""
+    for field in likeness.sketched_fields(schema):
+        if likeness.are_common(sample, field):
+            return Repeating(field.columns, "variants")
     return None
 
 

@@ -24,6 +24,7 @@ from ..schema import Schema
 from ..sources import Source
 from ..tally import Tally
 from .identifiers import values_of
+from .likeness import Clusters
 from .repeating import key_hashes
 
 # Each round of groups then keeps four fifths of the rows, which is close enough to the whole model.
@@ -64,31 +65,39 @@ class Groups:
     """Groups of rows, dealt into folds."""
 
     columns: tuple[str, ...]  # That the rows of a group share. Empty where rows bring their groups with them.
+    clusters: Clusters | None  # For a text, whose near copies are of one group too.
     hashes: Array  # Of the groups in the sample, sorted.
     folds: Array  # The fold of each of those. Any other's follows from its hash.
     n_folds: int
     rows_per_observation: float  # How many rows of the sample say as much as one independent row.
+    usual_rows: float  # In the group of a middling row, as far as the sample shows.
 
     @classmethod
-    def deal(cls, sample: Sample, columns: tuple[str, ...], n_folds: int = ROUNDS) -> Groups:
+    def deal(
+        cls, sample: Sample, columns: tuple[str, ...], clusters: Clusters | None, n_folds: int = ROUNDS
+    ) -> Groups:
         """In turn, and class by class, so that even a few groups spread evenly."""
         codes = sample.rows.codes
         hashes, first, group_of = np.unique(
-            _group_hashes(sample.rows, columns), return_index=True, return_inverse=True
+            _group_hashes(sample.rows, columns, clusters), return_index=True, return_inverse=True
         )
         n_folds, folds = min(n_folds, len(hashes)), np.empty(len(hashes), np.intp)
         folds[np.argsort(codes[first], kind="stable")] = np.arange(len(hashes)) % n_folds
-        return cls(columns, hashes, folds, n_folds, _design_effect(group_of, codes))
+        usual_rows = 1 + (float(np.median(np.bincount(group_of)[group_of])) - 1) * sample.sparseness
+        return cls(columns, clusters, hashes, folds, n_folds, _design_effect(group_of, codes), usual_rows)
 
     def fold_of(self, rows: Labelled) -> Array:
-        hashes = _group_hashes(rows, self.columns)
+        hashes = _group_hashes(rows, self.columns, self.clusters)
         found = np.searchsorted(self.hashes, hashes).clip(max=len(self.hashes) - 1)
         by_hash = (hashes % np.uint64(self.n_folds)).astype(np.intp)
         return np.where(self.hashes[found] == hashes, self.folds[found], by_hash)
 
 
-def _group_hashes(rows: Labelled, columns: tuple[str, ...]) -> Array:
-    if columns:
+def _group_hashes(rows: Labelled, columns: tuple[str, ...], clusters: Clusters | None) -> Array:
+    if clusters:
+        names = clusters.names_of(rows.batch)
+        hashes = np.where(names, names, key_hashes(rows.batch, columns))
+    elif columns:
         hashes = key_hashes(rows.batch, columns)
     else:
         hashes = np.zeros(rows.rows, np.uint64) if rows.groups is None else rows.groups
@@ -227,7 +236,7 @@ class Split:
         """
         if not self.groups:
             return sample
-        hashes = _group_hashes(sample.rows, self.groups.columns)
+        hashes = _group_hashes(sample.rows, self.groups.columns, self.groups.clusters)
         order = np.argsort(hashes, kind="stable")
         rank_in_group = np.arange(len(order)) - np.searchsorted(hashes[order], hashes[order])
         return sample.only(np.sort(order[rank_in_group < _SHAPING_ROWS / len(self.groups.hashes)]))

@@ -63,7 +63,10 @@ class Trial:
         free_form = any(field.kind.free_form for field in schema.fields)
         if split.groups:
             weights /= split.groups.rows_per_observation
-            unit *= 1 if free_form else split.groups.rows_per_observation
+            if split.groups.clusters:  # Near copies repeat their words, as equal texts do.
+                unit *= split.groups.usual_rows
+            elif not free_form:
+                unit *= split.groups.rows_per_observation
         if not free_form or rows.rows < _FEWEST_ROWS:
             unit = min(unit, _LARGEST_TABLE_UNIT)
 

@@ -89,6 +89,7 @@ class Text(Kind):
     shared_options: ClassVar = ("event", "encoder")
     cells: ClassVar = "string"
     free_form: ClassVar = True
+    has_sketches: ClassVar = True
     # A few weights need no more: 5,000 rows gain under 0.002 nats, and make a fit about a tenth slower.
     tuning_rows: ClassVar = 4000
 
@@ -128,6 +129,9 @@ class Text(Kind):
 
     def fields(self, column: str, batch: Batch) -> list[Field]:
         return [Field(self, (column,)), *([embedding_field(column, self.encoder)] if self.encoder else [])]
+
+    def sketches(self, batch: Batch, column: str) -> Array:
+        return _core.sketch(batch.strings(column))
 
     def reopened(self, options: Mapping[str, Any]) -> Self:
         return replace(self, encoder=reopened_encoder(self.encoder, options)) if self.encoder else self

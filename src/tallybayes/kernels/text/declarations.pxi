@@ -128,6 +128,10 @@ cdef extern from "tokens.h" nogil:
     int tokens_split(Tokens *, const Doc *, size_t, int, uint64_t)
     void tokens_free(Tokens *)
 
+cdef extern from "sketch.h" nogil:
+    enum: SKETCH_SIZE
+    int sketch_documents(Tokens *, const Doc *, size_t, uint32_t *)
+
 cdef extern from "reader.h" nogil:
     enum: MOST_BLOCKS, EDGE
     ctypedef struct Recipe:

@@ -220,6 +220,23 @@ def tokenise(text, bint negation=False):
         tokens_free(&split)
 
 
+def sketch(Strings texts not None):
+    result = np.empty((texts.n, SKETCH_SIZE), np.uint32)
+    cdef uint32_t[:, ::1] out = result
+    cdef Tokens split
+    cdef Py_ssize_t at = 0, n
+    memset(&split, 0, sizeof(split))
+    try:
+        with nogil:
+            while at < texts.n:
+                n = chunk_size(texts.docs + at, texts.n - at)
+                check(sketch_documents(&split, texts.docs + at, n, &out[at, 0]))
+                at += n
+    finally:
+        tokens_free(&split)
+    return result
+
+
 def relink(uint64_t[::1] keys not None, const uint32_t[::1] prefixes not None, const uint32_t[::1] words not None,
            bint pairs):
     cdef Py_ssize_t i

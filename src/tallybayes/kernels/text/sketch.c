@@ -1,0 +1,22 @@
+#include "sketch.h"
+
+TB_VECTORISED int sketch_documents(Tokens *tokens, const Doc *docs, size_t n_docs, uint32_t *out) {
+    TB_TRY(tokens_split(tokens, docs, n_docs, 0, 0)); /* With a fixed seed, so that all processes agree. */
+    const uint64_t *keys = tokens->pieces.keys.data;
+    const int64_t *firsts = tokens->firsts.data;
+    /* A well mixed hash times an odd number is another. */
+    uint32_t factors[SKETCH_SIZE];
+    for (size_t j = 0; j < SKETCH_SIZE; j++) factors[j] = mix(j) | 1;
+    for (size_t doc = 0; doc < n_docs; doc++, out += SKETCH_SIZE) {
+        const int enough = firsts[doc + 1] - firsts[doc] >= FEWEST_SKETCHED;
+        uint32_t least[SKETCH_SIZE];
+        memset(least, enough ? 0xFF : 0, sizeof least);
+        for (int64_t at = firsts[doc] + 1; enough && at < firsts[doc + 1]; at++) {
+            const uint32_t pair = mix(mix(keys[at - 1]) + keys[at]);
+#pragma omp simd
+            for (size_t j = 0; j < SKETCH_SIZE; j++) least[j] = TB_MIN(least[j], pair * factors[j]);
+        }
+        memcpy(out, least, sizeof least);
+    }
+    return 0;
+}
