@@ -94,10 +94,20 @@ def test_a_vector_that_was_not_learned_is_scored_alike_in_tuning_and_in_use():
     feature.count(matrix(x[:38]), codes[:38], None)
     feature.count(matrix(x[38:40]), codes[38:40], None)
     assert len(feature.sums.scatter.recent)
-    classes, blend, out = Classes(sizes, sizes), np.array([0.1, 0.2, 0.3]), np.zeros((60, 3))
+    classes, blend, out = Classes(sizes, sizes), np.array([0.1, 0.2, 0.3, 0.4]), np.zeros((60, 3))
     parts = feature.leave_out(HeldOut(matrix(x), codes, np.zeros(60), weights, classes))
     feature.prepared(FieldSettings(blend), classes).score(matrix(x), out, np.zeros(60, np.uint8))
     assert_allclose(centred(out), centred(np.tensordot(blend, parts.scores, 1)), atol=1e-4)
+
+
+def test_a_vectors_last_part_is_the_sum_of_its_coordinates_left_out_scores():
+    x, codes, weights = rows()
+    x[:, 3], x[7] = 5, np.nan
+    feature, sizes = Vector().feature(Field(Vector(), (), 24), True, 3), np.bincount(codes, weights)
+    feature.count(matrix(x), codes, weights)
+    held = HeldOut(matrix(x), codes, weights * (np.arange(60) % 4 > 0), weights, Classes(sizes, sizes))
+    expected = feature.apart.leave_out(held).scores.sum(axis=0)
+    assert_allclose(centred(feature.leave_out(held).scores[-1]), centred(expected), atol=1e-4)
 
 
 def test_sums_far_from_zero_and_from_each_other_keep_their_digits():

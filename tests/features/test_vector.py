@@ -74,6 +74,26 @@ def test_the_units_of_the_vectors_do_not_matter():
         assert_allclose(model.predict_proba((ASKED + 1e4) * factor), expected, atol=1e-3)
 
 
+@pytest.mark.parametrize("difference", ["units", "spread"])
+def test_the_tuned_model_sees_what_the_textbook_does(difference):
+    x, y = np.random.default_rng(0).normal(size=(1200, 16)), np.arange(1200) % 2
+    if difference == "units":
+        x = (x + 3 * np.outer(y, np.arange(16) == 0)) * np.logspace(-3, 3, 16)
+    else:
+        x *= 1 + y[:, None]
+    models = tb.NaiveBayes(tb.Vector()), textbook(tb.Vector())
+    tuned, plain = (tb.evaluate(model.fit(x[:600], y[:600]), x[600:], y[600:]) for model in models)
+    assert tuned.accuracy > 0.9 and tuned.log_loss < plain.log_loss + 0.02
+
+
+@pytest.mark.parametrize("tune", [True, False])
+def test_forgetting_an_outlier_that_took_a_coordinates_digits_names_the_column(tune):
+    x, outlier = X * np.logspace(5, -5, 12), {"photo": [[0.0] * 11 + [1e6]]}
+    model = tb.NaiveBayes(tune=tune).fit({"photo": x.tolist()}, Y).partial_fit(outlier, [0])
+    with pytest.raises(tb.InputError, match=r"Column 'photo'.*lost its digits"):
+        model.forget(outlier, [0])
+
+
 def test_a_class_of_few_rows_is_not_held_back_by_its_noisy_mean():
     x, y = embeddings(900, width=200)
     x += np.random.default_rng(2).normal(0, 2.5, x.shape)

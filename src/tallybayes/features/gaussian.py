@@ -20,6 +20,7 @@ from .shared.moments import MomentsFeature, add_sparse, has_values, mean_blur, p
 _LOWEST_SCORE = -1e300  # As in kernels/arrays/dense.c.
 # Forgetting a value of about 1e11 blurs a mean by this much.
 _LARGEST_BLUR = 0.1
+_BLOCK = 1 << 15  # So many numbers at a time keep the temporary arrays in the cache.
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -99,6 +100,27 @@ class GaussianFeature(MomentsFeature):
         scores[np.arange(len(x)), held.codes] = _log_density(x, *self._bells(*own_moments, centre, overall))
         scores = np.where((present & (overall > 0))[:, None], scores, 0)
         return Parts(scores.transpose(2, 0, 1), present @ (overall > 0), constant=overall == 0)
+
+    def leave_out_summed(self, held: HeldOut) -> Array:
+        """The sum of `leave_out`'s parts, rows x classes, without the memory and time to make each."""
+        centre, overall = pooled(self.moments)
+        weight, mean, scatter, _ = self.moments
+        means, variances = self._bells(weight, mean, scatter, centre, overall)
+        # Expanding the square makes two matrix products of it. Constant columns are left out.
+        precisions, gaps = (overall > 0) / variances, means - centre
+        constants = np.einsum("kj,kj->k", gaps * gaps, precisions) + np.log(variances).sum(axis=1)
+        values, scores = self._finite(held.batch), np.empty((len(held.codes), self.n_classes))
+        step = max(_BLOCK // self.field.width, 1)
+        for rows in (slice(start, start + step) for start in range(0, len(values), step)):
+            x, codes = values[rows], held.codes[rows]
+            offsets = x - centre
+            scores[rows] = offsets**2 @ precisions.T - 2 * offsets @ (gaps * precisions).T + constants
+            own_moments = _without(self.moments[:, codes], x, held.copies[rows, None])
+            own_means, own_variances = self._bells(*own_moments, centre, overall)
+            own = (x - own_means) ** 2 / own_variances * (overall > 0) + np.log(own_variances)
+            scores[rows][np.arange(len(x)), codes] = own.sum(axis=1)
+        # A row with a gap gets no score. Others are measured from their best, for float32's sake.
+        return np.nan_to_num((scores.min(axis=1, keepdims=True) - scores) / 2).clip(-1e30)
 
     def prepare(self, settings: FieldSettings, classes: Classes) -> None:
         self.centre, overall = pooled(self.moments)

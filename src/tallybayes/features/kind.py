@@ -204,7 +204,8 @@ class Field:
     shape: tuple[float, ...] = ()  # What the kind noted about cells that are arrays, in its own terms.
 
     def column(self, at: int = 0) -> str:
-        return self.columns[at] if self.columns else str(at)
+        """The column of the field's number `at`. All of a vector's numbers are in one."""
+        return self.columns[at if len(self.columns) > 1 else 0] if self.columns else str(at)
 
     def title(self, at: int = 0) -> str:
         return view_title(self.column(at), self.view)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -12,10 +12,10 @@ from .. import limits
 from ..data.batch import Batch
 from ..errors import InputError, quote
 from ..kernels import Array
-from .base import Feature
+from .base import Arrays, Feature, FieldSettings, Step, under
 from .evidence import Reasons, TopFeature
 from .gaussian import GaussianFeature
-from .held_out import Classes
+from .held_out import Classes, HeldOut, Parts
 from .kind import ColumnFacts, Field, Kind
 from .oddities import Oddities
 from .shared.joint_gaussian import JointGaussianFeature, Ridges
@@ -30,9 +30,9 @@ _ODD_SQUARE = 4  # A vector is odd at twice the usual distance from the centre.
 class Vector(Kind):
     """Equally long lists of numbers, such as embeddings: a column of lists, or a whole 2-D array.
 
-    A column of lists is given this kind by itself. The tuned model is a Gaussian with a mean for each class
-    and one covariance for all. With `tune=False` it is the textbook's Gaussian naive Bayes, in which each
-    coordinate has its own mean and variance in each class. A missing vector gives no evidence.
+    A column of lists is given this kind by itself. With `tune=False` it is the textbook's Gaussian naive
+    Bayes, in which each coordinate has its own mean and variance in each class. The tuned model blends that
+    with a Gaussian that has one covariance for all classes. A missing vector gives no evidence.
 
     >>> import tallybayes as tb
     >>> vectors = [[0.9, 0.1], [0.8, 0.3], [0.1, 0.9], [0.2, 0.7]]
@@ -45,7 +45,7 @@ class Vector(Kind):
     cells: ClassVar = "list"
     free_form: ClassVar = True
     takes_matrix: ClassVar = True
-    tuning_rows: ClassVar = 5000  # Three weights need no more.
+    tuning_rows: ClassVar = 5000  # Four weights need no more.
 
     @classmethod
     def claim(cls, column: ColumnFacts) -> int:
@@ -74,7 +74,7 @@ class Vector(Kind):
                 f"The vectors have {field.width:,} numbers, and the limit is {limits.VECTOR_WIDTH:,}. "
                 "Shorten them, as with scikit-learn's PCA."
             )
-        return (VectorFeature if tuned else TextbookVectorFeature)(field, tuned, n_classes)
+        return (GivenVectorFeature if tuned else TextbookVectorFeature)(field, tuned, n_classes)
 
 
 def _vectors(field: Field, batch: Batch) -> Array:
@@ -118,11 +118,15 @@ class VectorFeature(JointGaussianFeature):
         expected = np.minimum(leverage / (1 - leverage) / unit, most)
         return np.multiply.outer(expected, (sizes > 0) * unit / np.maximum(sizes, unit))
 
+    @property
+    def has_weight(self) -> bool:
+        return self.speaks
+
     def oddities(self, batch: Batch) -> Iterator[Oddities]:
         """Vectors from another model, or not scaled as in training, lie far from all the learned ones."""
-        if self.speaks:
+        if self.has_weight and (usual := self._overall_variance(self.gaps)):
             offsets = self._rows(batch) - self.centre
-            squares, usual = np.einsum("rj,rj->r", offsets, offsets), self._overall_variance(self.gaps)
+            squares = np.einsum("rj,rj->r", offsets, offsets)
             far, present = (
                 np.count_nonzero(squares > _ODD_SQUARE * usual),
                 np.count_nonzero(~np.isnan(squares)),
@@ -155,3 +159,58 @@ class TextbookVectorFeature(GaussianFeature):
 
     def top(self, label: int, n: int, classes: Classes) -> Iterator[TopFeature]:
         return iter(())
+
+
+class GivenVectorFeature(VectorFeature):
+    """The joint Gaussian, and as a last part the textbook's, which reads the coordinates apart.
+
+    An encoder's coordinates are all of a kind, but a user's may be in different units, where the ridge drowns
+    the small ones. Or the classes may differ in spread, which one covariance cannot tell.
+    """
+
+    def __init__(self, field: Field, tuned: bool, n_classes: int) -> None:
+        super().__init__(field, tuned, n_classes)
+        self.apart = TextbookVectorFeature(field, tuned, n_classes)
+
+    def count(self, batch: Batch, codes: Array, weights: Array | None) -> None:
+        super().count(batch, codes, weights)
+        self.apart.count(batch, codes, weights)
+
+    def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
+        return super().stage(other, classes, scale) + self.apart.stage(other.apart, classes, scale)
+
+    def stage_removal(self, other: Self, classes: Array, rows: Array) -> list[Step]:
+        steps = super().stage_removal(other, classes, rows)
+        self.apart.stage_removal(other.apart, classes, rows)  # For its check of each coordinate's digits.
+        return steps
+
+    def export(self) -> dict[str, Array]:
+        return super().export() | under("apart", self.apart.export())
+
+    def restore(self, arrays: Arrays) -> None:
+        super().restore(arrays)
+        self.apart.restore(arrays.under("apart"))
+
+    def initial_weights(self) -> Array:
+        return np.append(super().initial_weights(), 0)
+
+    def leave_out(self, held: HeldOut) -> Parts:
+        parts = super().leave_out(held)
+        parts.scores[-1] = self.apart.leave_out_summed(held)
+        return parts
+
+    def prepare(self, settings: FieldSettings, classes: Classes) -> None:
+        super().prepare(replace(settings, weights=settings.weights[:-1]), classes)
+        self.apart_speaks = bool(settings.weights[-1])
+        if self.apart_speaks:
+            weights = np.full(self.field.width, settings.weights[-1])
+            self.apart = self.apart.prepared(FieldSettings(weights), classes)
+
+    @property
+    def has_weight(self) -> bool:
+        return self.speaks or self.apart_speaks
+
+    def score(self, batch: Batch, out: Array, informed: Array) -> None:
+        super().score(batch, out, informed)
+        if self.apart_speaks:
+            self.apart.score(batch, out, informed)
