@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from support import people, take, topics
+from support import people, squares, take, topics
 
 import tallybayes as tb
 
@@ -53,7 +53,29 @@ def test_another_language_is_noticed():
         tb.NaiveBayes().fit(*topics(500)).predict(texts)
 
 
-@pytest.mark.parametrize("make", [customers, people, lambda n, seed: topics(n, seed=seed)])
+def strokes(n, seed):
+    """A light bar on black, upright or lying, as in scanned digits."""
+    random = np.random.default_rng(seed)
+    upright, images = random.random(n) < 0.5, np.zeros((n, 20, 20))
+    for image, at in zip(images, random.integers(4, 14, n), strict=True):
+        image[4:16, at : at + 2] = random.integers(150, 256, (12, 2))
+    return np.where(upright[:, None, None], images, images.transpose(0, 2, 1)), upright
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [lambda images: 255 - images, lambda images: (images - images.mean()) / images.std()],
+    ids=["inverted", "standardised"],
+)
+def test_images_that_were_prepared_in_another_way_are_noticed(spoil):
+    model, (images, _) = tb.NaiveBayes().fit(*strokes(500, 0)), strokes(200, 1)
+    with warnings.catch_warnings(action="error"):
+        model.predict(images)
+    with pytest.warns(tb.Notice, match="unlike the training rows"):
+        model.predict(spoil(images))
+
+
+@pytest.mark.parametrize("make", [customers, people, squares, lambda n, seed: topics(n, seed=seed)])
 @pytest.mark.parametrize("rows", [8, 60, 1000])
 @pytest.mark.parametrize("tune", [True, False])
 def test_rows_from_the_same_source_raise_no_alarm(make, rows, tune):

@@ -1,6 +1,7 @@
 """Columns of vectors, and whole arrays of them."""
 
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -107,6 +108,18 @@ def test_vectors_on_another_scale_get_a_notice():
     model = tb.NaiveBayes().fit({"photo": X.tolist()}, Y)
     with pytest.warns(tb.Notice, match="'photo'.*far from the learned ones"):
         model.predict({"photo": (10 * ASKED).tolist()})
+
+
+def test_vectors_of_the_same_length_from_another_network_get_a_notice():
+    # Like an encoder's, these vary in few of their directions.
+    random = np.random.default_rng(0)
+    ours, theirs = (np.linalg.qr(random.normal(size=(64, 12)))[0].T for _ in range(2))
+    model = tb.NaiveBayes(tb.Vector()).fit(embeddings(900)[0] @ ours, embeddings(900)[1])
+    with warnings.catch_warnings(action="error"):
+        model.predict(ASKED @ ours)
+        model.predict(ASKED[TRUTH == 0] @ ours)
+    with pytest.warns(tb.Notice, match="point in unfamiliar directions"):
+        model.predict(ASKED @ theirs)
 
 
 def test_equal_vectors_give_no_evidence():

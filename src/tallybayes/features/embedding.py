@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -22,7 +22,6 @@ from .encoders.encoder import Encoder, running
 from .evidence import Contribution, Reasons
 from .held_out import HeldOut, Parts
 from .kind import Field, Kind
-from .oddities import Oddities
 from .vector import TextbookVectorFeature, VectorFeature
 
 # A text takes milliseconds to encode, so threads share small pieces, and Ctrl-C is heard between them.
@@ -118,10 +117,6 @@ class EmbeddingFeature(VectorFeature):
 
     def _rows(self, batch: Batch) -> Array:
         return _encoded(self.field, batch)
-
-    def oddities(self, batch: Batch) -> Iterator[Oddities]:
-        """None: the encoder is the same one, and looking would encode the texts again."""
-        return iter(())
 
     def leave_out(self, held: HeldOut) -> Parts:
         _encoded(self.field, held.batch, held.threads)

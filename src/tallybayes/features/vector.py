@@ -18,12 +18,13 @@ from .gaussian import GaussianFeature
 from .held_out import Classes, HeldOut, Parts
 from .kind import ColumnFacts, Field, Kind
 from .oddities import Oddities
-from .shared.joint_gaussian import JointGaussianFeature, Ridges
+from .shared.joint_gaussian import JointGaussianFeature, Ridges, squared_distances
 
 # Each part's ridge is worth this many rows for each coordinate. Tuning blends them, which saves a search.
 _RIDGE_ROWS = np.array([0.1, 1.0, 10.0])
 _INITIAL_WEIGHT = 0.1  # Typical of fitted ones.
-_ODD_SQUARE = 4  # A vector is odd at twice the usual distance from the centre.
+_ODD_SQUARE = 4  # A vector is odd at twice the usual distance.
+_VECTORS_LOOKED_AT = 128  # For their directions, each of which costs the width squared.
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -118,25 +119,6 @@ class VectorFeature(JointGaussianFeature):
         expected = np.minimum(leverage / (1 - leverage) / unit, most)
         return np.multiply.outer(expected, (sizes > 0) * unit / np.maximum(sizes, unit))
 
-    @property
-    def has_weight(self) -> bool:
-        return self.speaks
-
-    def oddities(self, batch: Batch) -> Iterator[Oddities]:
-        """Vectors from another model, or not scaled as in training, lie far from all the learned ones."""
-        if self.has_weight and (usual := self._overall_variance(self.gaps)):
-            offsets = self._rows(batch) - self.centre
-            squares = np.einsum("rj,rj->r", offsets, offsets)
-            far, present = (
-                np.count_nonzero(squares > _ODD_SQUARE * usual),
-                np.count_nonzero(~np.isnan(squares)),
-            )
-            problem = "of its vectors lie far from the learned ones"
-            # By Markov's inequality, at most this share of rows like the learned ones do.
-            yield Oddities(
-                [_title(self.field)], problem, np.array([far]), np.array([present]), 1 / _ODD_SQUARE
-            )
-
     def initial_weights(self) -> Array:
         return np.full(len(_RIDGE_ROWS), _INITIAL_WEIGHT)
 
@@ -206,11 +188,39 @@ class GivenVectorFeature(VectorFeature):
             weights = np.full(self.field.width, settings.weights[-1])
             self.apart = self.apart.prepared(FieldSettings(weights), classes)
 
-    @property
-    def has_weight(self) -> bool:
-        return self.speaks or self.apart_speaks
-
     def score(self, batch: Batch, out: Array, informed: Array) -> None:
         super().score(batch, out, informed)
         if self.apart_speaks:
             self.apart.score(batch, out, informed)
+
+    def oddities(self, batch: Batch) -> Iterator[Oddities]:
+        """Vectors on another scale lie far from the learned ones. Another network's may be just as long, but
+        point where the learned ones hardly vary."""
+        ridges = self._ridges(self.gaps, self.unit) if self.speaks or self.apart_speaks else None
+        if ridges is None:
+            return
+        offsets = self._rows(batch) - self.centre
+        squares = np.einsum("rj,rj->r", offsets, offsets) / self._overall_variance(self.gaps)
+        yield self._far(squares, "of its vectors lie far from the learned ones")
+        # The few rows that wait beside the settled ones would not repay a new eigendecomposition.
+        if settled := self.sums.scatter.settled:
+            near = offsets[squares <= _ODD_SQUARE]
+            squares = self._to_nearest_class(
+                near[:: len(near) // _VECTORS_LOOKED_AT + 1], ridges, *settled.eigen
+            )
+            yield self._far(squares, "of its vectors point in unfamiliar directions")
+
+    def _to_nearest_class(self, offsets: Array, ridges: Ridges, values: Array, axes: Array) -> Array:
+        """Squared distances under the least ridge, as multiples of the usual one for a new row."""
+        inverses = 1 / (values + ridges.ridges[:, None])
+        nearest = next(squared_distances(offsets @ axes, self.gaps @ axes, inverses[:1])).min(axis=1)
+        to_true_mean = self._mean_noise(ridges, inverses @ values, np.array([self.unit]), self.unit)[0, 0]
+        # The mean of a class of n rows is off by 1 / n of that.
+        usual = to_true_mean * (1 + self.unit / np.median(self.sums.weights.clip(self.unit)))
+        return nearest / max(usual, 1e-300)
+
+    def _far(self, squares: Array, problem: str) -> Oddities:
+        """`squares` are distances squared, as multiples of their mean among the learned rows."""
+        far, present = np.count_nonzero(squares > _ODD_SQUARE), np.count_nonzero(~np.isnan(squares))
+        # By Markov's inequality, at most this share of rows like the learned ones are so far.
+        return Oddities([_title(self.field)], problem, int(far), int(present), 1 / _ODD_SQUARE)

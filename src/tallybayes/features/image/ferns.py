@@ -18,6 +18,7 @@ from ..base import Arrays, FieldSettings
 from ..evidence import Reasons, TopFeature, most_telling
 from ..held_out import Classes, HeldOut, Parts
 from ..kind import Field
+from ..oddities import Oddities
 from ..shared import shares, tables
 from ..shared.keyed import KeyedFeature
 from .pixels import area_name, explain_areas, read_pixels
@@ -32,6 +33,9 @@ _WINDOWS = (9, 5, 2)
 # How much brighter one pixel must be than the other, as a share of the scale. It keeps noise in a flat
 # area from passing tests.
 _CONTRAST = 0.04
+# A fern's answers where all its pixels are alike. Only its first test, of one pixel's brightness, can pass.
+_DARK, _LIGHT = 0, 1 << 15
+_IMAGES_LOOKED_AT = 128  # For oddities, which cost about half as much as answers.
 
 
 @lru_cache(maxsize=8)
@@ -74,13 +78,17 @@ class FernFeature(KeyedFeature):
         self.ferns = int(field.kind.options["ferns"])
         self.tests, self.thresholds = _layout(self.ferns, *map(int, field.shape[:3]))
 
-    def _ids(self, batch: Batch, grow: bool = False) -> tuple[Array, Array]:
-        """The ids of the rows' patterns (rows x ferns), and which rows have an image. The others' are 0."""
+    def _keys(self, batch: Batch) -> tuple[Array, Array]:
+        """The patterns of the rows that have an image (rows x ferns), and which rows those are."""
         pixels, thresholds = read_pixels(batch, self.field), self.thresholds * self.field.shape[3]
         present = ~np.isnan(pixels[:, 0])
         present[~present] = ~np.isnan(pixels[~present]).all(axis=1)
         pixels = (pixels if present.all() else pixels[present]).astype(np.float32, copy=False)
-        keys = _arrays.fern_keys(pixels, self.tests, thresholds.astype(np.float32))
+        return _arrays.fern_keys(pixels, self.tests, thresholds.astype(np.float32)), present
+
+    def _ids(self, batch: Batch, grow: bool = False) -> tuple[Array, Array]:
+        """The ids of the rows' patterns (rows x ferns), and which rows have an image. The others' are 0."""
+        keys, present = self._keys(batch)
         ids = np.zeros((batch.rows, self.ferns), np.uint32)
         ids[present] = self.table.find(keys.ravel(), grow).reshape(keys.shape)
         return ids, present
@@ -114,7 +122,7 @@ class FernFeature(KeyedFeature):
         return Parts(scores, informed, {"alpha": alpha})
 
     def prepare(self, settings: FieldSettings, classes: Classes) -> None:
-        self.fern_weights = settings.weights
+        self.fern_weights, self.unit = settings.weights, settings.chosen.get("alpha", _ALPHA) / _ALPHA
         pseudocounts = shares.pseudocounts(settings.chosen.get("alpha", _ALPHA), classes.frequencies)
         self.weights = self.table.weigh([Term(Formula.SHARE, 1, 0, pseudocounts)])
 
@@ -135,6 +143,29 @@ class FernFeature(KeyedFeature):
         shares *= (each / shares.sum(axis=(1, 2)))[:, None, None]
         per_pixel = np.bincount(self.tests[used], shares[used], self.field.width)
         explain_areas(self.field, image, per_pixel, reasons)
+
+    def _seen(self, answers: int) -> float:
+        """How often the ferns have given these answers."""
+        keys = np.arange(self.ferns, dtype=np.uint64) << np.uint64(16) | np.uint64(answers)
+        return float(self.table.cells(self.table.find(keys))[2].sum())
+
+    def oddities(self, batch: Batch) -> Iterator[Oddities]:
+        """On a smaller scale no test passes, and in a negative the background is the other way round."""
+        keys, column = self._keys(batch[:: batch.rows // _IMAGES_LOOKED_AT + 1])[0], [self.field.column()]
+        total = max(float(self.table.class_totals().sum()), 1e-300)
+        unseen = np.count_nonzero(self.table.find(keys.ravel()) == 0) / self.ferns
+        # Each pattern was new once, and new ones only get rarer, so this is on the safe side.
+        usual = min(self.table.n_features * self.unit / total, 1)
+        yield Oddities(column, "of its patterns of pixels were never seen", unseen, len(keys), usual)
+
+        dark, light = (((keys & np.uint64(0xFFFF)) == flat).sum(axis=1) for flat in (_DARK, _LIGHT))
+        seen_dark, seen_light = self._seen(_DARK), self._seen(_LIGHT)
+        yield Oddities(column, "of its area is blank", dark.sum() / self.ferns, len(keys), seen_dark / total)
+        if seen_flat := seen_dark + seen_light:
+            flat = dark + light
+            for name, own, seen in ("dark", dark, seen_dark), ("light", light, seen_light):
+                found, among = (own / np.maximum(flat, 1)).sum(), int(np.count_nonzero(flat))
+                yield Oddities(column, f"of its plain background is {name}", found, among, seen / seen_flat)
 
     @cached_property
     def _by_class(self) -> tables.ByClass:

@@ -133,7 +133,7 @@ class JointGaussianFeature(Feature):
             noise = self._mean_noise(ridges, inverses @ values, sizes, held.unit)
             classes, class_of = np.unique(codes, return_inverse=True)
             asked = np.concatenate([(rows[at] - centre) @ axes, means[classes]])
-            for part, both in enumerate(_squared_distances(asked, means, inverses)):
+            for part, both in enumerate(squared_distances(asked, means, inverses)):
                 distances, between = both[: len(at)], both[len(at) :][class_of]
                 _leave_out(distances, between, codes, held.copies[at], sizes[own])
                 distances -= noise[part]
@@ -144,7 +144,7 @@ class JointGaussianFeature(Feature):
     # The answers.
 
     def prepare(self, settings: FieldSettings, classes: Classes) -> None:
-        unit = max(settings.chosen.get("unit", 1), 1)
+        self.unit = unit = max(settings.chosen.get("unit", 1), 1)
         self.centre, self.gaps = self.sums.centred()
         ridges = self._ridges(self.gaps, unit) if settings.weights.any() else None
         self.speaks = ridges is not None
@@ -180,7 +180,7 @@ class JointGaussianFeature(Feature):
         return iter(())
 
 
-def _squared_distances(rows: Array, means: Array, inverses: Array) -> Iterator[Array]:
+def squared_distances(rows: Array, means: Array, inverses: Array) -> Iterator[Array]:
     """For each part, rows x classes. Its M⁻¹ is diagonal on the axes along which these are given."""
     from_centre = (rows * rows) @ inverses.T
     for part, inverse in enumerate(inverses):
