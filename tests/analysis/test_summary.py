@@ -36,6 +36,12 @@ def test_a_summary_has_the_estimate_and_the_columns_by_importance(table):
     assert summary.columns[-1].name == "income"
 
 
+def test_an_estimate_from_few_rows_comes_with_its_interval(table):
+    # Wilson's interval for 32 of 40 is 65.2% to 89.5%.
+    assert "anywhere from 65% to 90%" in str(with_estimate(table, sampled=40, accuracy=0.8))
+    assert "anywhere from" not in str(table.summary())
+
+
 def test_the_dict_mirrors_the_attributes_and_inspect_keeps_its_layout(table):
     summary = table.summary()
     plain, inspected = (

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
@@ -15,13 +14,13 @@ from ..engine.predictor import Predictor
 from ..engine.ranking import Cut, Ranking, Tallied, rejoined
 from ..errors import InputError, listing, notify
 from ..kernels import Array, _arrays
+from .interval import wilson_interval
 from .scoring import scored
 from .summary import is_lopsided, whole
 from .views import markup, plain
 
 _BINS = 15  # The usual number for a calibration error, so that figures can be compared with others'.
 _COVERAGES = np.arange(1, 21) / 20
-_Z = 1.959964  # 95% of a normal distribution lies within this many standard deviations.
 
 
 @dataclass(frozen=True)
@@ -151,7 +150,7 @@ class Evaluator:
         return Evaluation(
             rows=whole(rows),
             accuracy=right / rows,
-            interval=_wilson_interval(right / rows, rows),
+            interval=wilson_interval(right / rows, rows),
             baseline=per_class[self._sizes.argmax()].rows / rows,
             balanced_accuracy=float(np.mean([score.recall for score in per_class if score.rows])),
             log_loss=self._loss / rows,
@@ -203,11 +202,3 @@ class Evaluator:
             Band(float(shares[at]), float(confidence[at]), float(right[at] / answered[at]))
             for at in np.unique(np.searchsorted(shares, _COVERAGES - 1e-12))
         ]
-
-
-def _wilson_interval(share: float, n: float) -> tuple[float, float]:
-    """Wilson's score interval for a share of n trials, which stays sound near 0 and 1."""
-    middle = share * n + _Z**2 / 2
-    half = _Z * math.sqrt(max(share * (1 - share), 0) * n + _Z**2 / 4)
-    low, high = (middle - half) / (n + _Z**2), (middle + half) / (n + _Z**2)
-    return low if share > 0 else 0.0, high if share < 1 else 1.0

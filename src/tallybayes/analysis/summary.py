@@ -20,6 +20,7 @@ from ..errors import quote
 from ..kernels import Array
 from .decide import confidence_for, flag_curve
 from .explain import top_features_by_class
+from .interval import wilson_interval
 from .results import Record
 from .views import markup, plain
 from .views.plain import Table, count, percent
@@ -27,6 +28,7 @@ from .views.plain import Table, count, percent
 # The figures that a model of the first release lacks, or that need two classes.
 _NOT_MEASURED = dict.fromkeys(("auc", "average_precision", "balanced_accuracy"))
 _MOST_CLASSES = 12
+_FEW_ROWS = 200  # On fewer, an estimate is often off by five points, so its interval is given.
 _ACCURACIES, _RECALLS = (0.9, 0.95, 0.99), (0.5, 0.8, 0.9)  # The targets whose thresholds are listed.
 
 
@@ -169,6 +171,9 @@ class Summary:
                 "The accuracy is the mean confidence, not a count of right answers: with so many weights for "
                 "so few rows, the count would be too high."
             )
+        if estimate["sampled"] < _FEW_ROWS:
+            low, high = wilson_interval(estimate["accuracy"], estimate["sampled"])
+            yield f"With so few rows, the true accuracy may be anywhere from {low:.0%} to {high:.0%}."
         yield "The estimate holds for data like the training data."
         if (then := self.details["tuned_on_rows"]) != self.rows:
             yield f"It dates from tuning, on a model of {count(then, 'row')}."
