@@ -103,7 +103,7 @@ class NaiveBayes(Estimator):
             if engine.state is None:
                 engine.train(sources.in_memory(X, y, sample_weight, self.features), declared)
             else:
-                engine.learn([engine.labelled(X, y, sample_weight)], declared)
+                engine.learn([engine.state.labelled(X, y, sample_weight)], declared)
         return self
 
     def forget(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -117,7 +117,7 @@ class NaiveBayes(Estimator):
         ['ham', 'spam']
         """
         with self._engine.learning:
-            self._engine.forget([self._engine.labelled(X, y, sample_weight)])
+            self._engine.forget([self._engine.trained().labelled(X, y, sample_weight)])
         return self
 
     def decay(self, factor: float) -> Self:
@@ -149,7 +149,7 @@ class NaiveBayes(Estimator):
             raise InputError("Say whether the model has learned these rows: learned=True or learned=False.")
         else:
             with self._engine.learning:
-                self._engine.retune([self._engine.labelled(X, y, groups=groups)], learned)
+                self._engine.retune([self._engine.trained().labelled(X, y, groups=groups)], learned)
         return self
 
     # Answers.
@@ -199,7 +199,7 @@ class NaiveBayes(Estimator):
         from .engine.left_out import left_out_batches
 
         with self._engine.answering() as predictor, one_job():
-            rows = self._engine.labelled(X, y, sample_weight, groups=groups)
+            rows = predictor.state.labelled(X, y, sample_weight, groups=groups)
             pieces = left_out_batches(predictor.state, [rows], self.priors, self._engine.threads)
             left_out = np.concatenate([np.empty((0, len(predictor.labels))), *(some for _, some in pieces)])
             if sample_weight is None or np.all(sample_weight):
@@ -230,7 +230,7 @@ class NaiveBayes(Estimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows answered correctly. `tallybayes.evaluate` gives much more."""
         with self._engine.answering() as predictor:
-            rows = self._engine.labelled(X, y, sample_weight, asking=True)
+            rows = predictor.state.labelled(X, y, sample_weight, asking=True)
             if not rows.rows:
                 raise InputError("There are no rows to score. Give at least one.")
             notice_drift(predictor, rows.batch)

@@ -31,7 +31,7 @@ def test_a_doubt_is_what_a_model_without_the_row_says():
 def test_rows_are_counted_across_batches():
     X, y = topics(200)
     engine = engine_of(model := textbook().fit(X, y))
-    rows = engine.labelled(X, y)
+    rows = engine.trained().labelled(X, y)
     with engine.answering() as predictor:
         in_batches = audit(predictor, [rows[at : at + 30] for at in range(0, 200, 30)], 1)
     assert len(in_batches) > 5 and {d.row for d in in_batches} == {d.row for d in tb.audit(model, X, y)}

@@ -53,7 +53,7 @@ def test_the_report_has_the_evaluations_figures(model, path):
 
 def test_batching_changes_nothing(model, path):
     X = [f"{'cheap ' * (n % 23)}team {n}" for n in range(60)]
-    rows = engine_of(model).labelled(X, ["ham", "spam", "ham"] * 20)
+    rows = engine_of(model).trained().labelled(X, ["ham", "spam", "ham"] * 20)
     write_report(model, [rows], path)
     whole = sections(path)
     write_report(model, (rows[at : at + 7] for at in range(0, 70, 7)), path)
@@ -68,7 +68,7 @@ def test_batches_are_let_go_once_read(path):
         for _ in range(8):
             assert all(matrix() is None for matrix in made[:-2])
             made.append(weakref.ref(X := rng.random((50, 2))))
-            yield engine_of(model).labelled(X, [0, 1] * 25)
+            yield engine_of(model).trained().labelled(X, [0, 1] * 25)
 
     assert write_report(model, batches(), path).rows == 400
 
@@ -198,7 +198,7 @@ def test_the_evidence_maps_of_ten_digits_differ():
     engine = engine_of(tb.NaiveBayes().fit(digits.images[:400], digits.target[:400]))
     with engine.answering() as predictor:
         maps = class_maps(
-            predictor, engine.labelled(digits.images[400:600], digits.target[400:600]), range(10)
+            predictor, engine.trained().labelled(digits.images[400:600], digits.target[400:600]), range(10)
         )
     evidence, images = (
         np.array([getattr(m, part).ravel() for m in maps.values()]) for part in ("evidence", "image")

@@ -75,7 +75,10 @@ def rare_class():
 def show(page, folder, model, X, y):
     with engine_of(model).answering() as predictor:
         write_report(
-            predictor, [engine_of(model).labelled(X, y)], path := folder / "report.html", title=TITLE
+            predictor,
+            [engine_of(model).trained().labelled(X, y)],
+            path := folder / "report.html",
+            title=TITLE,
         )
     page.goto(path.as_uri())
 

@@ -263,7 +263,7 @@ def test_ctrl_c_stops_every_thread_long_before_the_end():
             read.append(number)
             if number == 20:
                 signal.raise_signal(signal.SIGINT)
-            yield engine_of(model).labelled(*T)
+            yield engine_of(model).trained().labelled(*T)
 
     with pytest.raises(KeyboardInterrupt):
         engine_of(model).learn(batches())

@@ -132,7 +132,7 @@ def drawn(X, y):
     """The regions that training would add, before tuning can find them useless."""
 
     plain = tb.NaiveBayes(interactions=False).fit(X, y)
-    sample = Sample.draw([engine_of(plain).labelled(X, y, None)], lambda column: False)
+    sample = Sample.draw([engine_of(plain).trained().labelled(X, y, None)], lambda column: False)
     return Regions.derive(engine_of(plain).trained().tally.schema.fields, sample, 1)
 
 

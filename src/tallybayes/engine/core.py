@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from .. import limits
-from ..data.labels import Label, Labelled, attach, matcher
+from ..data.labels import Label, Labelled
 from ..errors import InputError, NotTrained, hushed, quote
 from ..features.base import Step
 from ..features.kind import is_whole
@@ -117,14 +117,6 @@ class Engine:
             if predictor is None or predictor.priors != priors:
                 predictor = self._predictor = Predictor(self.answerable(), priors, self.threads)
             return _Lease(predictor, self._readers)
-
-    def labelled(
-        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, asking: bool = False
-    ) -> Labelled:
-        """Rows held in memory, as the model reads them. When `asking`, columns of no weight are optional."""
-        state = self.trained()
-        batch = state.read(X) if asking else state.tally.schema.read(X)
-        return attach(batch, y, sample_weight, groups=groups).renamed(matcher(state.tally.classes))
 
     # Changing.
 

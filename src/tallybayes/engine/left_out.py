@@ -74,13 +74,11 @@ class _Learned:
     def read(cls, state: State, batches: Iterable[Labelled], threads: int) -> _Learned | None:
         """None if there are no rows."""
         tally, schema = state.tally, state.tally.schema
-        try:
-            tally - tally.counted(batches, threads)
-        except NotLearned:
+        if not tally.holds(batches, threads):
             raise NotLearned(
                 "Some of these rows are not in the model's counts, so they cannot be left out. Give only "
                 "rows that it has learned, with the same labels and weights. New rows need no leaving out."
-            ) from None
+            )
         if (sample := Sample.draw(batches, _exact(state), threads)) is None:
             return None
         if muted := identifiers(sample, schema, None) - state.settings.used_columns(tally):

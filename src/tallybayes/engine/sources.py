@@ -12,7 +12,7 @@ import numpy as np
 from ..data import memory, suspect_labels
 from ..data.batch import Batch
 from ..data.holders import is_path
-from ..data.labels import Label, Labelled, attach, matcher
+from ..data.labels import Label, Labelled, attach
 from ..data.stream import Paths, Stream
 from ..errors import InputError, notify
 from ..features import Kind
@@ -125,16 +125,16 @@ def to_judge(
 
     `skipped` is given the positions of the rows that are left out for having no label or no weight.
     """
-    optional = () if learned else state.weightless  # Learned rows are taken out of every column's counts.
     has_columns = is_path(X) or hasattr(type(X), "columns") or hasattr(X, "__arrow_c_stream__")
     if not (has_columns and isinstance(y, str | None)):
-        rows = attach(state.tally.schema.read(X, optional), y, sample_weight, groups=groups)
+        rows = state.labelled(X, y, sample_weight, groups=groups, asking=not learned)
         if skipped is not None and np.ndim(sample_weight):
             skipped += np.flatnonzero(np.asarray(sample_weight, float) == 0).tolist()
-        yield rows.renamed(matcher(state.tally.classes))
+        yield rows
         return
     if sample_weight is not None:
         raise InputError("sample_weight needs the labels as a list. Give y, or leave the weights out.")
+    optional = () if learned else state.weightless  # Learned rows are taken out of every column's counts.
     with open_for(state, X, y, groups=groups, optional=optional, once=True) as stream:
         yield from stream
     if skipped is not None:

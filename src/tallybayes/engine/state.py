@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..data.batch import Batch
-from ..data.labels import Label, class_array
+from ..data.labels import Label, Labelled, attach, class_array, matcher
 from ..errors import InputError, listing, notify
 from ..kernels import Array
 from .kept import KeptRows
@@ -47,6 +47,13 @@ class State:
         """Rows to be answered. Unlike rows to be learned, they need not have the weightless columns."""
         schema = self.tally.schema
         return schema.read(X, self.weightless if len(schema.columns) > 1 else ())
+
+    def labelled(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, asking: bool = False
+    ) -> Labelled:
+        """Rows held in memory, under the model's labels. When `asking`, they are read as by `read`."""
+        batch = self.read(X) if asking else self.tally.schema.read(X)
+        return attach(batch, y, sample_weight, groups=groups).renamed(matcher(self.tally.classes))
 
     def require_unpruned(self, verb: str) -> None:
         if self.pruned:

@@ -188,6 +188,14 @@ class Tally:
             emptied = (rest.class_weights == 0) & (self.class_weights > 0)
             return rest.copy([label for label, gone in zip(self.classes, emptied, strict=True) if not gone])
 
+    def holds(self, batches: Iterable[Labelled], threads: int) -> bool:
+        """Whether the counts could have come from these rows and others."""
+        try:
+            self - self.counted(batches, threads)
+        except NotLearned:
+            return False
+        return True
+
     def export(self) -> dict[str, Array]:
         arrays = {"rows": self.class_weights}
         for at, feature in enumerate(self.features):

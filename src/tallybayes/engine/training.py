@@ -193,14 +193,11 @@ def _require_known(tally: Tally, sample: Sample, learned: bool, threads: int) ->
             f"The model has not learned the labels {listing(unknown)}. "
             "Learn their rows first, or leave them out."
         )
-    if learned:
-        try:
-            tally - tally.counted([sample.rows], threads)
-        except NotLearned:
-            raise NotLearned(
-                "Some of these rows are not in the model's counts. "
-                "Retune with learned=False (--new), or give rows that it has learned."
-            ) from None
+    if learned and not tally.holds([sample.rows], threads):
+        raise NotLearned(
+            "Some of these rows are not in the model's counts. "
+            "Retune with learned=False (--new), or give rows that it has learned."
+        )
 
 
 def _notice_target(tally: Tally, whole: bool) -> None:

@@ -210,7 +210,9 @@ def test_order_and_batches_do_not_matter(rule, monkeypatch):
     groups = None if rule == "time" else np.arange(3200) % 211
     model = tb.NaiveBayes().fit(X, y, groups=groups)
     assert settings(model).estimate["held_out"] == ("groups" if rule == "groups" else "time")
-    rows = engine_of(model).labelled(X, y, groups=groups)[np.random.default_rng(0).permutation(3200)]
+    rows = (
+        engine_of(model).trained().labelled(X, y, groups=groups)[np.random.default_rng(0).permutation(3200)]
+    )
     engine_of(other := tb.NaiveBayes()).train(Batches([rows[at : at + 700] for at in range(0, 3200, 700)]))
     np.testing.assert_allclose(other.predict_proba(X), model.predict_proba(X), atol=1e-5)
 

@@ -86,7 +86,7 @@ def test_batches_and_pieces_do_not_matter(tune, monkeypatch):
     X, y = people(300)
     X, y = take(X, again := np.arange(500) % 300) | {"id": np.arange(500)}, y[again]
     model = tb.NaiveBayes(tune=tune).fit(X, y)
-    whole, rows = model.predict_left_out(X, y), engine_of(model).labelled(X, y)
+    whole, rows = model.predict_left_out(X, y), engine_of(model).trained().labelled(X, y)
     monkeypatch.setattr(left_out, "_MOST_SCORES", 1000)
     pieces = left_out.left_out_batches(engine_of(model).trained(), [rows[:170], rows[170:]], None, 1)
     np.testing.assert_allclose(np.concatenate([chances for _, chances in pieces]), whole, atol=1e-5)
