@@ -28,7 +28,7 @@ def _encoder() -> Encoder:
 
 
 def _vectors(encoder: Encoder, data: Path, name: str, part: str) -> np.ndarray:
-    """Encoding all nine sets takes a quarter of an hour on one core."""
+    """Encoding all nine sets takes five to fifteen minutes on one core."""
     key = f"vectors-{encoder.files.fingerprint[:12]}-{name}-{part}"
     return cached(key, lambda: encoder.vectors(texts(data, name, part)[0]))
 
