@@ -110,6 +110,12 @@ def _people(data: Path) -> Iterator[Row]:
         what = f"2,000 people of `adult` with five rows each, their ids {how}"
         yield result.row(what, "85%, 0.34, an estimate within 3 points", met)
 
+    numbers = X.select_dtypes("number")
+    noise = np.random.default_rng(0).normal(size=numbers.shape) * numbers.std().to_numpy() / 10
+    result = Result.of((X.assign(**(numbers + noise)), y), (test, truth))
+    what = "The same without ids, and with noise of a tenth of its spread on every number"
+    yield result.row(what, "an estimate within 3 points", result.is_honest)
+
 
 def _time(data: Path) -> Iterator[Row]:
     parts = [frame(data, "beijing_air", part) for part in ("train", "test")]

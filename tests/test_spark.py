@@ -206,6 +206,17 @@ def test_near_copies_are_left_out_as_without_spark(spark):
     assert_same(model, local(table), table)
 
 
+def test_noisy_copies_are_left_out_as_without_spark(spark):
+    random = np.random.default_rng(0)
+    once = random.normal(size=(3000, 6))
+    labels = once[:, 0] > random.normal(size=3000)
+    noisy = np.tile(once, (4, 1)) + random.normal(size=(12_000, 6)) / 50
+    table = pa.table({**dict(zip("abcdef", noisy.T, strict=True)), "label": np.tile(labels, 4)})
+    model = train(spark.createDataFrame(table))
+    assert state(model).settings.estimate["held_out"] == "groups"
+    assert_same(model, local(table), table)
+
+
 def test_columns_that_matter_only_together_and_mail_are_as_without_spark(spark):
     random = np.random.default_rng(2)
     a, b, c = random.normal(size=(3, 400))

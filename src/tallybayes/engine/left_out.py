@@ -25,7 +25,7 @@ from .state import State
 from .tally import Tally
 from .tuning import repeating
 from .tuning.identifiers import field_of, identifiers
-from .tuning.likeness import Clusters
+from .tuning.neighbours import Nearness
 from .tuning.repeating import Repeating
 from .tuning.repeats import copies_to_leave_out
 from .tuning.splits import ROUNDS, Groups, Periods, by_key, count_by
@@ -69,6 +69,7 @@ class _Learned:
     hashes: Array  # Of the distinct rows, sorted.
     totals: Array  # The weight of all the copies of each.
     lookup: Repeating | None
+    nearness: Nearness | None
 
     @classmethod
     def read(cls, state: State, batches: Iterable[Labelled], threads: int) -> _Learned | None:
@@ -90,7 +91,8 @@ class _Learned:
         distinct, copy_of = np.unique(np.concatenate(hashes), return_inverse=True)
         totals = np.bincount(copy_of, np.concatenate(weights))
         ties = repeating.find(sample, schema, None)
-        return cls(state, sample, distinct, totals, ties if ties and ties.meaning == "lookup" else None)
+        lookup = ties if ties and ties.meaning == "lookup" else None
+        return cls(state, sample, distinct, totals, lookup, ties.nearness if ties else None)
 
     def find(self, rows: Labelled) -> Array:
         """Each row's place among the distinct ones."""
@@ -118,9 +120,11 @@ def _scorer(
     by_time = settings.estimate.get("held_out") == "time"
     if by_time and (column := field_of(schema, settings.estimate["held_out_by"])):
         folds.append(Periods.cut(sample, column, _TIME_CUTOFFS).period_of)
-    if sample.rows.groups is not None or settings.group_columns:
-        columns = settings.group_columns if sample.rows.groups is None else ()
-        clusters = Clusters.of(batches, schema, columns)  # Of all the rows, since all are scored.
+    given = sample.rows.groups is not None
+    if given or settings.group_columns or learned.nearness:
+        columns = () if given else settings.group_columns
+        nearness = None if given or columns else learned.nearness
+        clusters = repeating.clusters(batches, schema, columns, nearness)  # Not of the sample alone.
         folds.append(Groups.deal(sample, columns, clusters, ROUNDS if folds else n_folds).fold_of)
     elif settings.estimate.get("held_out") == "groups":
         notify(
@@ -179,8 +183,8 @@ def _in_folds(
     it."""
 
     def key(rows: Labelled) -> Array:
-        # Periods start at -1.
-        return (folds[0](rows) + 1) << 32 | folds[-1](rows) + 1
+        numbers = [fold(rows) + 1 for fold in folds]  # Periods start at -1.
+        return numbers[0] << 32 | numbers[-1]
 
     tallies = count_by(key, Batches(hidden), state.tally, threads)
     predictors: dict[int, Predictor] = {}

@@ -42,6 +42,7 @@ class Gaussian(Kind):
     scoring_options: ClassVar = ("var_smoothing",)
     views: ClassVar = ("time",)
     grouped: ClassVar = True
+    has_coordinates: ClassVar = True
     part_per_column: ClassVar = True
 
     def __post_init__(self) -> None:
@@ -50,6 +51,10 @@ class Gaussian(Kind):
     @classmethod
     def claim(cls, column: ColumnFacts) -> int:
         return 1 if column.holds_numbers else 0
+
+    def coordinates(self, field: Field, batch: Batch) -> Array:
+        # Noise would have left no zeros in a sparse matrix.
+        return np.empty((batch.rows, 0)) if is_sparse(batch.matrix) else batch.block(field.columns)
 
     def fewest_saved(self, field: Field, n_classes: int) -> int:
         return field.width * n_classes

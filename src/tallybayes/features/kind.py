@@ -80,6 +80,8 @@ class Kind:
     free_form: ClassVar[bool] = False
     # Whether it can tell that two cells are near copies. See `sketches`.
     has_sketches: ClassVar[bool] = False
+    # Whether it is not tabular, but counts numbers that noise could be added to. See `coordinates`.
+    has_coordinates: ClassVar[bool] = False
     # Whether each of its parts speaks for one column, so that a part can be judged as that column.
     part_per_column: ClassVar[bool] = False
     # How many rows are enough to fit its weights, if fewer than a whole sample.
@@ -133,6 +135,10 @@ class Kind:
 
     def sketches(self, batch: Batch, column: str) -> Array:
         """For each cell, 24 whole numbers in most of which its near copies agree; or zeros."""
+        raise NotImplementedError
+
+    def coordinates(self, field: Field, batch: Batch) -> Array:
+        """The numbers that the field counts, rows x width. NaN is missing."""
         raise NotImplementedError
 
     def is_sound(self, field: Field, matrix_width: int) -> bool:

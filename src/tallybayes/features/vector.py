@@ -45,6 +45,7 @@ class Vector(Kind):
     scoring_options: ClassVar = ()
     cells: ClassVar = "list"
     free_form: ClassVar = True
+    has_coordinates: ClassVar = True
     takes_matrix: ClassVar = True
     tuning_rows: ClassVar = 5000  # Four weights need no more.
 
@@ -57,6 +58,9 @@ class Vector(Kind):
         if not width:
             raise InputError(f"Column {quote(column)} has no vector to learn from. Fill it, or leave it out.")
         return [Field(self, (column,), width, shape=(width,))]
+
+    def coordinates(self, field: Field, batch: Batch) -> Array:
+        return _vectors(field, batch)
 
     def is_sound(self, field: Field, matrix_width: int) -> bool:
         in_column = len(field.columns) == 1 and field.shape == (field.width,) and not matrix_width

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from ...data.sample import Sample, cell_hashes
 from ...features.kind import Field
 from ...kernels import Array, _arrays
 from ..schema import Schema
+from .clusters import Clusters
 
 # Of 24 numbers that makes eight bands. Cells with 70% in common then share one 97 times in 100.
 _BAND = 3
@@ -26,9 +27,6 @@ _BAND = 3
 # suggest what to compare.
 _ROW = np.uint64((1 << 28) - 1)
 _ALIKE = 0.5  # Near copies agree in this share of their sketches.
-# A cluster with more of the cells than this is held together by boilerplate, or is a regular that will come
-# again. Either way its rows are left out singly.
-_LARGEST_SHARE, _ALWAYS_SMALL = 0.02, 20
 # Up to a tenth of ordinary questions are near copies of earlier ones, and raise the estimate by only a point.
 _FEWEST_REPEATS = 0.15
 # The glance is long enough to show this many copies at that share, and no fewer than the second are believed.
@@ -117,35 +115,17 @@ def are_common(sample: Sample, field: Field) -> bool:
     return bool(np.count_nonzero(codes[later] != codes[earlier]) < by_chance / 2)
 
 
-@dataclass(frozen=True)
-class Clusters:
-    """Some rows' near copies, joined into groups. Any other row joins a group that it is near."""
+def clusters(batches: Iterable[Labelled], schema: Schema, columns: Sequence[str]) -> Clusters | None:
+    """None unless the `columns` are one that has sketches. About 200 bytes are kept for each row."""
+    field = next((field for field in sketched_fields(schema) if field.columns == columns), None)
+    if field is None:
+        return None
+    read = ((cell_hashes(b.batch, field.column(), False), _sketches(field, b.batch)) for b in batches)
+    cells, sketches = map(np.concatenate, zip(*read, strict=True))
+    cells, firsts = np.unique(cells, return_index=True)
+    index = _Index(sketches[firsts])
+    return Clusters.linking(cells, index.pairs(), partial(_find, field, index))
 
-    field: Field
-    index: _Index
-    names: Array  # For each row of the index, a hash that its cluster shares; or 0 if that is too large.
 
-    @classmethod
-    def of(cls, batches: Iterable[Labelled], schema: Schema, columns: Sequence[str]) -> Clusters | None:
-        """None unless the `columns` are one that has sketches. About 200 bytes are kept for each row."""
-        field = next((field for field in sketched_fields(schema) if field.columns == columns), None)
-        if field is None:
-            return None
-        from scipy.sparse import coo_array, csgraph
-
-        read = ((cell_hashes(b.batch, field.column(), False), _sketches(field, b.batch)) for b in batches)
-        cells, sketches = map(np.concatenate, zip(*read, strict=True))
-        # In order of hash, so that the order of the rows cannot matter.
-        cells, firsts = np.unique(cells, return_index=True)
-        index = _Index(sketches[firsts])
-        later, earlier = np.array(index.pairs(), np.int32)
-        links = coo_array((np.ones(len(later)), (later, earlier)), (len(cells), len(cells)))
-        cluster_of = csgraph.connected_components(links, directed=False)[1]
-        _, leaders, sizes = np.unique(cluster_of, return_index=True, return_counts=True)
-        names = np.where(sizes > max(_ALWAYS_SMALL, _LARGEST_SHARE * len(cells)), 0, cells[leaders])
-        return cls(field, index, names[cluster_of])
-
-    def names_of(self, batch: Batch) -> Array:
-        """Each row's cluster, or 0."""
-        found = self.index.find(_sketches(self.field, batch))
-        return np.where(found < 0, 0, self.names[found])
+def _find(field: Field, index: _Index, batch: Batch) -> Array:
+    return index.find(_sketches(field, batch))

@@ -91,13 +91,13 @@ def about_leaving_out(plan: Plan, features: Features) -> None:
 
 
 def _about_ties(ties: Repeating, schema: Schema, features: Features) -> str | None:
-    name = ties.columns[0]
-    if ties.meaning in ("copies", "variants"):
+    if ties.meaning in ("copies", "variants", "neighbours"):
         return (
             f"Many rows are near copies: they {_what_copies_share(ties, schema)}. Tuning left them out "
             "together, so the estimate is for rows that are really new. To say yourself which rows belong "
             "together, give groups (--groups)."
         )
+    name = ties.columns[0]
     seen = f"Column {quote(name)} repeats, and rows that share a value of it tend to share a label."
     if ties.meaning == "groups":
         return (
@@ -115,6 +115,8 @@ def _about_ties(ties: Repeating, schema: Schema, features: Features) -> str | No
 
 
 def _what_copies_share(ties: Repeating, schema: Schema) -> str:
+    if ties.meaning == "neighbours":
+        return "have nearly the same numbers, and the same label"
     if ties.meaning == "variants":
         return f"share most of the words of their {quote(ties.columns[0])}, and have the same label"
     if len(ties.columns) == 1:

@@ -13,7 +13,7 @@ from ..settings import Settings
 from ..sources import Batches, Source
 from ..tally import Tally
 from . import pairs, repeating
-from .likeness import Clusters
+from .neighbours import Nearness
 from .repeating import Repeating
 from .splits import Groups, Split, time_fields
 from .trial import Trial
@@ -41,7 +41,7 @@ class Plan:
         elif (found := repeating.find(sample, schema, features)) and known in ((), found.columns):
             plan.ties = found
             if found.meaning != "lookup":
-                plan._hold_out_groups(found.columns)
+                plan._hold_out_groups(found.columns, found.nearness)
             if found.meaning == "groups":
                 plan.mute(found.columns)
         elif known:
@@ -55,8 +55,8 @@ class Plan:
             self.sample = replace(self.sample, identifiers=self.sample.identifiers.union(columns))
             self._pilot = None
 
-    def _hold_out_groups(self, columns: tuple[str, ...]) -> None:
-        clusters = Clusters.of([self.sample.rows], self.schema, columns)
+    def _hold_out_groups(self, columns: tuple[str, ...], nearness: Nearness | None = None) -> None:
+        clusters = repeating.clusters([self.sample.rows], self.schema, columns, nearness)
         if (groups := Groups.deal(self.sample, columns, clusters)).n_folds > 1:
             self.split = Split(groups)
 

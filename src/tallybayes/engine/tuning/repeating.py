@@ -2,7 +2,7 @@
 
 The sign is always the same: rows that share some value nearly always share a label too. Such a value may name
 a group (a customer), be the key of a lookup (a shop), or mark near copies (one text, sent at several times or
-with a few words changed).
+with a few words changed; or one row of numbers with noise added).
 """
 
 from __future__ import annotations
@@ -17,12 +17,14 @@ import numpy as np
 
 from ...data.batch import Batch
 from ...data.columns import cell_type
+from ...data.labels import Labelled
 from ...data.sample import Sample, cell_hashes
 from ...features.kind import Field
 from ...kernels import Array
 from ..inference import Features, given_kind
 from ..schema import Schema
-from . import likeness
+from . import likeness, neighbours
+from .clusters import Clusters
 from .identifiers import ID_NAME, are_whole, distinct_values, is_narrow, values_of
 
 # Names for the thing that a label describes. New rows will mostly be about new ones.
@@ -47,8 +49,9 @@ _GLANCE = 1000
 @dataclass(frozen=True)
 class Repeating:
     columns: tuple[str, ...]  # What the rows share.
-    meaning: Literal["groups", "lookup", "copies", "variants"]
+    meaning: Literal["groups", "lookup", "copies", "variants", "neighbours"]
     attributes: frozenset[str] = frozenset()  # Other columns that hardly vary among those rows.
+    nearness: neighbours.Nearness | None = None  # For "neighbours", which share no column exactly.
 
 
 def find(sample: Sample, schema: Schema, features: Features) -> Repeating | None:
@@ -61,7 +64,14 @@ def find(sample: Sample, schema: Schema, features: Features) -> Repeating | None
     ]
     found = _by_one_value(sample, schema, fields, features)
     found = found or _by_content(sample, schema) or _by_likeness(sample, schema)
-    return found or _by_all_but_one(sample, fields)
+    return found or _by_all_but_one(sample, fields) or _by_nearness(sample, schema)
+
+
+def clusters(
+    batches: Iterable[Labelled], schema: Schema, columns: Sequence[str], nearness: neighbours.Nearness | None
+) -> Clusters | None:
+    """The near copies among these rows, if groups are formed by nearness or by a text."""
+    return nearness.clusters(batches) if nearness else likeness.clusters(batches, schema, columns)
 
 
 def key_hashes(batch: Batch, columns: Sequence[str]) -> Array:
@@ -212,6 +222,12 @@ def _by_likeness(sample: Sample, schema: Schema) -> Repeating | None:
         if likeness.are_common(sample, field):
             return Repeating(field.columns, "variants")
     return None
+
+
+def _by_nearness(sample: Sample, schema: Schema) -> Repeating | None:
+    """Numbers that come again with a little noise."""
+    nearness = neighbours.find(sample, schema)
+    return Repeating((), "neighbours", nearness=nearness) if nearness else None
 
 
 def _by_all_but_one(

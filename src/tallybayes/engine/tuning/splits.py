@@ -23,8 +23,8 @@ from ..inference import Features, given_kind
 from ..schema import Schema
 from ..sources import Source
 from ..tally import Tally
+from .clusters import Clusters
 from .identifiers import values_of
-from .likeness import Clusters
 from .repeating import key_hashes
 
 # Each round of groups then keeps four fifths of the rows, which is close enough to the whole model.
@@ -64,8 +64,8 @@ class Rest(NamedTuple):
 class Groups:
     """Groups of rows, dealt into folds."""
 
-    columns: tuple[str, ...]  # That the rows of a group share. Empty where rows bring their groups with them.
-    clusters: Clusters | None  # For a text, whose near copies are of one group too.
+    columns: tuple[str, ...]  # That the rows of a group share. Empty for given groups, and for near numbers.
+    clusters: Clusters | None  # Near copies, which are of one group too.
     hashes: Array  # Of the groups in the sample, sorted.
     folds: Array  # The fold of each of those. Any other's follows from its hash.
     n_folds: int
@@ -94,13 +94,13 @@ class Groups:
 
 
 def _group_hashes(rows: Labelled, columns: tuple[str, ...], clusters: Clusters | None) -> Array:
-    if clusters:
-        names = clusters.names_of(rows.batch)
-        hashes = np.where(names, names, key_hashes(rows.batch, columns))
-    elif columns:
+    if columns:
         hashes = key_hashes(rows.batch, columns)
     else:
         hashes = np.zeros(rows.rows, np.uint64) if rows.groups is None else rows.groups
+    if clusters:
+        names = clusters.names_of(rows.batch)
+        hashes = np.where(names, names, hashes)
     # A row without a group makes one with its copies.
     return hashes if hashes.all() else np.where(hashes, hashes, content_hashes(rows.batch, lambda _: False))
 
