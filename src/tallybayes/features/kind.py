@@ -138,7 +138,7 @@ class Kind:
         raise NotImplementedError
 
     def coordinates(self, field: Field, batch: Batch) -> Array:
-        """The numbers that the field counts, rows x width. NaN is missing."""
+        """For each row, numbers in which its near copies lie close. NaN is missing."""
         raise NotImplementedError
 
     def is_sound(self, field: Field, matrix_width: int) -> bool:

@@ -31,6 +31,11 @@ def as_table(X):
     return table.assign(side=np.where(X[:, -1] > 0, "left", "right"))
 
 
+def as_images(X):
+    """Each of 16 numbers is the brightness of one square."""
+    return (128 + 30 * X).clip(0, 255).reshape(-1, 4, 4).repeat(3, axis=1).repeat(3, axis=2).astype(np.uint8)
+
+
 ROWS, NEW = copied(*measurements(400, 0)), measurements(3000, 1)
 
 
@@ -45,8 +50,9 @@ def assert_honest(accuracy, model, new=NEW):
         (as_table, None, 8),
         (np.asarray, tb.Vector(), 150),
         (np.asarray, tb.Gaussian(), 150),
+        (as_images, None, 16),
     ],
-    ids=["matrix", "table", "vectors", "gaussian"],
+    ids=["matrix", "table", "vectors", "gaussian", "images"],
 )
 def test_the_estimate_and_the_probabilities_are_for_new_rows(form, kind, width):
     (once, y), (asked, truth) = measurements(400, 0, width), measurements(3000, 1, width)

@@ -9,13 +9,15 @@ from typing import ClassVar, Self
 import numpy as np
 
 from ...data.batch import Batch
+from ...kernels import Array
 from ..base import Feature
 from ..kind import ColumnFacts, Field, Kind, is_whole
 from .ferns import FernFeature
-from .pixels import PixelFeature, image_column
+from .pixels import PixelFeature, image_column, read_pixels
 
 LARGEST_SIDE = 512
 _FERNS = 600  # More gain little, and time and size grow with them.
+_THUMBNAIL_SIDE = 8
 
 
 def _scale(brightest: float) -> float:
@@ -50,6 +52,7 @@ class Image(Kind):
     scoring_options: ClassVar = ("size",)  # The field's shape says what is counted.
     cells: ClassVar = "image"
     free_form: ClassVar = True
+    has_coordinates: ClassVar = True
 
     def __post_init__(self) -> None:
         self._whole("ferns", 1, 20_000)
@@ -80,6 +83,11 @@ class Image(Kind):
         channels = 3 if channels == 4 else channels
         shape = height, width, channels, top
         return [Field(self, (column,), height * width * channels, shape=shape)]
+
+    def coordinates(self, field: Field, batch: Batch) -> Array:
+        """A grey thumbnail, in which noise and small shifts are averaged away."""
+        shape = *(min(side, _THUMBNAIL_SIDE) for side in field.shape[:2]), 1, field.shape[3]
+        return read_pixels(batch, replace(field, shape=shape))
 
     def is_sound(self, field: Field, matrix_width: int) -> bool:
         *sides, brightest = field.shape
