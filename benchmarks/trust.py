@@ -126,6 +126,9 @@ def _time(data: Path) -> Iterator[Row]:
         yield result.row(
             f"`beijing_air` up to {day}, asked about what follows", "82%", result.accuracy >= 0.82
         )
+    X = X.assign(when=(X["when"] - X["when"].min()).dt.days)
+    result = Result.of((X[before], y[before]), (X[~before], y[~before]))
+    yield result.row("The same, with the days numbered from 0", "82%", result.accuracy >= 0.82)
 
 
 def untidy_rows(data: Path) -> Iterator[Row]:

@@ -23,6 +23,9 @@ from .schema import Schema
 Features: TypeAlias = Kind | Mapping[Any, Kind | None] | None
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_OTHER_DATE = re.compile(
+    r"(?i)(\d\d?[-/. ](\d\d?|[a-z]{3,9})[-/. ]|[a-z]{3,9} \d\d?, )(19|20)\d\d( [\d:]+( ?[ap]m)?)?"
+)
 _NUMBER = re.compile(r" *[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)? *")
 
 
@@ -138,20 +141,29 @@ def _as_dates(batch: Batch, name: str, column: Strings) -> Column:
     return column
 
 
-def notice_numbers_in_strings(batch: Batch, features: Features) -> None:
-    """In memory a column's type is the user's word, but one stray cell may have set it."""
+def notice_unconverted_strings(batch: Batch, features: Features) -> None:
+    """In memory a column's type is the user's word, but one stray cell, or a reader, may have set it."""
     for name, column in batch.columns.items():
         if name in batch.categories or not _is_undecided(name, column, features):
             continue
         assert isinstance(column, Strings)
-        counts = Counter(filter(None, column[:1000].tolist()))
-        words = [value for value in counts if not _NUMBER.fullmatch(value[:50])]
-        if len(counts) > 5 and sum(counts[word] for word in words) <= max(counts.total() / 10, 1):
+        if problem := _unconverted(Counter(filter(None, column[:1000].tolist()))):
             notify(
-                f"Column {quote(name)} holds strings, so it is not read as numbers, though nearly all are"
-                f"{f' (not {listing(words, 3)})' if words else ''}. "
+                f"Column {quote(name)} holds strings, so it is not read as {problem}. "
                 "Convert it, or give it a kind in features."
             )
+
+
+def _unconverted(counts: Counter[str]) -> str | None:
+    """What these strings seem to be, if not words."""
+    if len(counts) <= 5:
+        return None
+    if all(map(_OTHER_DATE.fullmatch, counts)):
+        return f"dates, though all are, such as {quote(min(counts))}"
+    words = [value for value in counts if not _NUMBER.fullmatch(value[:50])]
+    if sum(counts[word] for word in words) <= max(counts.total() / 10, 1):
+        return f"numbers, though nearly all are{f' (not {listing(words, 3)})' if words else ''}"
+    return None
 
 
 def _is_undecided(name: str, column: Any, features: Features) -> bool:

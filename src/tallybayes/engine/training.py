@@ -128,7 +128,7 @@ class Trainer:
             sample = self.sample(source)
             batch = sample.rows.batch
         if source.types_are_given:
-            inference.notice_numbers_in_strings(batch, self.features)
+            inference.notice_unconverted_strings(batch, self.features)
         schema = inference.infer(batch, self.features, self.tuned, self.shared_options)
         return replace(schema, inputs=source.inputs), sample
 

@@ -185,6 +185,49 @@ def test_bursts_in_time_do_not_fool_it(as_number):
     assert not notices and settings(as_it_is).estimate["accuracy"] > as_it_is.score(X[3000:], y[3000:]) + 0.1
 
 
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [
+        ("date", lambda row: 43_831 + row * 7 / 24),
+        ("step", lambda row: row // 4),
+        ("PaidDT", lambda row: row * 977),
+    ],
+    ids=["a spreadsheet's days", "steps", "seconds"],
+)
+def test_a_count_from_any_start_is_a_time(name, count):
+    X, y = bursts()
+    X = X.drop(columns="when").assign(**{name: count(np.arange(4000))})
+    model, timeless = (tb.NaiveBayes(kinds).fit(X[:3000], y[:3000]) for kinds in (None, {name: None}))
+    assert settings(model).estimate["held_out_by"] == name
+    assert loss(model, X[3000:], y[3000:]) < loss(timeless, X[3000:], y[3000:]) + 0.04
+    assert_honest(model, X[3000:], y[3000:], 0.06)
+
+
+@pytest.mark.parametrize(
+    ("values", "log_odds"),
+    [
+        (lambda share: 300 * share, lambda share: 8 * share - 4),
+        (lambda share: 300 * share, lambda share: np.where(share > 0.3, 4, -4)),
+        (lambda share: -100 * np.log(share), lambda share: 3 * np.sin(60 * share)),
+        (lambda share: (24 * share).astype(int), lambda share: 3 * np.sin(60 * share)),
+    ],
+    ids=["a trend", "a limit", "a duration", "the hour of the day"],
+)
+def test_other_numbers_with_a_times_name_are_not_times(values, log_odds):
+    share = (random := np.random.default_rng(0)).random(3000)
+    X = {"time": values(share), "other": random.normal(size=3000)}
+    assert settings(tb.NaiveBayes().fit(X, labels(log_odds(share), random))).estimate["held_out"] == "rows"
+
+
+@pytest.mark.parametrize("form", ["%m/%d/%Y", "%d.%m.%Y %H:%M", "%d %b %Y", "%B %d, %Y"])
+def test_dates_that_are_left_as_strings_get_a_notice_whose_advice_works(form):
+    X, y = bursts()
+    written = X["when"].dt.strftime(form)
+    assert "not read as dates" in noticed(tb.NaiveBayes().fit, X.assign(when=written), y)[1]
+    model, notices = noticed(tb.NaiveBayes().fit, X.assign(when=pd.to_datetime(written, format=form)), y)
+    assert "not read as" not in notices and settings(model).estimate["held_out"] == "time"
+
+
 def test_a_trend_is_followed():
     X, y = over_time(np.linspace(-4, 3, 3000))
     model, timeless = (tb.NaiveBayes(kinds).fit(X[:2400], y[:2400]) for kinds in (None, {"when": None}))

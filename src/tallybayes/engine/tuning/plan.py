@@ -13,9 +13,10 @@ from ..settings import Settings
 from ..sources import Batches, Source
 from ..tally import Tally
 from . import pairs, repeating
+from .clocks import time_fields
 from .neighbours import Nearness
 from .repeating import Repeating
-from .splits import Groups, Split, time_fields
+from .splits import Groups, Split
 from .trial import Trial
 from .tune import Tuning
 

@@ -6,7 +6,6 @@ the rest. Whether a round hides a row depends only on that row, so the counts ar
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,8 +18,6 @@ from ...data.sample import Sample, content_hashes
 from ...features.base import Feature
 from ...features.kind import Field
 from ...kernels import Array
-from ..inference import Features, given_kind
-from ..schema import Schema
 from ..sources import Source
 from ..tally import Tally
 from .clusters import Clusters
@@ -33,18 +30,7 @@ ROUNDS = 5
 # get the same score from the time, which a class's bias could give as well, so the time's weight would be
 # left to chance.
 _CUTOFFS = np.linspace(0.5, 1, ROUNDS, endpoint=False)
-_FEWEST_FOR_TIME = 100
 _SHAPING_ROWS = 200  # With fewer groups than this, each lends several rows to make up the number.
-
-# Numbers are times if their column's name says so and they are seconds, milliseconds, microseconds or
-# nanoseconds since 1970, digits such as 20240131, or years.
-_TIME_NAME = r"(?i:time|date|epoch|stamp|created|updated|(^|[\W_])(ts|at|when|day|year)$)|[a-z]At$"
-_TIME_RANGES = (
-    *((3e8 * 1000**at, 4e9 * 1000**at) for at in range(4)),
-    (19_700_101, 21_000_101),
-    (1970, 2100),
-)
-_BIRTH_NAME = r"(?i)birth|born|built|(^|[\W_])dob$"  # Such a date describes the row; new rows' are no later.
 
 # A class with no rows in a round's counts can still get high scores from smoothing. This rules it out.
 _ABSENT = -30.0
@@ -140,26 +126,6 @@ class Periods:
         """From 0 at the first cutoff. It is -1 before that, and where the time is missing."""
         times = values_of(self.column, rows.batch)
         return np.where(np.isnan(times), -1, np.searchsorted(self.cutoffs, times, "right") - 1)
-
-
-def time_fields(schema: Schema, sample: Sample, features: Features) -> list[int]:
-    """The fields that may say when a row happened. A column that was given a kind is taken as just that."""
-
-    def is_time(field: Field) -> bool:
-        name = field.column()
-        if field.kind.tabular != "number" or not field.columns or name in sample.identifiers:
-            return False
-        if not (field.view == "time" or re.search(_TIME_NAME, name)) or re.search(_BIRTH_NAME, name):
-            return False
-        times = values_of(field, sample.rows.batch)
-        times = times[~np.isnan(times)]
-        if given_kind(features, name) or len(times) < max(_FEWEST_FOR_TIME, sample.rows.rows / 2):
-            return False
-        return bool(field.view) or any(
-            low <= times.min() and times.max() <= high for low, high in _TIME_RANGES
-        )
-
-    return [at for at, field in enumerate(schema.fields) if is_time(field)]
 
 
 @dataclass(frozen=True)
