@@ -117,6 +117,23 @@ def _people(data: Path) -> Iterator[Row]:
     yield result.row(what, "an estimate within 3 points", result.is_honest)
 
 
+def _joined(data: Path) -> Iterator[Row]:
+    random = np.random.default_rng(0)
+
+    def with_orders(X: Any, y: Any, each: int) -> tuple[Any, Any]:
+        rows = np.repeat(np.arange(len(X)), each)
+        product, price = random.choice(list("abcdefgh"), len(rows)), random.lognormal(size=len(rows))
+        return X.iloc[rows].assign(product=product, price=price), np.array(y)[rows]
+
+    train, test = (
+        with_orders(*frame(data, "wine_white"), 3),
+        with_orders(*frame(data, "wine_white", "test"), 1),
+    )
+    result = Result.of(train, test)
+    what = "`wine_white`, each row joined to three random orders"
+    yield result.row(what, "an estimate within 3 points", result.is_honest)
+
+
 def _time(data: Path) -> Iterator[Row]:
     parts = [frame(data, "beijing_air", part) for part in ("train", "test")]
     X, y = pd.concat([table for table, _ in parts]), np.concatenate([labels for _, labels in parts])
@@ -133,7 +150,7 @@ def _time(data: Path) -> Iterator[Row]:
 
 def untidy_rows(data: Path) -> Iterator[Row]:
     yield "Rows", "Accuracy", "Its estimate", "Log loss", "AUC", "Target"
-    for cases in _repeated_values, _people, _time:
+    for cases in _repeated_values, _people, _joined, _time:
         yield from cases(data)
 
 

@@ -153,6 +153,31 @@ def test_a_timestamp_does_not_hide_that_texts_are_repeated():
     assert_honest(model, {"text": test, "sent": sent}, truth, 0.05)
 
 
+def joined(n, rows_each, seed):
+    """Customers' rounded measurements, joined to their orders. No column names the customer."""
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame((8 * random.normal(size=(n, 10))).round()).add_prefix("m")
+    y, who = labels((X["m0"] - X["m1"]) / 8, random), np.repeat(np.arange(n), rows_each)
+    orders = {"product": random.choice(list("abcdefgh"), len(who)), "price": random.lognormal(size=len(who))}
+    return X.iloc[who].assign(**orders, items=random.integers(1, 30, len(who))), y[who]
+
+
+def test_rows_that_a_join_has_repeated_are_left_out_together():
+    (X, y), test = joined(600, 4, 0), joined(3000, 1, 1)
+    model, notices = noticed(tb.NaiveBayes().fit, X, y)
+    assert "differ only in 'items', 'price', 'product'" in notices
+    assert_honest(model, *test, 0.05)
+    assert tb.evaluate(model, X, y, learned=True).accuracy < model.score(*test) + 0.05
+
+
+def test_columns_that_follow_each_other_do_not_make_rows_copies():
+    assert "near copies" not in noticed(tb.NaiveBayes().fit, *joined(3000, 1, 0))[1]
+    random = np.random.default_rng(0)
+    hidden = random.normal(size=(3000, 1))
+    X = (2 * hidden + random.normal(size=(3000, 20)) / 4).round()
+    assert "near copies" not in noticed(tb.NaiveBayes().fit, X, hidden[:, 0] > 0)[1]
+
+
 def test_a_measurement_that_settles_the_label_is_no_id():
     X, _ = people(2000)
     age = np.random.default_rng(1).integers(18, 90, 2000)
@@ -191,8 +216,9 @@ def test_bursts_in_time_do_not_fool_it(as_number):
         ("date", lambda row: 43_831 + row * 7 / 24),
         ("step", lambda row: row // 4),
         ("PaidDT", lambda row: row * 977),
+        ("invoice", lambda row: 500_000 + row * 7 + row % 3),
     ],
-    ids=["a spreadsheet's days", "steps", "seconds"],
+    ids=["a spreadsheet's days", "steps", "seconds", "serial numbers"],
 )
 def test_a_count_from_any_start_is_a_time(name, count):
     X, y = bursts()
@@ -217,6 +243,18 @@ def test_other_numbers_with_a_times_name_are_not_times(values, log_odds):
     share = (random := np.random.default_rng(0)).random(3000)
     X = {"time": values(share), "other": random.normal(size=3000)}
     assert settings(tb.NaiveBayes().fit(X, labels(log_odds(share), random))).estimate["held_out"] == "rows"
+
+
+def test_neither_a_rate_nor_a_groups_own_number_is_a_time():
+    X, y = bursts()
+    X = X.drop(columns="when").assign(steps_per_day=np.arange(4000) // 4)
+    assert settings(tb.NaiveBayes().fit(X, y)).estimate["held_out"] == "rows"
+    X, y, who = customers(400)
+    X["reply_time"] = 100 + 50 * X["tenure"]
+    assert (
+        settings(tb.NaiveBayes().fit(X.drop(columns="tenure"), y, groups=who)).estimate["held_out"]
+        == "groups"
+    )
 
 
 @pytest.mark.parametrize("form", ["%m/%d/%Y", "%d.%m.%Y %H:%M", "%d %b %Y", "%B %d, %Y"])

@@ -11,11 +11,12 @@ from ...features.kind import Field
 from ...kernels import Array
 from ..inference import Features, given_kind
 from ..schema import Schema
-from .identifiers import values_of
+from .identifiers import are_whole, distinct_values, values_of
 
 _FEWEST_ROWS = 100
 _TIME_NAME = r"(?i:time|date|epoch|stamp|created|updated|(^|[\W_])(ts|at|when|day|year)$)|[a-z]At$"
 _UNIT_NAME = r"(?i:(^|[\W_])(t|dt|step|period|quarter|month|week|day|hour)(_?(no|num|number))?$)|[a-z]DT$"
+_RATE_NAME = r"(?i:(^|[\W_])per[\W_])|[a-z]Per[A-Z]"
 _BIRTH_NAME = r"(?i)birth|born|built|(^|[\W_])dob$"  # Such a date describes the row; new rows' are no later.
 # Seconds, milliseconds, microseconds or nanoseconds since 1970; digits such as 20240131; and years.
 _KNOWN_RANGES = (
@@ -30,15 +31,16 @@ _ERAS = _SPELLS = 8
 _ROUGH = 0.25
 
 
-def time_fields(schema: Schema, sample: Sample, features: Features) -> list[int]:
-    """A column that was given a kind is taken as just that."""
+def time_fields(schema: Schema, sample: Sample, features: Features, rows_alike: float) -> list[int]:
+    """A column that was given a kind is taken as just that. `rows_alike` say as much as one row alone."""
 
     def is_time(field: Field) -> bool:
         name = field.column()
         if field.kind.tabular != "number" or not field.columns or name in sample.identifiers:
             return False
         named = re.search(_TIME_NAME, name)
-        if not (field.view or named or re.search(_UNIT_NAME, name)) or re.search(_BIRTH_NAME, name):
+        may_be = field.view or named or re.search(_UNIT_NAME, name) or _is_serial(field, sample)
+        if not may_be or re.search(_BIRTH_NAME, name):
             return False
         times = values_of(field, sample.rows.batch)
         times, codes = times[present := ~np.isnan(times)], sample.rows.codes[present]
@@ -48,25 +50,35 @@ def time_fields(schema: Schema, sample: Sample, features: Features) -> list[int]
         if field.view or (named and in_known_range):
             return True
         # A count from some other start, such as a spreadsheet's days, must be told from a duration.
-        return _runs_steadily(times) and _has_spells(times, codes)
+        if re.search(_RATE_NAME, name) or not _runs_steadily(times):
+            return False
+        return _has_spells(times, codes, rows_alike)
 
     return [at for at, field in enumerate(schema.fields) if is_time(field)]
 
 
+def _is_serial(field: Field, sample: Sample) -> bool:
+    """Whole numbers that hardly repeat may be those of invoices, which rise with time."""
+    distinct = distinct_values(field, sample.rows.batch)
+    return len(distinct) > 0.9 * sample.rows.rows and are_whole(distinct)
+
+
 def _runs_steadily(times: Array) -> bool:
-    """A clock's readings fill their range, while durations crowd at its low end."""
+    """A clock's readings fill their range, while durations crowd at its low end, or on round numbers."""
+    if np.unique(times, return_counts=True)[1].max() > len(times) / 10:
+        return False
     first, middle, last = np.quantile(times, [0.01, 0.5, 0.99], method="nearest").tolist()
     return bool(last > _LONGEST_CYCLE and middle - first > (last - first) / 4)
 
 
-def _has_spells(times: Array, codes: Array) -> bool:
+def _has_spells(times: Array, codes: Array, rows_alike: float) -> bool:
     """Whether the classes come and go in short runs, as they seldom do along a measurement."""
     spells = np.searchsorted(np.sort(times), times) * _ERAS * _SPELLS // len(times)
     fine, fine_chance = _chi_square(spells, codes)
     coarse, coarse_chance = _chi_square(spells // _SPELLS, codes)
     chance = fine_chance - coarse_chance
-    excess = fine - coarse - chance
-    return excess > max(4 * (2 * chance) ** 0.5, _ROUGH * (coarse - coarse_chance))  # Four standard errors.
+    excess, trend = (fine - coarse) / rows_alike - chance, coarse / rows_alike - coarse_chance
+    return bool(excess > max(4 * (2 * chance) ** 0.5, _ROUGH * trend))  # Four standard errors.
 
 
 def _chi_square(stretches: Array, codes: Array) -> tuple[float, int]:

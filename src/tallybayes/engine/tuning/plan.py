@@ -64,7 +64,8 @@ class Plan:
     def _consider_time(self, features: Features) -> None:
         """Where the time tells of the label, a row's neighbours in time vouch for it, as no row will in
         use."""
-        candidates = time_fields(self.schema, self.sample, features)
+        rows_alike = self.split.groups.rows_per_observation if self.split.groups else 1
+        candidates = time_fields(self.schema, self.sample, features, rows_alike)
         if candidates and (at := self.pilot().leaning(candidates)) is not None:
             self.split, self._pilot = self.split.with_time(self.sample, self.schema.fields[at]), None
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -23,7 +23,7 @@ from ...features.kind import Field
 from ...kernels import Array
 from ..inference import Features, given_kind
 from ..schema import Schema
-from . import likeness, neighbours
+from . import likeness, neighbours, shared_columns
 from .clusters import Clusters
 from .identifiers import ID_NAME, are_whole, distinct_values, is_narrow, values_of
 
@@ -64,7 +64,8 @@ def find(sample: Sample, schema: Schema, features: Features) -> Repeating | None
     ]
     found = _by_one_value(sample, schema, fields, features)
     found = found or _by_content(sample, schema) or _by_likeness(sample, schema)
-    return found or _by_all_but_one(sample, fields) or _by_nearness(sample, schema)
+    found = found or _by_all_but_one(sample, fields) or _by_most_columns(sample, fields)
+    return found or _by_nearness(sample, schema)
 
 
 def clusters(
@@ -239,42 +240,26 @@ def _by_all_but_one(
     numbers = [field.column() for field in fields if field.kind.tabular == "number"]
     if len(names) < 5 or not numbers:  # Fewer columns agree by chance too easily.
         return None
-    for name, hashes in _each_left_out(batch, names, numbers):
+    for name, hashes in shared_columns.each_left_out(batch, names, numbers):
         repeats = _repeats(hashes, sample)
         if repeats and repeats.share >= least and repeats.rows_per_value <= _SEVERAL_ROWS:
             rest = [field for field in fields if field.column() != name]
-            # Chance must give under a tenth of the rows an equal.
-            surprise = sum(_surprise(values_of(field, batch)) for field in rest)
-            if surprise > math.log(batch.rows * sample.sparseness / _FEWEST_REPEATS):
+            if sum(shared_columns.surprise(field, batch) for field in rest) > _enough_surprise(sample):
                 # There may be more such numbers, each of which hides further copies.
                 more = _by_all_but_one(sample, rest, repeats.share + _FEWEST_REPEATS)
                 return more or Repeating(tuple(field.column() for field in rest), "copies")
     return None
 
 
-def _each_left_out(batch: Batch, names: list[str], numbers: list[str]) -> Iterator[tuple[str, Array]]:
-    """Each of the `numbers` without which many rows would be equal, and the rows' hashes without it."""
-
-    def summed(columns: Iterable[str]) -> Array:
-        return sum((cell_hashes(batch, name, False) for name in columns), np.zeros(batch.rows, np.uint64))
-
-    halves = numbers[::2], numbers[1::2]
-    sums = [summed(half) for half in halves]
-    whole = sums[0] + sums[1] + summed(set(names) - set(numbers))
-    for half, own in zip(halves, sums, strict=True):
-        # Rows that differ in one column of this half are equal without all of it, which is quickly ruled out.
-        if _has_many_repeats(whole - own):
-            for name in half:
-                if _has_many_repeats(hashes := whole - summed([name])):
-                    yield name, hashes
+def _by_most_columns(sample: Sample, fields: list[Field]) -> Repeating | None:
+    """Rows that agree in very much, whatever the columns in which they differ."""
+    for columns in shared_columns.by_bands(sample.rows.batch, fields, _enough_surprise(sample)):
+        repeats = _repeats(key_hashes(sample.rows.batch, columns), sample)
+        if repeats and repeats.share >= 2 * _FEWEST_REPEATS and repeats.rows_per_value <= _SEVERAL_ROWS:
+            return Repeating(columns, "copies")
+    return None
 
 
-def _has_many_repeats(hashes: Array) -> bool:
-    in_order = np.sort(hashes)
-    return int(np.count_nonzero(in_order[1:] == in_order[:-1])) >= 2 * _FEWEST_CHANCES
-
-
-def _surprise(values: Array) -> float:
-    """Minus the logarithm of the chance that two rows have the same value."""
-    shares = np.unique(values, return_counts=True)[1] / len(values)
-    return -math.log(shares @ shares)
+def _enough_surprise(sample: Sample) -> float:
+    """With this much, chance gives under a tenth of the rows an equal."""
+    return math.log(sample.rows.rows * sample.sparseness / _FEWEST_REPEATS)
