@@ -15,7 +15,8 @@ from .identifiers import are_whole, distinct_values, values_of
 
 _FEWEST_ROWS = 100
 _TIME_NAME = r"(?i:time|date|epoch|stamp|created|updated|(^|[\W_])(ts|at|when|day|year)$)|[a-z]At$"
-_UNIT_NAME = r"(?i:(^|[\W_])(t|dt|step|period|quarter|month|week|day|hour)(_?(no|num|number))?$)|[a-z]DT$"
+_UNITS = "t|dt|step|batch|period|quarter|month|week|day|hour"
+_UNIT_NAME = rf"(?i:(^|[\W_])({_UNITS})(_?(no|num|number))?$)|[a-z]DT$"
 _RATE_NAME = r"(?i:(^|[\W_])per[\W_])|[a-z]Per[A-Z]"
 _BIRTH_NAME = r"(?i)birth|born|built|(^|[\W_])dob$"  # Such a date describes the row; new rows' are no later.
 # Seconds, milliseconds, microseconds or nanoseconds since 1970; digits such as 20240131; and years.
