@@ -119,6 +119,23 @@ def test_attachments_count_by_type_and_name_only(either_parser):
     assert {"notes.txt", "application/zip", "reçu.zip", "message/rfc822"} <= set(texts.structure.split())
 
 
+@pytest.mark.parametrize(
+    "name",
+    [b'name="=?UTF-8?B?0YHRh9GR0YIudHh0?="', 'name="счёт.txt"'.encode(), b"name*=koi8-r''%D3%DE%A3%D4.txt"],
+    ids=["encoded word", "8-bit", "extended parameter"],
+)
+def test_a_foreign_file_name_in_a_content_type_is_read(name, either_parser):
+    word = base64.encodebytes("привет".encode("koi8-r"))
+    text = message(
+        word, b"Content-Type: text/plain; charset=koi8-r; " + name, "Content-Transfer-Encoding: base64"
+    )
+    attachment = message("secret", b"Content-Type: application/pdf; " + name)
+    for mail in text, multipart(text, attachment):
+        texts = texts_of(mail)
+        assert texts.body == "привет"
+    assert "счёт.txt" in texts.structure.split()
+
+
 def test_links_count_by_their_real_hosts():
     html = '<a href="http://bank.example@ev&#105;l.example/x">https://shown.example/y</a><img src=cid:1>'
     texts = texts_of(encoded(html, "utf-8", "8bit", "html"))

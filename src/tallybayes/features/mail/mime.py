@@ -103,7 +103,8 @@ def _quick_parts(node: Any, headers: Headers, depth: int, seven_bit: bool) -> It
 @lru_cache(256)
 def _declared_charset(content_type: str) -> str:
     holder = _Bounded()
-    holder.set_raw("content-type", content_type)
+    # The quick parser has decoded any file name in it, while the holder expects a header as it was sent.
+    holder.set_raw("content-type", content_type.encode("ascii", "replace").decode())
     return holder.parameter("charset").lower()
 
 
