@@ -5,6 +5,7 @@ import math
 import sys
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from commanding import REVIEWS, TINY, write
@@ -268,3 +269,10 @@ def test_explain_says_where_its_row_is_and_claims_no_certainty(run):
     write("sure.csv", "text\nbad\n" + "good " * 12)
     shown = run("explain tiny sure.csv --row 2")
     assert "2 (sure.csv, row 3)" in shown and "yes (>99.9%)" in shown
+
+
+def test_kept_strings_that_are_not_utf8_are_shown_as_replaced(run):
+    places = pa.array([b"caf\xe9"]).view(pa.string())
+    pq.write_table(pa.table({"text": ["good"], "place": places}), "new.parquet")
+    assert run.rows("predict tiny new.parquet --keep place")[0]["place"] == "caf\ufffd"
+    assert "caf\ufffd" in run("explain tiny new.parquet --row 1 --keep place")

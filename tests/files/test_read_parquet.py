@@ -86,3 +86,31 @@ def test_strings_that_are_not_utf8_do_not_stop_a_run(tmp_path):
     cells = pa.array([b"caf\xe9", b"tea"]).view(pa.string())
     pq.write_table(pa.table({"text": cells, "label": cells}), tmp_path / "a")
     assert tb.train(tmp_path / "a", tune=False).classes_.tolist() == ["caf\ufffd", "tea"]
+
+
+def not_utf8(*cells):
+    return pa.array(cells, pa.binary()).view(pa.string())
+
+
+def test_strings_that_are_not_utf8_reach_every_kind_as_replaced(tmp_path):
+    mail = [b"Subject: caf\xe9 noir\n\nhot", b"Subject: tea\n\ncold"]
+    pq.write_table(pa.table({"x": not_utf8(*mail), "label": ["a", "b"]}), tmp_path / "a")
+    replaced = {"x": [message.decode(errors="replace") for message in mail]}
+    expected = tb.NaiveBayes({"x": tb.Mail()}, tune=False).fit(replaced, ["a", "b"])
+    model = tb.train(tmp_path / "a", features={"x": tb.Mail()}, tune=False)
+    assert model.predict_proba(replaced) == pytest.approx(expected.predict_proba(replaced))
+    with pytest.raises(tb.InputError, match="row 1, column 'x'"):
+        tb.train(tmp_path / "a", features={"x": tb.Vector()})
+
+
+@pytest.mark.parametrize("column", ["x", "label"])
+@pytest.mark.parametrize("nesting", ["list", "struct"])
+def test_nested_strings_that_are_not_utf8_are_refused_by_column(tmp_path, column, nesting):
+    cells = not_utf8(b"tea", b"caf\xe9")
+    nested = {
+        "list": pa.ListArray.from_arrays([0, 1, 2], cells),
+        "struct": pa.StructArray.from_arrays([cells], ["path"]),
+    }
+    pq.write_table(pa.table({"x": ["a", "b"], "label": ["a", "b"], column: nested[nesting]}), tmp_path / "a")
+    with pytest.raises(tb.InputError, match=f"column '{column}' is damaged.*as UTF-8"):
+        tb.train(tmp_path / "a")

@@ -15,6 +15,7 @@ from ..data.stream import Stream
 from ..engine.predictor import Predictor
 from ..engine.sources import open_for
 from ..errors import InputError, listing, quote
+from ..files.writing import python_values
 from ..model import NaiveBayes, engine_of, load
 from . import status
 from .options import parse_priors
@@ -64,8 +65,8 @@ def rows_at(stream: Stream, positions: Iterable[int]) -> Iterator[tuple[int, Bat
                     f"There is no row {position + 1:,}: the data has {count(end, 'row')}. Give a lower --row."
                 )
             start, end, batch, kept = end, end + chunk.rows, stream.batch(chunk), chunk.kept
-        at = position - start
-        yield position, batch[at : at + 1], {name: cells[at].as_py() for name, cells in kept.items()}
+        row = slice(position - start, position - start + 1)
+        yield position, batch[row], {name: python_values(cells[row])[0] for name, cells in kept.items()}
 
 
 def check_kept(keep: Sequence[str], output_columns: Collection[str]) -> None:

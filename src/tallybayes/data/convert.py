@@ -252,12 +252,12 @@ def _from_arrow(values: Any, spec: Spec) -> Column:
         return _from_arrow(values.storage, spec)
     if hasattr(kind, "value_field"):
         return _from_lists(values, spec)
+    if kind in (pa.string(), pa.large_string(), pa.string_view()):
+        return to_column(_from_strings(values.cast(pa.large_string())), spec)
     if spec.wanted in _STRUCTURED or _holds_images(kind):
         return _from_objects(values.to_pylist(), spec)
     if kind in (pa.binary(), pa.large_binary(), pa.binary_view()):
         return _from_binary(values, spec)
-    if kind in (pa.string(), pa.large_string(), pa.string_view()):
-        return _from_strings(values.cast(pa.large_string()))
     if spec.legacy == "files" and is_a.is_duration(kind):
         return _numpy(values.cast(pa.duration("us"), safe=False).cast(pa.int64()))
     if spec.legacy == "files" and spec.wanted == "string" and is_a.is_temporal(kind):

@@ -60,7 +60,21 @@ class Parquet(ArrowSource):
             wanted = [leaf for name in names for leaf in leaves[positions[name]]]
             for group in range(file.num_row_groups):
                 rows = _rows_per_read(coded, group, wanted)
-                yield from file.reader.iter_batches(rows, [group], wanted, use_threads=False)
+                for batch in file.reader.iter_batches(rows, [group], wanted, use_threads=False):
+                    self._check_nested(batch, names)
+                    yield batch
+
+    def _check_nested(self, batch: pa.RecordBatch, names: list[str]) -> None:
+        """Arrow does not check strings as it reads them, and later fails on a bad one in a list or struct."""
+        for name, cells in zip(names, batch.columns, strict=True):
+            try:
+                if getattr(cells.type, "storage_type", cells.type).num_fields:
+                    cells.validate(full=True)
+            except pa.ArrowInvalid as error:
+                raise InputError(
+                    f"{self.name}: column {quote(name)} is damaged: {quote(str(error), 160)}. "
+                    "Export it again, with its text as UTF-8."
+                ) from None
 
     @contextmanager
     def _open(self, dictionaries_of: pq.FileMetaData | None = None) -> Iterator[pq.ParquetFile]:

@@ -71,7 +71,9 @@ class _Csv:
         self._started = False
 
     def write(self, columns: Columns) -> None:
-        rows = list(zip(*(map(self._cell, _values(column)) for column in columns.values()), strict=True))
+        rows = list(
+            zip(*(map(self._cell, python_values(column)) for column in columns.values()), strict=True)
+        )
         if not self._started:
             rows.insert(0, tuple(map(self._cell, columns)))
             self._started = True
@@ -96,7 +98,7 @@ class _JsonLines:
         self._file, self._terminal = file, terminal
 
     def write(self, columns: Columns) -> None:
-        rows = zip(*(map(_finite, _values(column)) for column in columns.values()), strict=True)
+        rows = zip(*(map(_finite, python_values(column)) for column in columns.values()), strict=True)
         lines = [_json(dict(zip(columns, row, strict=True))) for row in rows]
         if self._terminal:
             lines = [_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", line) for line in lines]
@@ -147,10 +149,13 @@ class _Parquet:
         self._tables, self._untyped, self._size = [], set(), 0
 
 
-def _values(column: Any) -> list[Any]:
+def python_values(column: Any) -> list[Any]:
+    """A column's cells, to be shown. Bytes that are not UTF-8 become replacement characters."""
     if hasattr(column, "to_pylist"):
+        if str(column.type) == "string":  # Nothing makes a Parquet file's strings valid.
+            column = column.cast("binary")
         values = column.to_pylist()
-        if "binary" in str(column.type):  # Raw messages.
+        if "binary" in str(column.type):
             return [value.decode(errors="replace") if isinstance(value, bytes) else value for value in values]
         return values
     values = column.tolist() if hasattr(column, "tolist") else column
