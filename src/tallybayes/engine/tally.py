@@ -15,6 +15,7 @@ from ..data.labels import Label, Labelled, by_name, names_in, positions, refuse_
 from ..data.tags import ALL_ROWS, classes_of, spread
 from ..errors import NotLearned, listing, quote
 from ..features.base import Arrays, Feature, NotCounted, Step, merged_totals, under
+from ..features.kind import Field
 from ..kernels import Array, _core
 from ..threads import each, share
 from .ledger import Ledger, listing_of
@@ -273,6 +274,16 @@ class Tally:
         by_field = dict(zip(self.schema.fields, self.features, strict=True))
         restricted.features = [by_field[field] for field in schema.fields]
         return restricted
+
+    def with_fields(self, fields: tuple[Field, ...], rows: Labelled, threads: int) -> Tally:
+        """With further fields, counted from the `rows` that this tally has. The others' counts are shared."""
+        if not fields:
+            return self
+        more = Tally(replace(self.schema, fields=fields), scale=self.scale.blank()).counted([rows], threads)
+        joined = self.restricted(self.schema)
+        joined.schema = replace(self.schema, fields=(*self.schema.fields, *fields))
+        joined.features = [*self.features, *more.widened(self.classes).features]
+        return joined
 
     def absorb(self, other: Tally) -> Tally:
         """The sum, made in place where it can be: for tallies that nobody else holds."""

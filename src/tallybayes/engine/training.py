@@ -56,7 +56,7 @@ class Trainer:
         if self.tuned and sample:
             tunes = declared is None or sample.copies.sum() >= fewest_to_tune(schema)
             plan = self._plan(schema, sample, source, tunes)
-            if tunes and self.interactions:
+            if tunes and self.interactions and not plan.sample.is_complete:
                 schema = replace(schema, fields=(*schema.fields, *plan.derived_fields()))
             like = Tally(schema, scale=plan.scale, ledger=Ledger(plan.holdout.known_links))
             plan = plan if tunes else None
@@ -66,6 +66,8 @@ class Trainer:
         tally.schema = inference.completed(tally, source.notations(), whole=declared is None)
         if typed := source.typed_labels(names_in(tally.classes)):
             tally = tally.renamed(typed.__getitem__)
+        if plan and self.interactions and plan.sample.is_complete:
+            tally = plan.with_derived_fields(tally)
         if further := [*(declared or ()), *named]:
             tally = tally.widened([*map(matcher(tally.classes), further)])
         prior_probabilities(self.priors, tally, () if declared is None else None)

@@ -23,9 +23,11 @@ def grow(
     """
 
 class LeafCounts:
-    """The counts of some leaves, as `Table.cells` gives them. Entry i has `sizes[i]` of them."""
+    """Counts, each of one entry and one class (both uint32), arranged for reading. They may come in any order."""
 
-    def __init__(self, sizes: _Array, classes: _Array, counts: _Array, n_classes: int) -> None: ...
+    def __init__(
+        self, entries: _Array, classes: _Array, counts: _Array, n_entries: int, n_classes: int
+    ) -> None: ...
     def add_scores(
         self,
         entries: _Array,
@@ -44,17 +46,18 @@ class LeafCounts:
 class Partitions:
     """Shapes that were joined end to end, ready to walk. Their nodes are numbered from 0, across all."""
 
+    shapes: bytes
     width: int
     n_nodes: int
     def __init__(self, shapes: bytes, width: int) -> None: ...
     def __len__(self) -> int: ...
-    def shapes_size(self, n: int) -> int:
-        """How many bytes of the shapes the first n partitions take."""
+    def first(self, n: int) -> Partitions:
+        """The first n partitions, whose nodes keep their numbers."""
     def is_leaf(self) -> _Array: ...
     def leaves(self, codes: _Array) -> _Array:
         """The node where each row ends: partitions x rows."""
-    def count(self, codes: _Array, classes: _Array, weights: _Array | None) -> tuple[_Array, _Array, _Array]:
-        """Leaves (uint64), classes (uint32) and total weights. Rows in order of class give the fewest."""
+    def count(self, leaves: _Array, classes: _Array, weights: _Array | None) -> tuple[_Array, _Array, _Array]:
+        """From the rows' `leaves`: each leaf and class (both uint32) that has weight, and its total."""
     def node_counts(self, counts: LeafCounts, cls: int) -> _Array:
         """How much of one class has passed through each node. `counts` has an entry for every node."""
     def credit(self, codes: _Array, counts: _Array, taken: _Array, scales: _Array) -> _Array:

@@ -22,11 +22,16 @@ cdef extern from "regions.h" nogil:
         const Node *nodes
         const uint32_t *roots
         size_t n_partitions
+    ctypedef struct ListedCells:
+        uint32_t *entries
+        uint32_t *classes
+        double *counts
     ctypedef struct Cells:
-        const int64_t *starts
-        const uint32_t *classes
-        const double *counts
-        const double *dense
+        size_t n_classes
+        double *dense
+        uint32_t *starts
+        uint32_t *classes
+        double *counts
     ctypedef struct Reading:
         const double *scales
         size_t n_classes, row_step
@@ -36,7 +41,8 @@ cdef extern from "regions.h" nogil:
                          uint8_t *)
     int64_t regions_read(const uint8_t *, size_t, size_t *, size_t, Node *, uint32_t)
     void regions_walk(Forest, Codes, uint32_t *)
-    int64_t regions_count(Forest, Codes, const int32_t *, const double *, uint64_t *, uint32_t *, double *)
+    int64_t regions_count(Forest, const uint32_t *, size_t, const int64_t *, const int32_t *, const double *, ListedCells)
+    void regions_arrange(ListedCells, size_t, size_t, Cells)
     int regions_score(const uint32_t *, size_t, size_t, Cells, Reading, double, double *)
     void regions_sum(Forest, Cells, uint32_t, double *)
     void regions_credit(Forest, Codes, const double *, const double *, const double *, double *)
@@ -50,12 +56,16 @@ cdef int require(bint condition, str what) except -1:
     return 0
 
 
-cdef bint all_below(const uint32_t *values, size_t n, size_t limit) noexcept nogil:
-    cdef uint32_t highest = 0
+cdef bint all_within(const uint32_t *values, size_t n, uint32_t first, size_t limit) noexcept nogil:
+    cdef uint32_t farthest = 0
     cdef size_t at
     for at in range(n):
-        highest = max(highest, values[at])
-    return not n or highest < limit
+        farthest = max(farthest, <uint32_t> (values[at] - first))
+    return not n or farthest < limit - first
+
+
+cdef bint all_below(const uint32_t *values, size_t n, size_t limit) noexcept nogil:
+    return all_within(values, n, 0, limit)
 
 
 cdef Codes codes_of(const uint8_t[:, ::1] codes, size_t width) except *:
@@ -91,31 +101,26 @@ def grow(codes, const uint32_t[::1] pool not None, Py_ssize_t n_drawn, Py_ssize_
 
 @cython.final
 cdef class LeafCounts:
-    cdef const int64_t[::1] starts
-    cdef const uint32_t[::1] classes
-    cdef const double[::1] counts
-    cdef double[:, ::1] dense
+    cdef uint32_t[::1] starts, classes
+    cdef double[::1] counts
     cdef Py_ssize_t n_entries, n_classes
     cdef Cells cells
 
-    def __cinit__(self, const uint32_t[::1] sizes not None, const uint32_t[::1] classes not None,
-                  const double[::1] counts not None, Py_ssize_t n_classes):
-        cdef int64_t[::1] starts = np.empty(sizes.shape[0] + 1, np.int64)
-        cdef Py_ssize_t at, cell
-        starts[0] = 0
-        for at in range(sizes.shape[0]):
-            starts[at + 1] = starts[at] + sizes[at]
-        require(starts[sizes.shape[0]] == classes.shape[0] == counts.shape[0], "sizes")
-        require(n_classes > 0 and all_below(&classes[0], classes.shape[0], n_classes), "classes")
-        self.starts, self.classes, self.counts = starts, classes, counts
-        self.n_entries, self.n_classes = sizes.shape[0], n_classes
-        self.cells = Cells(&starts[0], &classes[0], &counts[0], NULL)
+    def __cinit__(self, uint32_t[::1] entries not None, uint32_t[::1] classes not None,
+                  double[::1] counts not None, Py_ssize_t n_entries, Py_ssize_t n_classes):
+        cdef Py_ssize_t n = counts.shape[0]
+        require(entries.shape[0] == classes.shape[0] == n < 1 << 31, "number of cells")
+        require(n_entries >= 0 and all_below(&entries[0], n, n_entries), "entries")
+        require(n_classes > 0 and all_below(&classes[0], n, n_classes), "classes")
+        self.n_entries, self.n_classes = n_entries, n_classes
         if n_classes <= MOST_DENSE:
-            self.dense = np.zeros((self.n_entries, n_classes))
-            self.cells.dense = &self.dense[0, 0]
-            for at in range(self.n_entries):
-                for cell in range(starts[at], starts[at + 1]):
-                    self.dense[at, classes[cell]] += counts[cell]
+            self.counts = np.zeros(n_entries * n_classes + 1)
+            self.cells = Cells(n_classes, &self.counts[0], NULL, NULL, NULL)
+        else:
+            self.starts, self.classes, self.counts = np.zeros(n_entries + 1, np.uint32), np.empty(n, np.uint32), np.empty(n)
+            self.cells = Cells(n_classes, NULL, &self.starts[0], &self.classes[0], &self.counts[0])
+        with nogil:
+            regions_arrange(ListedCells(&entries[0], &classes[0], &counts[0]), n, n_entries, self.cells)
 
     def add_scores(self, const uint32_t[:, ::1] entries not None, scales, double factor,
                    double[:, ::1] out not None, own=None, copies=None):
@@ -131,22 +136,24 @@ cdef class LeafCounts:
 cdef class Partitions:
     cdef Buffer nodes, roots
     cdef Forest forest
+    cdef readonly bytes shapes
     cdef readonly size_t width, n_nodes
 
-    def __cinit__(self, const uint8_t[::1] shapes not None, size_t width):
-        cdef size_t size = shapes.shape[0], at = 0, used = 0, n = 0
+    def __cinit__(self, bytes shapes not None, size_t width):
+        cdef const uint8_t *first = shapes
+        cdef size_t size = len(shapes), at = 0, used = 0, n = 0
         cdef int64_t end = 0
         require(0 < width <= LEAF_MARK and 0 < size < 1 << 30, "partitions")
         # A node takes at least a byte, so the shapes' size bounds the memory.
         check(buffer_reserve(&self.nodes, size * sizeof(Node)))
         while at < size:
-            end = regions_read(&shapes[at], size - at, &used, width, <Node *> self.nodes.data, end)
+            end = regions_read(first + at, size - at, &used, width, <Node *> self.nodes.data, end)
             require(end >= 0, "partitions")
             at, n = at + used, n + 1
             check(buffer_reserve(&self.roots, (n + 1) * sizeof(uint32_t)))
             (<uint32_t *> self.roots.data)[n] = end
         self.forest = Forest(<Node *> self.nodes.data, <uint32_t *> self.roots.data, n)
-        self.width, self.n_nodes = width, end
+        self.shapes, self.width, self.n_nodes = shapes, width, end
 
     def __dealloc__(self):
         buffer_free(&self.nodes)
@@ -155,10 +162,10 @@ cdef class Partitions:
     def __len__(self):
         return self.forest.n_partitions
 
-    def shapes_size(self, size_t n):
+    def first(self, size_t n):
         # A tree has one more leaf than it has splits. A leaf takes one byte, and a split three.
         n = min(n, self.forest.n_partitions)
-        return 2 * <size_t> self.forest.roots[n] - n
+        return Partitions(self.shapes[: 2 * <size_t> self.forest.roots[n] - n], self.width)
 
     def is_leaf(self):
         result = np.empty(self.n_nodes, np.uint8)
@@ -176,26 +183,29 @@ cdef class Partitions:
             regions_walk(self.forest, x, &out[0, 0])
         return result
 
-    def count(self, codes, const int32_t[::1] classes not None, const double[::1] weights):
-        cdef Codes x = codes_of(codes, self.width)
-        require(<size_t> classes.shape[0] == x.rows, "classes")
-        require(weights is None or <size_t> weights.shape[0] == x.rows, "weights")
-        result = [np.empty(self.forest.n_partitions * x.rows, dtype) for dtype in (np.uint64, np.uint32, np.float64)]
-        cdef uint64_t[::1] cell_leaves = result[0]
-        cdef uint32_t[::1] cell_classes = result[1]
+    def count(self, const uint32_t[:, ::1] leaves not None, const int32_t[::1] classes not None,
+              const double[::1] weights):
+        cdef size_t p, rows = classes.shape[0]
+        require(<size_t> leaves.shape[0] == self.forest.n_partitions and <size_t> leaves.shape[1] == rows, "leaves")
+        require(weights is None or <size_t> weights.shape[0] == rows, "weights")
+        for p in range(self.forest.n_partitions):
+            require(all_within(&leaves[p, 0], rows, self.forest.roots[p], self.forest.roots[p + 1]), "leaves")
+        cdef const int64_t[::1] order = np.argsort(classes, kind="stable")
+        result = [np.empty(self.forest.n_partitions * rows, dtype) for dtype in (np.uint32, np.uint32, np.float64)]
+        cdef uint32_t[::1] cell_leaves = result[0], cell_classes = result[1]
         cdef double[::1] cell_counts = result[2]
         cdef const double *row_weights = NULL
         cdef int64_t n_cells
         if weights is not None:
             row_weights = &weights[0]
         with nogil:
-            n_cells = regions_count(self.forest, x, &classes[0], row_weights, &cell_leaves[0], &cell_classes[0],
-                                    &cell_counts[0])
+            n_cells = regions_count(self.forest, &leaves[0, 0], rows, &order[0], &classes[0], row_weights,
+                                    ListedCells(&cell_leaves[0], &cell_classes[0], &cell_counts[0]))
             check(min(n_cells, 0))
-        return tuple([array[:n_cells] for array in result])
+        return tuple([array[:n_cells].copy() for array in result])
 
     def node_counts(self, LeafCounts counts not None, uint32_t cls):
-        require(<size_t> counts.n_entries >= self.n_nodes, "counts")
+        require(<size_t> counts.n_entries >= self.n_nodes and cls < counts.n_classes, "counts")
         result = np.empty(self.n_nodes)
         cdef double[::1] out = result
         with nogil:

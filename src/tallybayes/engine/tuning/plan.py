@@ -158,6 +158,12 @@ class Plan:
             fields += kind.derive(self.schema.fields, shaping, self.threads)
         return tuple(replace(field, tagged=self.schema.tagged) for field in fields)
 
+    def with_derived_fields(self, plain: Tally) -> Tally:
+        """For a sample that has every row. The pilots then read the model's own counts, and the derived fields
+        are counted from the batch that tuning goes on to score, which keeps what they work out."""
+        vars(self).setdefault("_sample_counts", plain)
+        return plain.with_fields(self.derived_fields(), self.sample.rows, self.threads)
+
     def count(self, like: Tally, source: Source) -> Tally:
         """All the rows, in a pass that serves the rounds too. No pilot may be asked for afterwards."""
         if not self.sample.is_complete:

@@ -12,15 +12,16 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from ...data.batch import Batch
 from ...data.sample import Sample
 from ...kernels import Array, _regions
+from ...kernels._core import Table
 from ...kernels._regions import LeafCounts, Partitions
 from ...lazy import cached_property
 from ..base import Arrays, Feature, FieldSettings, Step, merged_totals
@@ -29,7 +30,7 @@ from ..kind import Field, Kind, is_whole
 from ..shared.cuts import Cut
 from ..shared.keyed import KeyedFeature
 from . import partitioning
-from .scoring import ALPHA, ROWS_AT_ONCE, RegionsScorer, class_scales, has_values
+from .scoring import ALPHA, RegionsScorer, class_scales, has_values
 
 # Importance is shared among the columns by following this many rows, in a few classes and partitions.
 _CREDIT_ROWS, _CREDIT_CLASSES, _CREDIT_PARTITIONS = 100, 8, 16
@@ -48,11 +49,12 @@ class Regions(Kind):
     """
 
     cuts: tuple[Cut, ...]
-    shapes: str
+    shapes: str = field(hash=False)
     gapless: tuple[int, ...] = ()
 
     scoring_options: ClassVar = ()
     derived: ClassVar = True
+    rows_per_piece: ClassVar = 1 << 14  # So that the list of their leaves stays a few megabytes.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "cuts", tuple(map(Cut.of, self.cuts)))
@@ -69,10 +71,11 @@ class Regions(Kind):
         """ValueError if the shapes are unsound. Every tally of a model shares the one copy."""
         return Partitions(base64.b64decode(self.shapes, validate=True), len(self.cuts))
 
-    def first(self, n: int) -> Regions:
-        """The first `n` partitions, whose nodes keep their numbers."""
-        shapes = base64.b64decode(self.shapes)[: self.partitions.shapes_size(n)]
-        return replace(self, shapes=base64.b64encode(shapes).decode())
+    @classmethod
+    def of(cls, cuts: tuple[Cut, ...], partitions: Partitions, gapless: tuple[int, ...]) -> Self:
+        kind = cls(cuts=cuts, shapes=base64.b64encode(partitions.shapes).decode(), gapless=gapless)
+        vars(kind)["partitions"] = partitions
+        return kind
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -83,7 +86,7 @@ class Regions(Kind):
     def derive(cls, fields: Sequence[Field], sample: Sample, threads: int) -> list[Field]:
         if (drawn := partitioning.draw(fields, sample, threads)) is None:
             return []
-        kind = cls(cuts=drawn.cuts, shapes=base64.b64encode(drawn.shapes).decode(), gapless=drawn.gapless)
+        kind = cls.of(*drawn)
         return [Field(kind, kind.columns)]
 
     def is_sound(self, field: Field, matrix_width: int) -> bool:
@@ -101,6 +104,14 @@ class Regions(Kind):
         return RegionsFeature(field, tuned, n_classes)
 
 
+class _Cells(NamedTuple):
+    """Counts that are not zero, each of one leaf and one class."""
+
+    leaves: Array
+    classes: Array
+    counts: Array
+
+
 class RegionsFeature(KeyedFeature):
     """A key is a leaf's number among the nodes of all partitions.
 
@@ -114,10 +125,22 @@ class RegionsFeature(KeyedFeature):
         self.kind, self.cuts, self.partitions = field.kind, field.kind.cuts, field.kind.partitions
         self.gapless = np.array(field.kind.gapless, np.intp)
         self.unsaid = np.zeros(n_classes)  # The weight that rows with gaps were not counted with.
+        # All the counts, if they came at once and have not changed. Answers then need no table.
+        self.listed: _Cells | None = None
         self.copied: LeafCounts | None = None
 
+    @cached_property
+    def table(self) -> Table:  # type: ignore[override]
+        """Reached only for counts that are `listed`."""
+        assert self.listed is not None
+        return _with_cells(Table(self.n_classes), self.listed)
+
     def codes(self, batch: Batch) -> Array:
-        return partitioning.codes_of(self.cuts, batch)
+        return batch.cached((self.partitions, "codes"), lambda: partitioning.codes_of(self.cuts, batch))
+
+    def leaves(self, batch: Batch) -> Array:
+        """Partitions x rows. The batch keeps them, since a small table's are both counted and left out."""
+        return batch.cached((self.partitions, "leaves"), lambda: self.partitions.leaves(self.codes(batch)))
 
     def say(self, codes: Array) -> Array:
         """The share of each row's weight that is counted."""
@@ -129,49 +152,54 @@ class RegionsFeature(KeyedFeature):
     def cells(self, nodes: Array) -> tuple[Array, Array, Array]:
         return self.table.cells(self.table.find(nodes.astype(np.uint64, copy=False)))
 
+    def all_cells(self) -> _Cells:
+        if self.listed is not None:
+            return self.listed
+        sizes, classes, counts = self.table.cells(ids := self.table.live())
+        return _Cells(np.repeat(self.table.keys(ids).astype(np.uint32), sizes), classes, counts)
+
     def counts_of_all_nodes(self) -> LeafCounts:
         """A copy that is read without look-ups. It is kept until the counts change."""
         if self.copied is None:
-            leaves = np.flatnonzero(self.partitions.is_leaf())
-            sizes = np.zeros(self.partitions.n_nodes, np.uint32)
-            sizes[leaves], classes, counts = self.cells(leaves)
-            self.copied = LeafCounts(sizes, classes, counts, self.n_classes)
+            self.copied = LeafCounts(*self.all_cells(), self.partitions.n_nodes, self.n_classes)
         return self.copied
 
-    def _add_cells(self, leaves: Array, classes: Array, counts: Array) -> None:
-        self.copied = None
-        self.table.add_cells(self.table.find(leaves, True), classes, counts)
+    def _add_cells(self, cells: _Cells) -> None:
+        if self.table.n_ids == 1:
+            self.listed, self.copied = cells, None
+            del self.table
+        else:
+            self.listed = self.copied = None
+            _with_cells(self.table, cells)
 
     # The tally.
 
     def count(self, batch: Batch, codes: Array, weights: Array | None) -> None:
-        cells, by_class = self.codes(batch), np.argsort(codes, kind="stable")
-        if (say := self.say(cells)).min(initial=1) < 1:
+        if (say := self.say(self.codes(batch))).min(initial=1) < 1:
             whole = 1 if weights is None else weights
             self.unsaid = self.unsaid + np.bincount(codes, (1 - say) * whole, self.n_classes)
-            weights, by_class = say * whole, by_class[say[by_class] > 0]
-        for start in range(0, len(by_class), ROWS_AT_ONCE):
-            rows = by_class[start : start + ROWS_AT_ONCE]
-            self._add_cells(
-                *self.partitions.count(cells[rows], codes[rows], None if weights is None else weights[rows])
-            )
+            weights = say * whole
+        self._add_cells(_Cells(*self.partitions.count(self.leaves(batch), codes, weights)))
 
     def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
-        changes = {"unsaid": merged_totals(self.unsaid, other.unsaid, classes, scale), "copied": None}
+        unsaid = merged_totals(self.unsaid, other.unsaid, classes, scale)
+        changes = {"unsaid": unsaid, "listed": None, "copied": None}
         return [*super().stage(other, classes, scale, min_count), (vars(self).update, (changes,))]
 
     def class_rows(self) -> Array:
-        return self.table.class_totals() / len(self.partitions) + self.unsaid
+        if (listed := self.listed) is None:
+            totals = self.table.class_totals()
+        else:
+            totals = np.bincount(listed.classes, listed.counts, self.n_classes)
+        return totals / len(self.partitions) + self.unsaid
 
     def first(self, n: int) -> RegionsFeature:
         """The first `n` partitions with their counts, as a field of their own."""
         if n >= len(self.partitions):
             return self
-        kind = self.kind.first(n)
-        leaves = np.flatnonzero(kind.partitions.is_leaf()).astype(np.uint64)
-        some = RegionsFeature(replace(self.field, kind=kind), self.tuned, self.n_classes)
-        sizes, classes, counts = self.cells(leaves)
-        some._add_cells(np.repeat(leaves, sizes), classes, counts)
+        kind = Regions.of(self.cuts, self.partitions.first(n), self.kind.gapless)
+        some, cells = RegionsFeature(replace(self.field, kind=kind), self.tuned, self.n_classes), self.all_cells()
+        some._add_cells(_Cells(*(array[cells.leaves < kind.partitions.n_nodes] for array in cells)))
         some.unsaid = self.unsaid
         return some
 
@@ -182,14 +210,16 @@ class RegionsFeature(KeyedFeature):
         return arrays | {"unsaid": self.unsaid} if self.unsaid.any() else arrays
 
     def restore(self, arrays: Arrays) -> None:
-        leaves = np.flatnonzero(self.partitions.is_leaf()).astype(np.uint64)
+        leaves = np.flatnonzero(self.partitions.is_leaf()).astype(np.uint32)
         sizes = arrays.take("sizes", np.uint32, len(leaves))
         n_cells = int(sizes.sum(dtype=np.uint64))
         classes, counts = (
             arrays.take("classes", np.uint32, n_cells),
             arrays.take("counts", np.float64, n_cells),
         )
-        self._add_cells(np.repeat(leaves, sizes), classes, counts)
+        if not ((classes < self.n_classes) & (counts > 0) & (counts < 1e300)).all():
+            raise ValueError("a count or its class is out of range")
+        self._add_cells(_Cells(np.repeat(leaves, sizes), classes, counts))
         if arrays.has("unsaid"):
             self.unsaid = arrays.take("unsaid", np.float64, self.n_classes).clip(0, 1e300)
 
@@ -203,14 +233,10 @@ class RegionsFeature(KeyedFeature):
         codes, scales = self.codes(held.batch), class_scales(alpha, held.frequencies)
         counts = self.counts_of_all_nodes()
         own, copies = held.codes.astype(np.int32), held.copies * self.say(codes)
-        scores = np.zeros((held.batch.rows, self.n_classes))
-        has_only_some = is_short(self.class_rows(), held.classes.weights)
-        for start in range(0, len(codes), ROWS_AT_ONCE):
-            rows = slice(start, start + ROWS_AT_ONCE)
-            leaves = self.partitions.leaves(codes[rows])
-            if has_only_some:
-                copies[rows] *= self._may_hold(leaves, own[rows], copies[rows])
-            counts.add_scores(leaves, scales[rows], 1 / len(leaves), scores[rows], own[rows], copies[rows])
+        scores, leaves = np.zeros((held.batch.rows, self.n_classes)), self.leaves(held.batch)
+        if is_short(self.class_rows(), held.classes.weights):
+            copies *= self._may_hold(leaves, own, copies)
+        counts.add_scores(leaves, scales, 1 / len(leaves), scores, own, copies)
         credit = self._column_shares(held, codes, counts, scales) if held.compare else None
         return Parts(scores[None], has_values(codes), {"alpha": alpha}, credit=credit)
 
@@ -227,7 +253,7 @@ class RegionsFeature(KeyedFeature):
         rows = slice(None, None, -(-len(codes) // _CREDIT_ROWS))
         codes, own, copies = np.ascontiguousarray(codes[rows]), held.codes[rows], held.copies[rows]
         copies = copies * self.say(codes)
-        partitions = self.kind.first(_CREDIT_PARTITIONS).partitions
+        partitions = self.partitions.first(_CREDIT_PARTITIONS)
         credits = np.array(
             [
                 partitions.credit(
@@ -249,3 +275,8 @@ class RegionsFeature(KeyedFeature):
 
     def prepared(self, settings: FieldSettings, classes: Classes) -> RegionsScorer:
         return RegionsScorer(self, settings, classes)
+
+
+def _with_cells(table: Table, cells: _Cells) -> Table:
+    table.add_cells(table.find(cells.leaves.astype(np.uint64), True), cells.classes, cells.counts)
+    return table

@@ -56,7 +56,7 @@ class Drawn(NamedTuple):
     """See `Regions`."""
 
     cuts: tuple[Cut, ...]
-    shapes: bytes
+    partitions: _regions.Partitions
     gapless: tuple[int, ...]
 
 
@@ -95,7 +95,8 @@ def draw(fields: Sequence[Field], sample: Sample, threads: int) -> Drawn | None:
     def grow(seed: int) -> bytes:
         return _regions.grow(codes, pool, n_drawn, _ROWS_TO_SPLIT, ordered, chances, seed)
 
-    return Drawn(tuple(cuts[j] for j in kept), b"".join(each(grow, range(n_partitions), threads)), gapless)
+    partitions = _regions.Partitions(b"".join(each(grow, range(n_partitions), threads)), len(kept))
+    return Drawn(tuple(cuts[j] for j in kept), partitions, gapless)
 
 
 def _is_stray(totals: Array, weights: Array, n_values: int) -> Array:

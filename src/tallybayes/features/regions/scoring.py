@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
@@ -26,8 +25,6 @@ if TYPE_CHECKING:
 
 # A region holds only a few rows, so its pseudocount is small too.
 ALPHA = 0.3
-# Rows are counted and scored this many at a time, so that the list of their leaves stays a few megabytes.
-ROWS_AT_ONCE = 1 << 14
 # Explaining needs about 2 MB for each class that it compares.
 _CLASSES_KEPT = 16
 # A class that came after tuning starts with about the term of a region in which it is as common as elsewhere.
@@ -48,20 +45,18 @@ class RegionsScorer(Scorer["RegionsFeature"]):
     def score(self, batch: Batch, out: Array, informed: Array) -> None:
         if not self.weight:
             return
-        codes = self.feature.codes(batch)
-        informed |= has_values(codes)
-        for start in range(0, len(codes), ROWS_AT_ONCE):
-            rows = slice(start, start + ROWS_AT_ONCE)
-            leaves = self.partitions.leaves(codes[rows])
-            # Rows look up just their own leaves until that has cost as much as copying all the counts.
-            # Learning and predicting in turn then stays cheap.
-            self._looked_up += leaves.size
-            if self.feature.copied is None and self._looked_up < self.feature.size:
-                counts = LeafCounts(*self.feature.cells(leaves.ravel()), self.n_classes)
-                entries = np.arange(leaves.size, dtype=np.uint32).reshape(leaves.shape)
-            else:
-                counts, entries = self.feature.counts_of_all_nodes(), leaves
-            counts.add_scores(entries, self.scales, self.weight, out[rows])
+        feature, leaves = self.feature, self.feature.leaves(batch)
+        informed |= has_values(feature.codes(batch))
+        # Rows look up just their own leaves until that has cost as much as copying all the counts.
+        # Learning and predicting in turn then stays cheap.
+        self._looked_up += leaves.size
+        if feature.copied is None and feature.listed is None and self._looked_up < feature.size:
+            sizes, classes, counts = feature.cells(leaves.ravel())
+            entries = np.arange(leaves.size, dtype=np.uint32)
+            own = LeafCounts(np.repeat(entries, sizes), classes, counts, leaves.size, self.n_classes)
+            own.add_scores(entries.reshape(leaves.shape), self.scales, self.weight, out)
+        else:
+            feature.counts_of_all_nodes().add_scores(leaves, self.scales, self.weight, out)
 
     def head_start(self, classes: Classes) -> Array | float:
         """A new class has no row yet in most of the regions where it belongs, which is not evidence."""
@@ -103,7 +98,7 @@ class RegionsScorer(Scorer["RegionsFeature"]):
 
 def forest(kind: Regions) -> Forest:
     """The partitions, for an export."""
-    is_leaf, shapes = kind.partitions.is_leaf().astype(bool), base64.b64decode(kind.shapes)
+    is_leaf, shapes = kind.partitions.is_leaf().astype(bool), kind.partitions.shapes
     # A leaf takes one byte, and a split three.
     ends = np.cumsum(np.where(is_leaf, 1, 3))[~is_leaf]
     tested, lows, highs = (np.frombuffer(shapes, np.uint8)[ends - back] for back in (3, 2, 1))

@@ -91,35 +91,45 @@ static size_t most_nodes(Forest forest) {
     return most;
 }
 
-int64_t regions_count(Forest forest, Codes x, const int32_t *classes, const double *weights,
-                      uint64_t *cell_leaves, uint32_t *cell_classes, double *cell_counts) {
-    const size_t n_nodes = most_nodes(forest);
-    double *sums = calloc(1, n_nodes * sizeof(double) + x.rows * sizeof(uint32_t));
+int64_t regions_count(Forest forest, const uint32_t *leaves, size_t rows, const int64_t *order, const int32_t *classes,
+                      const double *weights, ListedCells out) {
+    double *sums = calloc(most_nodes(forest), sizeof(double));
     if (!sums) return TB_NO_MEMORY;
-    uint32_t *leaves = (uint32_t *)(sums + n_nodes);
-    uint8_t *columns = by_column(x);
     size_t n_cells = 0;
-    for (size_t p = 0; p < forest.n_partitions; p++) {
+    for (size_t p = 0; p < forest.n_partitions; p++, leaves += rows) {
         const uint32_t root = forest.roots[p];
-        walk_partition(forest, p, x, columns, leaves);
-        for (size_t i = 0; i < x.rows;) {
+        for (size_t i = 0; i < rows;) {
             /* Sum a run of one class, listing each leaf when it first gets weight. */
-            const int32_t cls = classes[i];
+            const int32_t cls = classes[order[i]];
             size_t cell = n_cells;
-            for (; i < x.rows && classes[i] == cls; i++) {
-                const double weight = weights ? weights[i] : 1, before = sums[leaves[i] - root];
-                cell_leaves[n_cells] = leaves[i];
+            for (; i < rows && classes[order[i]] == cls; i++) {
+                const uint32_t leaf = out.entries[n_cells] = leaves[order[i]];
+                const double weight = weights ? weights[order[i]] : 1, before = sums[leaf - root];
                 n_cells += (before == 0) & (weight > 0);
-                sums[leaves[i] - root] = before + weight;
+                sums[leaf - root] = before + weight;
             }
             for (; cell < n_cells; cell++) {
-                cell_classes[cell] = cls, cell_counts[cell] = sums[cell_leaves[cell] - root];
-                sums[cell_leaves[cell] - root] = 0;
+                out.classes[cell] = cls, out.counts[cell] = sums[out.entries[cell] - root];
+                sums[out.entries[cell] - root] = 0;
             }
         }
     }
-    free(sums), free(columns);
+    free(sums);
     return n_cells;
+}
+
+void regions_arrange(ListedCells listed, size_t n, size_t n_entries, Cells cells) {
+    if (cells.dense) {
+        for (size_t i = 0; i < n; i++) cells.dense[listed.entries[i] * cells.n_classes + listed.classes[i]] += listed.counts[i];
+        return;
+    }
+    /* A sort by counting. Each entry's start first marks its end, and moves back as its cells are placed. */
+    for (size_t i = 0; i < n; i++) cells.starts[listed.entries[i]]++;
+    for (size_t entry = 0; entry < n_entries; entry++) cells.starts[entry + 1] += cells.starts[entry];
+    for (size_t i = n; i--;) {
+        const size_t at = --cells.starts[listed.entries[i]];
+        cells.classes[at] = listed.classes[i], cells.counts[at] = listed.counts[i];
+    }
 }
 
 /* What a term is the logarithm of. */
@@ -144,10 +154,10 @@ TB_INLINE void multiply_terms(const int leaving_out, const uint32_t *entries, si
     for (size_t row = 0; row < rows; row++) {
         const double *scales = reading.scales + row * reading.row_step;
         if (row + 24 < rows) {
-            const int64_t later = cells.starts[entries[row + 12]];
+            const size_t later = cells.starts[entries[row + 12]];
             TB_PREFETCH(cells.starts + entries[row + 24]), TB_PREFETCH(cells.classes + later), TB_PREFETCH(cells.counts + later);
         }
-        for (int64_t cell = cells.starts[entries[row]]; cell < cells.starts[entries[row] + 1]; cell++) {
+        for (size_t cell = cells.starts[entries[row]]; cell < cells.starts[entries[row] + 1]; cell++) {
             const size_t cls = cells.classes[cell], at = row * reading.n_classes + cls;
             const double taken = leaving_out ? ((size_t)reading.own[row] == cls) * reading.copies[row] : 0;
             multiply(products + at, factor_of(cells.counts[cell], taken, scales[cls]), factor, out + at);
@@ -191,7 +201,8 @@ void regions_sum(Forest forest, Cells cells, uint32_t cls, double *counts) {
     for (size_t node = forest.roots[forest.n_partitions]; node--;) {
         const uint32_t child = forest.nodes[node].next;
         double count = child == node ? 0 : counts[child] + counts[child + 1];
-        for (int64_t cell = cells.starts[node]; cell < cells.starts[node + 1]; cell++)
+        if (cells.dense) count += cells.dense[node * cells.n_classes + cls];
+        else for (size_t cell = cells.starts[node]; cell < cells.starts[node + 1]; cell++)
             count += (cells.classes[cell] == cls) * cells.counts[cell];
         counts[node] = count;
     }

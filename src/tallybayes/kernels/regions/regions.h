@@ -35,12 +35,19 @@ typedef struct {
     size_t n_partitions;
 } Forest;
 
-/* Counts that are not zero. Entry i has those from starts[i] up to starts[i + 1]. */
+/* Counts that are not zero, in any order. An entry is a leaf, or else stands for one. */
 typedef struct {
-    const int64_t *starts;
-    const uint32_t *classes;
-    const double *counts;
-    const double *dense; /* With few classes, also entries x classes, which are read without a branch. Or NULL. */
+    uint32_t *entries, *classes;
+    double *counts;
+} ListedCells;
+
+/* The same, arranged for reading. With up to MOST_DENSE classes they are `dense`, entries x classes, which is
+ * read without a branch. With more that is NULL, and entry i has the cells from starts[i] up to starts[i + 1]. */
+typedef struct {
+    size_t n_classes;
+    double *dense;
+    uint32_t *starts, *classes;
+    double *counts;
 } Cells;
 
 /* How rows read the counts: a count c of class k gives the term ln(1 + c * scales[row, k]), once
@@ -68,11 +75,13 @@ int64_t regions_read(const uint8_t *shape, size_t size, size_t *used, size_t wid
 /* leaves[partition, row] = the node where the row ends. */
 void regions_walk(Forest forest, Codes x, uint32_t *leaves);
 
-/* Add up the weights of rows that share a leaf and a class. Rows of one class should be neighbours, or
- * cells will repeat. The outputs need room for partitions x rows. Returns how many cells there are, or
- * TB_NO_MEMORY. */
-int64_t regions_count(Forest forest, Codes x, const int32_t *classes, const double *weights,
-                      uint64_t *cell_leaves, uint32_t *cell_classes, double *cell_counts);
+/* Add up the weights of rows that share a leaf and a class. `order` lists the rows class by class. `out` needs
+ * room for partitions x rows. Returns how many cells there are, or TB_NO_MEMORY. */
+int64_t regions_count(Forest forest, const uint32_t *leaves, size_t rows, const int64_t *order, const int32_t *classes,
+                      const double *weights, ListedCells out);
+
+/* Fill `cells`, whose arrays are zeros, from n listed ones. */
+void regions_arrange(ListedCells listed, size_t n, size_t n_entries, Cells cells);
 
 /* out[row, k] += factor * the sum over partitions of the terms of the cells at entries[partition, row]. */
 int regions_score(const uint32_t *entries, size_t n_partitions, size_t rows, Cells cells, Reading reading,
