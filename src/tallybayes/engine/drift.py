@@ -52,7 +52,7 @@ class Drift:
                 found, among = odd.found * stands_for, odd.among * stands_for
                 if before := self._sums.get((at, odd.what)):
                     found, among = found + before.found, among + before.among
-                self._sums[at, odd.what] = odd._replace(found=found, among=among)
+                self._sums[at, odd.what] = Oddities(odd.columns, odd.what, found, among, odd.usual)
 
     def notice(self) -> None:
         if remark := self.remark():
@@ -62,7 +62,7 @@ class Drift:
         remarks: dict[str, tuple[float, str]] = {}
         for odd in self._sums.values():
             # Nearly every column fails this, which is far cheaper than judging it.
-            if not np.count_nonzero(odd.found > _LEAST_EXCESS * odd.among):
+            if (is_suspect := odd.found > _LEAST_EXCESS * odd.among) is False or not np.any(is_suspect):
                 continue
             share, alarming = self._judged(odd)
             for at in np.flatnonzero(alarming).tolist():

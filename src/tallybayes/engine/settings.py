@@ -55,10 +55,10 @@ class Settings:
         """The textbook's; or, for a tuned schema, weights that are fair on most data."""
         starts = [feature.initial_weights() for feature in tally.features]
         # Columns repeat each other's evidence, and more so the more there are.
-        shared = max(sum(np.isnan(start).sum() for start in starts), 1) ** -0.5 if tally.schema.tuned else 1.0
+        shared = max(np.isnan(np.concatenate(starts)).sum(), 1) ** -0.5 if tally.schema.tuned else 1.0
         return cls(
             tuple(
-                FieldSettings(np.nan_to_num(start, nan=shared), feature.initial_choices())
+                FieldSettings(np.where(np.isnan(start), shared, start), feature.initial_choices())
                 for feature, start in zip(tally.features, starts, strict=True)
             ),
             tally.size_in_rows,

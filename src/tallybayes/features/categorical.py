@@ -105,6 +105,10 @@ class CategoricalFeature(Feature):
     def name(self, value: str | None) -> str:
         return f"{self.field.title()} = {value.strip()}" if value else f"{self.field.title()} is missing"
 
+    def gap_id(self) -> int:
+        """0 if no cell was missing."""
+        return int(self.table.find_categories(_MISSING, True)[0])
+
     def missing_counts(self) -> Array:
         return self.table.dense(self.table.find_categories(_MISSING, True))[0]
 
@@ -149,17 +153,16 @@ class CategoricalFeature(Feature):
         counts = self.table.dense(ids.astype(np.uint32))
         alpha, *others = alphas = held.candidates("alpha", shares.alphas(self.kind.alpha))
         if others:
-            judges = shares.Judges(places, len(ids), held)
-            (losses,) = judges.losses(counts[None, judges.wanted], alphas)
+            losses = held.kernel.share_losses(counts[None], places, alphas)
             alpha = shares.choose(dict(zip(alphas, losses, strict=True)), held)
-        scores, totals = shares.left_out(counts.take(places, axis=0), alpha, held)
+        scores, totals = held.kernel.share_scores(counts, places, alpha)
         if not is_always_trusted(totals.min(initial=np.inf)):
             scores *= trust(totals, self.rows_to_trust(ids[places], held.chosen, held.other_rows))[:, None]
         return Parts(scores[None], totals > 0, {"alpha": alpha}, constant=np.array([self.size < 2]))
 
     def rows_to_trust(self, ids: Array, chosen: Mapping[str, float], rows: Any) -> Array:
         """How many rows each of these values needs to be trusted."""
-        is_gap = ids == self.table.find_categories(_MISSING, True)[0]
+        is_gap = ids == self.gap_id()
         return np.where(is_gap, enough_rows(chosen, rows, GAP_OR_NOT), enough_rows(chosen, rows, self.size))
 
     def described(self, skipped: int = 0) -> tuple[Categories, Array]:
@@ -185,7 +188,7 @@ class CategoricalScorer(Scorer[CategoricalFeature]):
         self.table = feature.table
         self.weight = float(settings.weights[0])
         # The id that scores as unknown: the textbook skips a missing cell.
-        self.skipped = 0 if self.tuned else int(self.table.find_categories(_MISSING, True)[0])
+        self.skipped = 0 if self.tuned else feature.gap_id()
         if self.tuned:
             alpha = settings.chosen.get("alpha", self.feature.textbook().alpha)
             term = Term(Formula.SHARE, self.weight, 0, shares.pseudocounts(alpha, classes.frequencies))
@@ -210,7 +213,8 @@ class CategoricalScorer(Scorer[CategoricalFeature]):
         if not self.weight:
             return
         ids = self.feature.ids(batch)
-        ids[ids == self.skipped] = 0
+        if self.skipped:
+            ids[ids == self.skipped] = 0
         known = self.weights.score(Rows.even(ids, 1, None if self.trust is None else self.trust[ids]), out)
         informed |= known > 0
         if not self.tuned:
@@ -231,26 +235,23 @@ class CategoricalScorer(Scorer[CategoricalFeature]):
         name = self.feature.name(batch.strings(self.field.column(), self.field.view)[0])
         self._explain_whole(self.field.column(), name, batch, contrast, reasons)
 
-    @cached_property
-    def _learned(self) -> tuple[float, float]:
-        """How many rows had a gap, and how many there were."""
-        return float(self.feature.missing_counts().sum()), float(self.table.class_totals().sum())
-
     def oddities(self, batch: Batch) -> Iterator[Oddities]:
         if self.field.view:
             return
-        gaps, rows = self._learned
-        unseen = missing = 0
-        # With no gap among the rows learned, a gap is unknown too, so known ids settle both counts.
-        if np.count_nonzero(ids := self.feature.ids(batch)) < batch.rows or gaps:
-            present = batch.hashes(self.field.column(), "", bool(self.feature.kind.exact)) != 0
-            missing, unseen = int((~present).sum()), int((ids[present] == 0).sum())
-        yield missing_cells(self.field, missing, batch.rows, gaps, rows)
+        gap, rows = self.feature.gap_id(), sum(self.table.class_totals().tolist())
+        gaps, ids = sum(self.feature.missing_counts().tolist()) if gap else 0.0, self.feature.ids(batch)
+        unknown = batch.rows - np.count_nonzero(ids)
+        if gap:
+            missing, unseen = np.count_nonzero(ids == gap), unknown
+        else:  # With no gap among the rows learned, a gap is unknown too.
+            exact = self.feature.kind.case_matters
+            missing = unknown and batch.rows - np.count_nonzero(batch.hashes(self.field.column(), "", exact))
+            unseen = unknown - missing
+        yield missing_cells(self.field, int(missing), batch.rows, gaps, rows)
         # Each value was unseen once, and new ones only grow rarer.
         usual = min(self.feature.size / max(rows - gaps, 1), 1)
-        yield Oddities(
-            self.field.columns, "of its values were never seen", unseen, batch.rows - missing, usual
-        )
+        among = batch.rows - int(missing)
+        yield Oddities(self.field.columns, "of its values were never seen", int(unseen), among, usual)
 
     def usual(self) -> dict[str, list[str] | tuple[float, float]]:
         if self.field.view:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..data.batch import Batch
 from ..kernels import Array
+from ..kernels._tuning import HeldRows
 from ..lazy import cached_property
 
 # A difference this small, relative to the count that it came from, is rounding.
@@ -80,8 +81,14 @@ class HeldOut:
         return remainder(self.classes.weights.sum(), self.copies)
 
     @cached_property
-    def own_frequency(self) -> Array:
-        return self.frequencies[np.arange(len(self.codes)), self.codes]
+    def loss_by_frequencies(self) -> float:
+        """The rows' log loss where nothing but the class frequencies is known."""
+        return -float(self.weights @ np.log(self.frequencies[np.arange(len(self.codes)), self.codes]))
+
+    @cached_property
+    def kernel(self) -> HeldRows:
+        arrays = self.copies, self.weights, self.classes.weights
+        return HeldRows(self.codes, *(np.ascontiguousarray(array, np.float64) for array in arrays))
 
     def without(self, counts: Array, times: Any = 1) -> Array:
         """Take each row's copies out of its class's entry in `counts` (rows x classes), in place."""

@@ -15,6 +15,7 @@ from .evidence import Reasons
 from .held_out import Classes, HeldOut, Parts
 from .kind import Field, Kind, number_text
 from .operations import Constant, Linear, Numbers, Operations
+from .shared.column_values import tallied
 from .shared.joint_gaussian import JointGaussianFeature, JointGaussianScorer, Ridges
 
 if TYPE_CHECKING:
@@ -40,15 +41,17 @@ class Scale(NamedTuple):
     spread: float
 
     @staticmethod
-    def of(values: Array) -> Scale | None:
-        """None if the values are all alike."""
-        values = np.sort(values[~np.isnan(values)])
+    def of(field: Field, batch: Batch) -> Scale | None:
+        """None if the column's values are all alike."""
+        values, rows = tallied(field, batch)
         if not len(values):
             return None
-        tail = int(_TAIL * len(values) + 0.5)
-        low, high = float(values[tail]), float(values[-1 - tail])
-        values = values.clip(low, high)
-        scale = Scale(low, high, float(np.clip(values.mean(), low, high)), float(values.std()))
+        through = rows.cumsum()
+        tail = int(_TAIL * through[-1] + 0.5)
+        low, high = values[through.searchsorted([tail + 1, through[-1] - tail])].tolist()
+        values, shares = np.minimum(np.maximum(values, low), high), rows / through[-1]
+        mean = min(max(float(shares @ values), low), high)
+        scale = Scale(low, high, mean, float(shares @ (values - mean) ** 2) ** 0.5)
         return scale if scale.is_sound else None
 
     @property
@@ -76,18 +79,16 @@ class Joint(Kind):
     def derive(cls, fields: Sequence[Field], sample: Sample, threads: int) -> list[Field]:
         rows = sample.rows
         columns = [
-            column
+            field
             for field in fields
-            if field.kind.tabular == "number" and not field.view
-            for column in field.columns
-            if column not in sample.identifiers
+            if field.kind.tabular == "number" and not field.view and field.column() not in sample.identifiers
         ]
         most = min(_MOST_COLUMNS, _MOST_MEANS // len(rows.labels))
         if min(len(columns), most, len(rows.labels)) < 2 or rows.rows < _FEWEST_ROWS:
             return []
         if len(columns) > most:
             columns = _most_separating(columns, rows.batch, rows.codes, most)
-        scales = {column: scale for column in columns if (scale := Scale.of(rows.batch.numbers(column)))}
+        scales = {field.column(): scale for field in columns if (scale := Scale.of(field, rows.batch))}
         if len(scales) < 2:
             return []
         return [Field(cls(scales=tuple(scales.values())), tuple(scales), len(scales))]
@@ -102,7 +103,7 @@ class Joint(Kind):
         return JointFeature(field, tuned, n_classes)
 
 
-def _most_separating(columns: list[str], batch: Batch, codes: Array, most: int) -> list[str]:
+def _most_separating(columns: list[Field], batch: Batch, codes: Array, most: int) -> list[Field]:
     """At most `most` columns, of those whose means differ between the classes by more than chance.
 
     Merely taking the best would, among thousands of columns of noise, pick those that happen to fit the
@@ -111,9 +112,9 @@ def _most_separating(columns: list[str], batch: Batch, codes: Array, most: int) 
     from scipy.special import chdtri
 
     strengths = np.zeros(len(columns))
-    for at, column in enumerate(columns):
-        values = batch.numbers(column)
-        if scale := Scale.of(values):
+    for at, field in enumerate(columns):
+        if scale := Scale.of(field, batch):
+            values = batch.numbers(field.column())
             standard = np.nan_to_num((values.clip(scale.low, scale.high) - scale.mean) / scale.spread)
             # For noise, this is chi-squared with one degree of freedom fewer than there are classes.
             strengths[at] = (np.bincount(codes, standard) ** 2 / np.bincount(codes).clip(1)).sum()

@@ -116,12 +116,7 @@ class PairFeature(KeyedFeature):
     def leave_out(self, held: HeldOut) -> Parts:
         wanted, places = distinct(self.cells(held.batch), self.n_cells)
         joint, first, second, rows = self.sums(wanted)
-        scores = _interaction(joint, first, second, rows).take(places, axis=0)
-        # Leaving a row out changes only its own class's score.
-        own = places * self.n_classes + held.codes
-        sums = joint.take(own), first.take(own), second.take(own), rows[held.codes]
-        own_scores = _interaction(*(np.maximum(counts - held.copies, 0) for counts in sums))
-        scores.put(np.arange(len(places)) * self.n_classes + held.codes, own_scores)
+        scores = held.kernel.pair_scores(joint, first, second, rows, places, PSEUDOCOUNT)
         totals = first.sum(axis=1), second.sum(axis=1)
         rarest = min(each.min(initial=np.inf) for each in totals) - held.copies.max(initial=0)
         if not is_always_trusted(rarest):

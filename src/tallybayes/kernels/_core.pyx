@@ -5,7 +5,7 @@
 from cpython.buffer cimport PyBuffer_FillInfo
 from libc.math cimport log
 from libc.stdint cimport uint16_t
-from libc.stdlib cimport free, malloc
+from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcmp, memcpy, memset
 
 cimport cython

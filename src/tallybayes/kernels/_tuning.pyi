@@ -1,4 +1,22 @@
+from collections.abc import Sequence
+
 from . import Array
+
+class HeldRows:
+    """Rows to score as if the counts lacked `copies` of each. See tuning/tuning.h.
+
+    Each row has one of some values or cells (int64), whose counts are values x classes.
+    """
+
+    def __init__(self, codes: Array, copies: Array, weights: Array, class_weights: Array) -> None: ...
+    def share_scores(self, counts: Array, values: Array, alpha: float) -> tuple[Array, Array]:
+        """The scores (rows x classes) of features/shared/shares.py, and each row's value's total without it."""
+    def share_losses(self, counts: Array, values: Array, alphas: Sequence[float]) -> list[float]:
+        """The log loss by the value alone: for each of several tables of counts in turn, with each alpha."""
+    def pair_scores(
+        self, joint: Array, first: Array, second: Array, rows: Array, cells: Array, pseudocount: float
+    ) -> Array:
+        """The scores (rows x classes) of features/pair.py."""
 
 def pack(scores: Array, out: Array) -> None:
     """Copy scores (parts x rows x classes) to float32 (parts x classes x rows), each row's mean taken out."""

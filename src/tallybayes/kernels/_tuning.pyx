@@ -2,6 +2,7 @@
 # cython: auto_pickle=False, binding=False
 """The loops of tuning, for Python. See _tuning.pyi."""
 
+cimport cython
 from cython cimport floating
 
 import numpy as np
@@ -9,6 +10,19 @@ import numpy as np
 include "base.pxi"
 
 cdef extern from "tuning.h" nogil:
+    ctypedef struct Held:
+        const int32_t *codes
+        const double *copies
+        const double *weights
+        const double *class_weights
+        double weight
+        size_t n_rows, n_classes
+    ctypedef struct PairCounts:
+        const double *joint
+        const double *first
+        const double *second
+        const double *rows
+        size_t n_cells
     ctypedef struct Scored:
         const float *scores
         const int32_t *codes
@@ -32,6 +46,9 @@ cdef extern from "tuning.h" nogil:
         const int32_t *codes
         const double *weights
         size_t n_rows
+    int share_scores(Held, const double *, size_t, const int64_t *, double, double *, double *)
+    int share_losses(Held, const double *, size_t, size_t, const int64_t *, const double *, size_t, double *)
+    int pair_scores(Held, PairCounts, const int64_t *, double, double *)
     int blend_loss(Scored, Blend, Derivatives *)
     void pack_scores(const char *, int, ptrdiff_t, ptrdiff_t, size_t, size_t, float *, size_t)
     int pair_gain(CutRows, CutRows, const double *, const float *, size_t, size_t, size_t, const int64_t *,
@@ -54,6 +71,58 @@ cdef bint all_below(const index *values, Py_ssize_t n, Py_ssize_t limit) noexcep
     for at in range(n):
         least, most = min(least, values[at]), max(most, values[at])
     return least >= 0 and (most < limit or n == 0)
+
+
+@cython.final
+cdef class HeldRows:
+    cdef int32_t[::1] codes
+    cdef const double[::1] copies, weights, class_weights
+    cdef Held held
+
+    def __cinit__(self, codes, const double[::1] copies not None, const double[::1] weights not None,
+                  const double[::1] class_weights not None):
+        self.codes = np.array(codes, np.int32)  # A copy, so that what is checked here stays true.
+        self.copies, self.weights, self.class_weights = copies, weights, class_weights
+        require(self.codes.shape[0] == copies.shape[0] == weights.shape[0] < 1 << 31)
+        require(all_below(&self.codes[0], copies.shape[0], class_weights.shape[0]))
+        self.held = Held(&self.codes[0], &copies[0], &weights[0], &class_weights[0], np.sum(class_weights),
+                         copies.shape[0], class_weights.shape[0])
+
+    cdef int require_table(self, const int64_t[::1] values, Py_ssize_t n_values, Py_ssize_t n_classes) except -1:
+        require(<size_t> values.shape[0] == self.held.n_rows and <size_t> n_classes == self.held.n_classes)
+        return require(all_below(&values[0], values.shape[0], n_values))
+
+    def share_scores(self, const double[:, ::1] counts not None, const int64_t[::1] values not None, double alpha):
+        self.require_table(values, counts.shape[0], counts.shape[1])
+        result = np.empty((self.held.n_rows, self.held.n_classes)), np.empty(self.held.n_rows)
+        cdef double[:, ::1] scores = result[0]
+        cdef double[::1] totals = result[1]
+        with nogil:
+            check(share_scores(self.held, &counts[0, 0], counts.shape[0], &values[0], alpha, &scores[0, 0], &totals[0]))
+        return result
+
+    def share_losses(self, const double[:, :, ::1] counts not None, const int64_t[::1] values not None, alphas):
+        self.require_table(values, counts.shape[1], counts.shape[2])
+        cdef const double[::1] tried = np.array(alphas, np.float64)
+        result = np.empty(counts.shape[0] * tried.shape[0])
+        cdef double[::1] losses = result
+        with nogil:
+            check(share_losses(self.held, &counts[0, 0, 0], counts.shape[0], counts.shape[1], &values[0], &tried[0],
+                               tried.shape[0], &losses[0]))
+        return result.tolist()
+
+    def pair_scores(self, const double[:, ::1] joint not None, const double[:, ::1] first not None,
+                    const double[:, ::1] second not None, const double[::1] rows not None,
+                    const int64_t[::1] cells not None, double pseudocount):
+        self.require_table(cells, joint.shape[0], joint.shape[1])
+        require(joint.shape[0] == first.shape[0] == second.shape[0])
+        require(joint.shape[1] == first.shape[1] == second.shape[1] == rows.shape[0])
+        result = np.empty((self.held.n_rows, self.held.n_classes))
+        cdef double[:, ::1] scores = result
+        cdef PairCounts counts = PairCounts(&joint[0, 0], &first[0, 0], &second[0, 0], &rows[0], joint.shape[0])
+        with nogil:
+            check(pair_scores(self.held, counts, &cells[0], pseudocount, &scores[0, 0]))
+        return result
 
 
 def pack(const floating[:, :, :] scores, float[:, :, :] out):

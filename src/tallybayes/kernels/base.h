@@ -33,6 +33,12 @@ TB_INLINE int buffer_reserve(Buffer *buffer, size_t size) {
     return size <= buffer->size ? 0 : buffer_grow(buffer, size);
 }
 
+/* A difference this small, relative to the count that it came from, is rounding. As in features/held_out.py. */
+#define ROUNDING 1e-9
+
+/* What is left of a count, which is 0 where it would be only rounding, or less. */
+TB_INLINE double remainder_of(double count, double taken) { return count - taken > ROUNDING * count ? count - taken : 0; }
+
 TB_INLINE uint64_t load8(const uint8_t *bytes) {
     uint64_t word;
     memcpy(&word, bytes, 8);

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from ...features.kind import Field, number_text
+from ...features.shared.column_values import values_of
 from ...kernels import Array
 from ..estimate import Estimate, Period, wilson_interval
 from ..ranking import Ranking, Tallied, rejoined
 from ..settings import Settings
 from ..tally import Tally
 from . import curves
-from .roles import values_of
 from .trial import FieldScores, Scores, Trial
 
 _IMPORTANCE_SCORES = 4000  # Rows x classes for each part. Importance is read to a percent or so.

@@ -13,10 +13,10 @@ import numpy as np
 from ...data.batch import Batch
 from ...data.sample import Sample
 from ...features.kind import Field
+from ...features.shared.column_values import values_of
 from ...kernels import Array, _arrays
 from ..holdout import Link
 from ..schema import Schema
-from .roles import values_of
 
 _MOST_AXES = 64  # Wider points are projected at random, which keeps distances to about a tenth.
 _MOST_KNOWN = 50_000  # Each row is compared with all the known ones, so their number is bounded.

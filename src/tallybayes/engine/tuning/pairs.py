@@ -15,10 +15,10 @@ from ...features import Pair, pair
 from ...features.kind import Field
 from ...features.pair import MOST_CELLS
 from ...features.shared.cuts import Cut
+from ...features.shared.column_values import tallied, total_weights
 from ...kernels import Array, _tuning
 from ...threads import each
 from ..schema import Schema
-from .roles import values_of
 from .tune import Tuning
 
 # With fewer rows in all, or for each class, no pair can be told from luck.
@@ -82,21 +82,12 @@ def _strongest_cuts(pilot: Tuning, muted: Collection[str]) -> list[Cut]:
 
 def _cut(field: Field, batch: Batch, copies: Array, n_cells: int) -> Cut:
     """It has no marks if the column has too little in it to cut."""
-    values = values_of(field, batch)
+    values, rows = tallied(field, batch).values, total_weights(field, batch, copies)
     if field.kind.tabular == "category":
-        kind = "exact" if field.kind.case_matters else "category"
-        marks = _commonest(*_tallied(values, copies))
+        kind, marks = "exact" if field.kind.case_matters else "category", _commonest(values, rows)
     else:
-        present = ~np.isnan(values)
-        kind, marks = "number", _edges(*_tallied(values[present], copies[present]), n_cells)
+        kind, marks = "number", _edges(values, rows, n_cells)
     return Cut(field.column(), field.view, kind, tuple(marks.tolist()))
-
-
-def _tallied(values: Array, copies: Array) -> tuple[Array, Array]:
-    """The distinct values in order, and the rows that have each."""
-    distinct, rows = np.unique(values, return_counts=True)
-    more = copies > 1
-    return distinct, rows + np.bincount(np.searchsorted(distinct, values[more]), copies[more] - 1, len(rows))
 
 
 def _commonest(hashes: Array, rows: Array) -> Array:

@@ -13,12 +13,13 @@ import numpy as np
 from ...data.batch import Batch
 from ...data.sample import Sample
 from ...features.kind import Field
+from ...features.shared.column_values import tallied, values_of
 from ...kernels import Array
 from ..holdout import Link, bands
 from ..identity import cell_hashes, factor, row_hashes
 from ..schema import Schema
 from . import neighbours
-from .roles import FEWEST_VALUES, table_columns, tallied, values_of
+from .roles import FEWEST_VALUES, table_columns
 
 _DRAWS = 8  # Of sets of columns. One is likely to be free of those that vary among a join's copies.
 _CONTROLS = 256
@@ -37,7 +38,8 @@ def proposals(sample: Sample, glance: Batch, schema: Schema) -> Iterator[Link]:
     """`glance` is the sample's first rows."""
     fields = [field for field in table_columns(schema) if field.column() not in sample.identifiers]
     for field in fields:
-        if FEWEST_VALUES <= len(tallied(field, sample.rows.batch)[0]) < sample.rows.rows and not field.view:
+        n_values = len(tallied(field, sample.rows.batch).without_gaps().values)
+        if FEWEST_VALUES <= n_values < sample.rows.rows and not field.view:
             yield Link("key", field.columns)
     for column, field in schema.field_of.items():
         if field.kind.free_form and len(schema.columns) > 1 + len(sample.identifiers):
@@ -120,7 +122,7 @@ def _shared_columns(
     """Sets of columns in all of which many rows agree, though they differ elsewhere, as after a join."""
     surprise = {}  # Minus the logarithm of the chance that two rows agree.
     for field in fields:
-        rows = tallied(field, sample.rows.batch)[1].astype(float)
+        rows = tallied(field, sample.rows.batch).rows.astype(float)
         rows = np.append(rows, sample.rows.rows - rows.sum())
         if (equal_pairs := rows @ (rows - 1)) > 2 * FEWEST_VALUES:
             surprise[field.column()] = math.log(sample.rows.rows**2 / equal_pairs)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...data.batch import Batch
 from ...data.sample import Sample
 from ...features.kind import Field
+from ...features.shared.column_values import tallied, values_of
 from ...kernels import Array
 from ..inference import Features, given_kind
 from ..schema import Schema
@@ -23,24 +23,6 @@ _QUANTILES = np.array([0.01, 0.25, 0.75, 0.99])
 _GLANCE = 2000  # Rows enough to see the spells along a number that looks like no clock.
 
 
-def values_of(field: Field, batch: Batch) -> Array:
-    """A tabular field's numbers (NaN if missing), or the hashes of its categories (0 if missing)."""
-    if field.kind.tabular == "number":
-        return batch.numbers(field.column(), field.view)
-    return batch.hashes(field.column(), field.view, field.kind.case_matters)
-
-
-def tallied(field: Field, batch: Batch) -> tuple[Array, Array]:
-    """A tabular field's distinct values in order, gaps apart, and how many rows have each."""
-
-    def count() -> tuple[Array, Array]:
-        values = values_of(field, batch)
-        present = values != 0 if field.kind.tabular == "category" else ~np.isnan(values)
-        return np.unique(values[present], return_counts=True)
-
-    return batch.cached(("tallied", field.column(), field.view), count)
-
-
 def table_columns(schema: Schema) -> list[Field]:
     """One field for each column of numbers, dates or categories."""
     return [field for field in schema.fields if field.kind.tabular and field.view in ("", "time")]
@@ -50,7 +32,7 @@ def identifiers(sample: Sample, schema: Schema, features: Features) -> frozenset
     """The columns that have another value in every row, and are categories or count the rows."""
     found = set()
     for field in table_columns(schema):
-        values, rows = tallied(field, sample.rows.batch)
+        values, rows = tallied(field, sample.rows.batch).without_gaps()
         # A repeat shows only if both of its rows were sampled.
         repeats = (rows.sum() - len(values)) * sample.sparseness
         if (

@@ -16,12 +16,12 @@ import numpy as np
 from ...data.labels import Labelled
 from ...data.sample import Sample
 from ...features.kind import Field
+from ...features.shared.column_values import values_of
 from ...kernels import Array
 from ...threads import each
 from ..sources import Source
 from ..tally import Tally
 from .links import Groups
-from .roles import values_of
 
 # Each round of groups then keeps four fifths of the rows, which is close enough to the whole model.
 ROUNDS = 5

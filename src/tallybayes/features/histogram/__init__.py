@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import chain, product
+from itertools import product
 from typing import ClassVar, Self
 
 import numpy as np
@@ -24,6 +24,7 @@ from .smoothing import CELL_ROWS, Cells, ValueCounts, student_log_density
 _MOST_COLUMNS = 2000
 # Enough to keep apart the spikes of a column such as capital gains, in a table that stays small.
 _MOST_VALUES = 1024
+_FIRST_ROWS = 4 * _MOST_VALUES
 _MISSING = np.uint64(2**64 - 1)  # As a float64 it is a NaN.
 _FEW_ROWS = 30  # Below this there are too few cells, and a heavy-tailed bell curve does better.
 _BANDWIDTHS = (0.16, 0.0, 0.02, 0.04, 0.08, 0.32)  # The first is for a column that says little.
@@ -83,12 +84,10 @@ class HistogramFeature(Feature):
         blank.dropped = self.dropped
         return blank
 
-    def _keys(self, batch: Batch) -> Array:
-        return _arrays.number_keys(batch.numbers(self.field.column(), self.field.view), self.dropped)
-
     def values(self, batch: Batch) -> Array:
         """The column at the precision that was counted."""
-        return self._keys(batch).view(np.float64)
+        numbers = batch.numbers(self.field.column(), self.field.view)
+        return _arrays.number_keys(numbers, self.dropped).view(np.float64) if self.dropped else numbers
 
     # The tally.
 
@@ -127,12 +126,18 @@ class HistogramFeature(Feature):
         return table
 
     def count(self, batch: Batch, codes: Array, weights: Array | None) -> None:
-        keys = self._keys(batch)
+        numbers = batch.numbers(self.field.column(), self.field.view)
+        # New values are sorted. After the first few thousand rows, hardly any are new.
+        for rows in (slice(_FIRST_ROWS), slice(_FIRST_ROWS, None))[: 1 + (batch.rows > _FIRST_ROWS)]:
+            self._count(numbers[rows], codes[rows], None if weights is None else weights[rows])
+
+    def _count(self, numbers: Array, codes: Array, weights: Array | None) -> None:
+        keys = _arrays.number_keys(numbers, self.dropped)
         ids = self.table.find(keys) if self.size else np.zeros(len(keys), np.uint32)
         new = ids == 0
         if (dropped := self._bits_to_drop(keys[new])) > self.dropped:
             self.table, self.dropped = self._rebinned(dropped), dropped
-            ids = self.table.find(self._keys(batch), True)
+            ids = self.table.find(_arrays.number_keys(numbers, dropped), True)
         else:
             ids[new] = self.table.find(keys[new], True)
         self.table.add(Rows.even(ids), codes, weights)
@@ -174,37 +179,37 @@ class HistogramFeature(Feature):
         missing = np.isnan(x)
         if self.has_few_rows(counted):
             alpha = shares.alphas(self.kind.alpha)[0]
-            scores, totals = shares.left_out(counted.present_and_missing()[missing.astype(int)], alpha, held)
+            scores, totals = held.kernel.share_scores(counted.present_and_missing(), missing.astype(np.int64), alpha)
             enough = enough_rows(held.chosen, held.other_rows, GAP_OR_NOT)
             scores *= trust(totals, enough)[:, None] * (counted.totals[-1] > 0)
             scores += self._curve_left_out(x, counted, held)
             return Parts(scores[None], ~missing | (totals > 0), constant=constant)
         cell_rows = held.setting("cell_rows", CELL_ROWS * held.unit)
         cells = Cells(counted, cell_rows)
-        cell = cells.of(x)
-        bandwidth, alpha = self._choose_smoothing(cells, cell, held)
-        wanted, places = distinct(cells.rows(bandwidth)[cell], cells.n_rows(bandwidth))
-        scores, totals = shares.left_out(cells.smoothed(bandwidth, wanted).take(places, axis=0), alpha, held)
+        bandwidth, alpha, counts, places = self._choose_smoothing(cells, cells.of(x), held)
+        scores, totals = held.kernel.share_scores(counts, places, alpha)
         if missing.any():
             enough = enough_rows(held.chosen, held.other_rows[missing], GAP_OR_NOT)
             scores[missing] *= trust(totals[missing], enough)[:, None]
         chosen = {"alpha": alpha, "bandwidth": bandwidth, "cell_rows": cell_rows}
         return Parts(scores[None], totals > 0, chosen, constant=constant)
 
-    def _choose_smoothing(self, cells: Cells, cell: Array, held: HeldOut) -> tuple[float, float]:
-        """The bandwidth and pseudocount with which the column alone best predicts the rows in `cell`."""
+    def _choose_smoothing(self, cells: Cells, cell: Array, held: HeldOut) -> tuple[float, float, Array, Array]:
+        """The bandwidth and pseudocount with which the column alone best predicts the rows in `cell`; then the
+        smoothed counts that those rows need, and each one's place among them."""
         given = self.kind.bandwidth
         bandwidths = held.candidates("bandwidth", _BANDWIDTHS if given is None else (given,))
         alphas = held.candidates("alpha", shares.alphas(self.kind.alpha))
-        if len(bandwidths) == len(alphas) == 1:
-            return bandwidths[0], alphas[0]
-        losses = dict.fromkeys(product(bandwidths, alphas), 0.0)
+        losses, smoothed = dict.fromkeys(product(bandwidths, alphas), 0.0), {}
         # All bandwidths but 0 put the cells in the same rows, and so are judged together.
         for some in filter(None, ([b for b in bandwidths if b], [b for b in bandwidths if not b])):
-            judges = shares.Judges(cells.rows(some[0])[cell], cells.n_rows(some[0]), held)
-            counts = np.array([cells.smoothed(bandwidth, judges.wanted) for bandwidth in some])
-            losses.update(zip(product(some, alphas), chain(*judges.losses(counts, alphas)), strict=True))
-        return shares.choose(losses, held)
+            wanted, places = distinct(cells.rows(some[0])[cell], cells.n_rows(some[0]))
+            counts = np.array([cells.smoothed(bandwidth, wanted) for bandwidth in some])
+            smoothed |= {bandwidth: (own, places) for bandwidth, own in zip(some, counts, strict=True)}
+            if len(losses) > 1:
+                losses.update(zip(product(some, alphas), held.kernel.share_losses(counts, places, alphas), strict=True))
+        bandwidth, alpha = shares.choose(losses, held)
+        return bandwidth, alpha, *smoothed[bandwidth]
 
     def _curve_left_out(self, x: Array, counted: ValueCounts, held: HeldOut) -> Array:
         centre, (weight, first, second) = counted.power_sums()

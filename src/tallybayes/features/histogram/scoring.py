@@ -44,6 +44,8 @@ class _UsualRange(NamedTuple):
     spike: float  # A very common value, which counts neither as inside nor as outside; or NaN.
     outside: float  # The share of the other values that lie outside.
     remark: str
+    gaps: float  # The weight of the learned rows that had no number.
+    rows: float  # The weight of all the learned rows.
 
 
 class HistogramScorer(Scorer["HistogramFeature"]):
@@ -152,32 +154,34 @@ class HistogramScorer(Scorer["HistogramFeature"]):
             name = self._range_name(min(value, cells.lows[near][0]), max(value, cells.highs[near][-1]))
         self._explain_whole(self.field.column(), name, batch, contrast, reasons)
 
-    @cached_property
-    def _usual_range(self) -> _UsualRange:
-        """The middle 90% of the values."""
-        values, totals = self.cells.counted.values, self.cells.counted.totals[:-1].copy()
-        spike, commonest = np.nan, totals.argmax()
-        # Without its spike, a column that is mostly 0 still shows a change of unit.
-        if len(totals) > 1 and totals[commonest] >= 0.2 * totals.sum():
-            spike, totals[commonest] = values[commonest], 0
-        through = totals.cumsum()
-        rows = float(through[-1])
-        first, last = through.searchsorted([0.05 * rows, 0.95 * rows]).tolist()
-        # With few rows, the range of new ones is wider: each end is exceeded about once more.
-        outside = float(rows - totals[first : last + 1].sum() + 2) / (rows + 2)
-        low, high = float(values[first]), float(values[last])
-        remark = f"of its values lie outside its usual range, {number_text(low)} to {number_text(high)}"
-        return _UsualRange(low, high, spike, outside, remark)
-
     def oddities(self, batch: Batch) -> Iterator[Oddities]:
         if self.field.view or not self.cells.n:
             return
-        usual, totals = self._usual_range, self.cells.counted.totals
+        usual = self._usual_range
         missing, among, outside = _arrays.count_odd(
             self.feature.values(batch), usual.low, usual.high, usual.spike
         )
-        yield missing_cells(self.field, missing, batch.rows, float(totals[-1]), float(totals.sum()))
+        yield missing_cells(self.field, missing, batch.rows, usual.gaps, usual.rows)
         yield Oddities(self.field.columns, usual.remark, outside, among, usual.outside)
+
+    @cached_property
+    def _usual_range(self) -> _UsualRange:
+        """The middle 90% of the values."""
+        values, totals = self.cells.counted.values, self.cells.counted.totals
+        through, commonest, gaps = totals[:-1].cumsum(), totals[:-1].argmax(), float(totals[-1])
+        spike, all_rows = np.nan, float(through[-1]) + gaps
+        # Without its spike, a column that is mostly 0 still shows a change of unit.
+        if len(values) > 1 and totals[commonest] >= 0.2 * through[-1]:
+            spike, totals = values[commonest], totals.copy()
+            totals[commonest] = 0
+            through = totals[:-1].cumsum()
+        rows = float(through[-1])
+        first, last = through.searchsorted([0.05 * rows, 0.95 * rows]).tolist()
+        # With few rows, the range of new ones is wider: each end is exceeded about once more.
+        outside = float(rows - through[last] + through[first] - totals[first] + 2) / (rows + 2)
+        low, high = float(values[first]), float(values[last])
+        remark = f"of its values lie outside its usual range, {number_text(low)} to {number_text(high)}"
+        return _UsualRange(low, high, spike, outside, remark, gaps, all_rows)
 
     def usual(self) -> dict[str, list[str] | tuple[float, float]]:
         if self.field.view or not self.cells.n:

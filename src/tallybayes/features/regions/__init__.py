@@ -188,10 +188,10 @@ class RegionsFeature(KeyedFeature):
 
     def class_rows(self) -> Array:
         if (listed := self.listed) is None:
-            totals = self.table.class_totals()
-        else:
-            totals = np.bincount(listed.classes, listed.counts, self.n_classes)
-        return totals / len(self.partitions) + self.unsaid
+            return self.table.class_totals() / len(self.partitions) + self.unsaid
+        # Each partition has every row, so the first is enough.
+        (own,) = (listed.leaves < self.partitions.first(1).n_nodes).nonzero()
+        return np.bincount(listed.classes[own], listed.counts[own], self.n_classes) + self.unsaid
 
     def first(self, n: int) -> RegionsFeature:
         """The first `n` partitions with their counts, as a field of their own."""

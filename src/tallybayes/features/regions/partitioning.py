@@ -17,6 +17,7 @@ from ...data.sample import Sample
 from ...kernels import Array, _regions
 from ...threads import each
 from ..kind import Field
+from ..shared.column_values import tallied, total_weights
 from ..shared.cuts import Cut
 from ..shared.trust import GAP_OR_NOT, enough_rows, trust
 
@@ -85,8 +86,7 @@ def draw(fields: Sequence[Field], sample: Sample, threads: int) -> Drawn | None:
 
     classes = _commonest_classes(sample.rows.codes)
     ordered = np.array([cut.kind == "number" for cut in cuts], np.uint8)
-    tests = [_chi_squared(codes[:, j], ordered[j], classes, observations) for j in range(len(cuts))]
-    evidence = _evidence(*np.array(tests).T)
+    evidence = _evidence(*_chi_squared(codes, ordered, classes, observations))
     kept = np.sort(np.argsort(-evidence, kind="stable")[:_MOST_COLUMNS])
     codes, ordered, chances = codes.take(kept, axis=1), ordered[kept], _chances(evidence[kept])
 
@@ -127,28 +127,23 @@ def _sizes(n_rows: int, n_classes: int) -> tuple[int, int]:
 def _cut(field: Field, batch: Batch, weights: Array) -> Cut:
     """The field's column in as many cells as a byte can number. It has no marks if it is constant."""
     column, view, exact = field.column(), field.view, field.kind.case_matters
+    values, rows = tallied(field, batch)
     if field.kind.tabular == "number":
-        return Cut(column, view, "number", tuple(_edges(batch.numbers(column, view)).tolist()))
-    hashes, value_of, rows = np.unique(
-        batch.hashes(column, view, exact), return_inverse=True, return_counts=True
-    )
-    common = ~_is_stray(np.bincount(value_of, weights), weights, len(hashes))
-    hashes, rows = hashes[common], rows[common]
+        return Cut(column, view, "number", tuple(_edges(values, rows, batch.rows).tolist()))
+    common = ~_is_stray(total_weights(field, batch, weights), weights, len(values))
+    hashes, rows = values[common], rows[common]
     commonest = np.sort(hashes[np.argsort(-rows, kind="stable")[:MOST_MARKS]])
     marks = tuple(commonest.tolist()) if len(hashes) > 1 else ()
     return Cut(column, view, "exact" if exact else "category", marks)
 
 
-def _edges(numbers: Array) -> Array:
+def _edges(values: Array, rows: Array, n_rows: int) -> Array:
     """Midpoints between values: all of them if they are few, or else those that make bins of equal mass."""
-    ascending = np.sort(numbers[~np.isnan(numbers)])
-    steps = np.flatnonzero(ascending[:-1] < ascending[1:])  # The last place of each value but the highest.
-    if len(steps) > MOST_MARKS:
-        quantiles = np.arange(1, MOST_MARKS + 1) * len(ascending) // (MOST_MARKS + 1)
-        steps = np.unique(steps.take(np.searchsorted(steps, quantiles), mode="clip"))
-    if not len(steps) and len(ascending) < len(numbers):
-        return ascending[:1]  # A single value still differs from a gap.
-    return ascending[steps] / 2 + ascending[steps + 1] / 2
+    midpoints, through = values[:-1] / 2 + values[1:] / 2, rows.cumsum()
+    if len(midpoints) > MOST_MARKS:
+        quantiles = np.arange(1, MOST_MARKS + 1) * through[-1] // (MOST_MARKS + 1)
+        return np.unique(midpoints.take(through.searchsorted(quantiles, "right"), mode="clip"))
+    return values if len(values) == 1 and through[0] < n_rows else midpoints  # One value differs from a gap.
 
 
 def _observations(codes: Array, weights: Array) -> Array:
@@ -172,19 +167,27 @@ def _commonest_classes(classes: Array) -> Array:
     return rank.clip(max=_TEST_CLASSES - 1)[classes]
 
 
-def _chi_squared(column: Array, ordered: bool, classes: Array, observations: Array) -> tuple[float, int]:
-    """Pearson's statistic for the column against the label, and its degrees of freedom."""
-    n_classes = int(classes.max()) + 1
-    cells = column.astype(np.intp) * n_classes + classes
-    table = np.bincount(cells, observations, (_regions.GAP + 1) * n_classes).reshape(-1, n_classes)
-    if ordered:
-        sizes = table[:-1].sum(axis=1)
-        bins = ((np.cumsum(sizes) - sizes / 2) * _TEST_BINS / sizes.sum()).astype(int)
-        table = np.vstack([np.add.reduceat(table[:-1], np.flatnonzero(np.diff(bins, prepend=-1))), table[-1]])
-    table = table[table.any(axis=1)][:, table.any(axis=0)]
-    expected = np.outer(table.sum(axis=1), table.sum(axis=0) / table.sum())
-    freedom = (table.shape[0] - 1) * (table.shape[1] - 1)
-    return float(((table - expected) ** 2 / expected).sum()), max(freedom, 1)
+def _chi_squared(codes: Array, ordered: Array, classes: Array, observations: Array) -> tuple[Array, Array]:
+    """Pearson's statistic for each column against the label, and its degrees of freedom."""
+    n_classes, n_codes = int(classes.max()) + 1, _regions.GAP + 1
+    class_sizes = np.bincount(classes, observations)
+    statistics, n_bins = np.empty(len(ordered)), np.empty(len(ordered))
+    for j, column in enumerate(np.ascontiguousarray(codes.T)):
+        bins = column.astype(np.intp)
+        if ordered[j]:
+            sizes = np.bincount(bins, observations, n_codes)
+            through = sizes.cumsum()
+            bin_of_code = ((through - sizes / 2) * _TEST_BINS / through[-2]).astype(np.intp)
+            bin_of_code[_regions.GAP] = _TEST_BINS
+            bins = bin_of_code.take(bins)
+        table = np.bincount(bins * n_classes + classes, observations)
+        (cells,) = table.nonzero()
+        found, (own_bins, own_classes) = table[cells], np.divmod(cells, n_classes)
+        bin_sizes = np.bincount(own_bins, found)
+        statistics[j] = found @ (found / (bin_sizes[own_bins] * class_sizes[own_classes]))
+        n_bins[j] = np.count_nonzero(bin_sizes)
+    freedom = np.maximum((n_bins - 1) * (np.count_nonzero(class_sizes) - 1), 1)
+    return np.maximum(statistics - 1, 0) * class_sizes.sum(), freedom
 
 
 def _evidence(statistics: Array, freedom: Array) -> Array:

@@ -24,6 +24,7 @@ from ..held_out import Classes, HeldOut, Parts
 from ..kind import ColumnFacts, Field, Kind, is_whole
 from ..operations import NEGATED, TextBlocks, Vocabulary
 from ..shared import tables
+from ..shared.column_values import ValueTally
 from ..shared.events import (
     COMPARED_ROWS,
     EVENTS,
@@ -154,7 +155,7 @@ class Text(Kind):
 def _is_text(column: ColumnFacts) -> bool:
     """Whether a column of strings is better read word by word than as categories."""
     hashes = column.values.hashes(True)
-    times = np.unique(hashes[hashes > 0], return_counts=True)[1]
+    times = ValueTally.of(hashes).without_gaps().rows
     # The share of values that were seen once is about the share of later ones that will be new. A new
     # category says nothing, but its words may.
     rows, once = times.sum(), np.count_nonzero(times == 1)

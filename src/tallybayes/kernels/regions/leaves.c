@@ -7,8 +7,6 @@
 /* The terms of all partitions are logarithms, so their factors are multiplied and one logarithm is
  * taken. A product past this is moved into the sum. No factor is larger, so none can overflow. */
 #define LARGEST_PRODUCT 1e150
-/* As in features/held_out.py: what a subtraction leaves below this share of the count is rounding. */
-#define ROUNDING 1e-9
 #define UNLISTED_LEVELS 8
 /* With this many rows, each test among a partition's first nodes is put to all the rows at once. A vector holds
  * so many codes that this is quicker than following each row, for about the first six levels. */
@@ -53,6 +51,8 @@ TB_VECTORISED static void walk_partition(Forest forest, size_t partition, Codes 
     const Node *nodes = forest.nodes;
     const uint32_t root = forest.roots[partition];
     uint32_t walking[TB_STRETCH];
+    /* Many rows reach most of the nodes, which come from memory faster in order than as they are reached. */
+    for (size_t node = root; columns && node < forest.roots[partition + 1]; node += 8) TB_PREFETCH(nodes + node);
     for (size_t first = 0; first < x.rows; first += TB_STRETCH) {
         const uint8_t *codes = x.codes + first * x.width;
         uint32_t *at = leaves + first;

@@ -19,8 +19,6 @@ typedef struct {
     uint32_t cls, n;
 } Cell;
 
-/* A difference this small, relative to the count that it came from, is rounding. */
-#define ROUNDING 1e-9
 #define DENSE UINT32_MAX
 #define IS_FLAT(counts) ((counts)->n_classes <= 4)
 
@@ -80,9 +78,6 @@ TB_INLINE double row_total(Row row) {
 TB_INLINE int counts_reserve(Counts *counts, size_t n_ids) {
     return buffer_reserve(&counts->heads, n_ids * cells_in_head(counts) * sizeof(Cell));
 }
-
-/* What is left of a count, which is 0 where it would be only rounding, or less. */
-TB_INLINE double remainder_of(double count, double taken) { return count - taken > ROUNDING * count ? count - taken : 0; }
 
 int counts_init(Counts *counts, uint32_t n_classes);
 void counts_free(Counts *counts);

@@ -220,20 +220,22 @@ cdef class Repeats:
     """For a pass over some strings in order, which need do its work only once for each value."""
 
     cdef const int32_t[::1] numbers
-    cdef int64_t[::1] firsts
-    cdef bint are_numbered
+    cdef int64_t *firsts  # For each number, 1 more than the first row that had it. NULL if there are no numbers.
 
     def __cinit__(self, Strings strings):
         if numbering := strings.numbered():
-            self.are_numbered, self.numbers, self.firsts = True, numbering[1], np.full(len(numbering[0]), -1, np.int64)
+            self.numbers, self.firsts = numbering[1], <int64_t *> calloc(len(numbering[0]), sizeof(int64_t))
+
+    def __dealloc__(self):
+        free(self.firsts)
 
     cdef inline Py_ssize_t first_like(self, Py_ssize_t row) noexcept nogil:
         """An earlier row that is known to be equal, or else the row itself."""
-        if not self.are_numbered:
+        if not self.firsts:
             return row
-        if self.firsts[self.numbers[row]] < 0:
-            self.firsts[self.numbers[row]] = row
-        return self.firsts[self.numbers[row]]
+        if not self.firsts[self.numbers[row]]:
+            self.firsts[self.numbers[row]] = row + 1
+        return self.firsts[self.numbers[row]] - 1
 
 
 def strings_of(values):

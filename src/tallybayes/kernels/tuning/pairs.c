@@ -1,14 +1,38 @@
-/* How much a pair of columns would add to a tuned model, without building the pair's feature. */
+/* Pairs of columns: their left-out scores, and how much one would add to a tuned model that lacks it. */
 #include <math.h>
 #include <stdlib.h>
 
 #include "tuning.h"
 
-/* A pair's score in one class, as in features/pair.py, once `taken` rows have left all four counts. */
-TB_INLINE float interaction(double joint, double first, double second, double rows, double taken, double pseudocount) {
+/* What a pair's score in one class is the logarithm of, as in features/pair.py, once `taken` rows have left all
+ * four counts. */
+TB_INLINE double interaction(double joint, double first, double second, double rows, double taken, double pseudocount) {
     joint -= taken, first -= taken, second -= taken, rows -= taken;
-    if (first <= 0 || second <= 0 || rows <= 0) return 0;
-    return logf((float)(((joint > 0 ? joint : 0) + pseudocount) / (first * second / rows + pseudocount)));
+    if (first <= 0 || second <= 0 || rows <= 0) return 1;
+    return ((joint > 0 ? joint : 0) + pseudocount) / (first * second / rows + pseudocount);
+}
+
+TB_INLINE double score_of(PairCounts counts, size_t at, size_t cls, double taken, double pseudocount) {
+    return log(interaction(counts.joint[at], counts.first[at], counts.second[at], counts.rows[cls], taken, pseudocount));
+}
+
+int pair_scores(Held held, PairCounts counts, const int64_t *cells, double pseudocount, double *scores) {
+    const size_t n_classes = held.n_classes, n_counts = counts.n_cells * n_classes;
+    Remembered *own = calloc(n_counts + 1, sizeof(Remembered));
+    double *plain = malloc((n_counts + 1) * sizeof(double));
+    if (!own || !plain) return free(own), free(plain), TB_NO_MEMORY;
+    for (size_t first = 0; first < n_counts; first += n_classes)
+        for (size_t c = 0; c < n_classes; c++) plain[first + c] = score_of(counts, first + c, c, 0, pseudocount);
+    /* Leaving a row out changes only its own class's score. */
+    for (size_t row = 0; row < held.n_rows; row++, scores += n_classes) {
+        const size_t cls = held.codes[row], first = cells[row] * n_classes;
+        if (!is_remembered(own + first + cls, held.copies[row]))
+            own[first + cls].value = score_of(counts, first + cls, cls, held.copies[row], pseudocount);
+        for (size_t c = 0; c < n_classes; c++) scores[c] = plain[first + c];
+        scores[cls] = own[first + cls].value;
+    }
+    free(own), free(plain);
+    return 0;
 }
 
 TB_INLINE void add_rows(CutRows held, const size_t n_classes, const uint8_t *a, const uint8_t *b, size_t width,
@@ -44,7 +68,7 @@ TB_VECTORISED int pair_gain(CutRows counted, CutRows held, const double *copies,
         for (size_t j = 0; j < width; j++)          \
             for (size_t c = 0; c < n_classes; c++, at++)
 #define SCORE(at, i, j, c, taken) \
-    interaction(joint[at], of_first[(i) * n_classes + (c)], of_second[(j) * n_classes + (c)], of_class[c], taken, pseudocount)
+    logf(interaction(joint[at], of_first[(i) * n_classes + (c)], of_second[(j) * n_classes + (c)], of_class[c], taken, pseudocount))
     EACH_COUNT {
         of_first[i * n_classes + c] += joint[at], of_second[j * n_classes + c] += joint[at];
         of_class[c] += joint[at];

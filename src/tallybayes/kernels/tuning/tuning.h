@@ -1,8 +1,48 @@
-/* The loops of tuning: the weight fit's loss and its derivatives, and the search for column pairs. */
+/* The loops of tuning: a table's left-out scores, the weight fit's loss and its derivatives, and the search for
+ * column pairs. */
 #ifndef TB_TUNING_H
 #define TB_TUNING_H
 
 #include "base.h"
+
+/* Rows to score as if the counts lacked `copies` of each. `weights` say how much each matters. */
+typedef struct {
+    const int32_t *codes;
+    const double *copies, *weights, *class_weights;
+    double weight; /* Of all classes. */
+    size_t n_rows, n_classes;
+} Held;
+
+/* A result, and what it was worked out for. It starts as zeros. */
+typedef struct {
+    uint64_t argument; /* Its bits, inverted. */
+    double value;
+} Remembered;
+
+/* If not, the caller must now set its value. */
+TB_INLINE int is_remembered(Remembered *result, double argument) {
+    const uint64_t before = result->argument;
+    return (result->argument = ~load8((const uint8_t *)&argument)) == before;
+}
+
+/* Each row has one of the `values`, which have these `counts` (n_values x classes). Set its `scores` (rows x
+ * classes), and the total that its value has without it. */
+int share_scores(Held held, const double *counts, size_t n_values, const int64_t *values, double alpha, double *scores,
+                 double *totals);
+
+/* The rows' log loss by that value alone: for each of several tables of counts, with each pseudocount. */
+int share_losses(Held held, const double *counts, size_t n_tables, size_t n_values, const int64_t *values,
+                 const double *alphas, size_t n_alphas, double *losses);
+
+/* For each of some joint cells of two columns, classes side by side: its counts, and those of its two cells. */
+typedef struct {
+    const double *joint, *first, *second;
+    const double *rows; /* For each class. */
+    size_t n_cells;
+} PairCounts;
+
+/* Set the `scores` (rows x classes) of rows that have these joint `cells`. */
+int pair_scores(Held held, PairCounts counts, const int64_t *cells, double pseudocount, double *scores);
 
 /* Left-out scores, and the labels that they are judged by. Rows come last, so that sums over a few
  * classes still fill vector registers. */
