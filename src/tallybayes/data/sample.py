@@ -17,6 +17,7 @@ from ..kernels._core import Strings
 from ..threads import each
 from .batch import Batch, floats, is_sparse, stored
 from .columns import cell_type, digests, spell, strings
+from .hashes import Distinct
 from .labels import Label, Labelled, by_name, only, positions, union
 
 SIZE = 10_000  # More rows than this left the fitted weights as they were.
@@ -182,10 +183,7 @@ def _smallest(parts: list[Sample], size: int) -> Sample:
         np.concatenate(moves), np.concatenate([part.class_weights for part in parts]), len(labels)
     )
 
-    hashes = np.concatenate([part.hashes for part in parts])
-    distinct, copy_of = np.unique(hashes, return_inverse=True)
-    first_copy = np.empty(len(distinct), np.intp)
-    first_copy[copy_of[::-1]] = np.arange(len(hashes))[::-1]
+    distinct, first_copy, copy_of = Distinct.of(np.concatenate([part.hashes for part in parts]))
     # There may be as many sets of tags as rows, so they get no quota, and only the sample's are listed.
     tagged = parts[0].rows.tagged
     wanted = np.arange(len(distinct)) < size if tagged else _wanted(codes[first_copy], len(labels), size)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.hashes import Distinct
 from ..kernels import Array
 
 # Past this many hashes, the smallest are kept. They are a fair draw, and the same whatever the rows' order.
@@ -107,13 +108,9 @@ def removable(weights: Array) -> Array:
 def _merged(runs: tuple[_Run, ...]) -> _Run:
     """One run, without the hashes whose weights have cancelled."""
     hashes, weights = (np.concatenate(arrays) for arrays in zip(*runs, strict=True))
-    if not len(hashes):
-        return _Run(hashes, weights)
-    order = np.argsort(hashes)
-    hashes, weights = hashes[order], weights[order]
-    starts = np.flatnonzero(np.append(True, hashes[1:] != hashes[:-1]))
-    if len(starts) == len(hashes):
-        return _Run(hashes, weights)
-    totals = np.add.reduceat(weights, starts)
-    left = np.abs(totals) > 1e-12 * np.add.reduceat(np.abs(weights), starts)
-    return _Run(hashes[starts[left]], totals[left])
+    distinct, firsts, places = Distinct.of(hashes)
+    if len(distinct) == len(hashes):
+        return _Run(distinct, weights[firsts])
+    totals = np.bincount(places, weights)
+    left = np.abs(totals) > 1e-12 * np.bincount(places, np.abs(weights))
+    return _Run(distinct[left], totals[left])

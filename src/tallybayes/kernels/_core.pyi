@@ -138,8 +138,10 @@ class TextKernel:
         buckets: int,
         strict_negation: bool = False,
     ) -> None: ...
-    def count(self, texts: Strings, classes: _Array, weights: _Array | None, documents: _Array) -> None:
-        """Several threads may call this at once."""
+    def count(
+        self, texts: Strings, classes: _Array, weights: _Array | None, documents: _Array, hashing: bool = False
+    ) -> None:
+        """Several threads may call this at once. With `hashing`, the texts keep their `token_hashes`."""
     def encode(
         self, texts: Strings, *, repeats: bool = False, words_only: bool = False, chosen: _Array | None = None
     ) -> list[tuple[_Array, _Array]]:

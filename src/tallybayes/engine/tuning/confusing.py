@@ -125,30 +125,35 @@ def _further_rows(tally: Tally, settings: Settings, held: HeldOut, base: Array, 
 
 def _fit(rows: _Rows, places: Array, labels: Sequence[Label]) -> tuple[Confusion, Array] | None:
     """The correction among the classes at `places`, and each row's probabilities before its turn."""
-    evidence = rows.evidence.take(places, axis=1)
-    evidence -= evidence.mean(axis=1, keepdims=True)
-    if not np.abs(evidence).max() < _WILD_EVIDENCE:
+    # Classes come first and the rows are in their turns, so that every step works on long runs of numbers.
+    order, n_rows = np.argsort(rows.turns), len(rows.turns)
+    own: Array | slice = slice(None) if len(places) == len(labels) else places
+    evidence, scores = (np.ascontiguousarray(each.take(order, axis=0).T) for each in (rows.evidence, rows.scores))
+    evidence = evidence[own] - evidence[own].mean(axis=0)
+    if not max(evidence.max(), -evidence.min()) < _WILD_EVIDENCE:
         return None
-    weights = rows.weights.astype(np.float32)
-    some = np.arange(0, len(weights), len(weights) // _ROWS_FOR_AXES + 1)
-    doubts = 1 - _softmax(rows.scores[some]).max(axis=1)
-    usual, axes = _principal_axes(evidence[some], weights[some] * doubts)
+    weights, codes = rows.weights[order].astype(np.float32), rows.codes[order]
+    some = slice(None, None, n_rows // _ROWS_FOR_AXES + 1)
+    uncertainties = 1 - _softmax(scores[:, some].copy()).max(axis=0)
+    usual, axes = _principal_axes(evidence[:, some].T, weights[some] * uncertainties)
     # Along these axes the variables hardly overlap, so the curvature's diagonal can stand for all of it.
-    inputs = np.hstack([(evidence - usual) @ axes, np.ones((len(weights), 1), np.float32)])
+    inputs = np.ones((len(places) + 1, n_rows), np.float32)
+    np.matmul(axes.T, evidence - usual[:, None], out=inputs[:-1])
     slopes = np.zeros((len(places) + 1, len(places)), np.float32)
     curvature = np.full_like(slopes, _STIFFNESS)
     curvature[-1] = _OFFSET_STIFFNESS
 
-    probabilities = np.empty(rows.scores.shape, np.float32)
-    for some in np.array_split(np.argsort(rows.turns), min(len(weights) // _FEWEST_IN_STEP + 1, _MOST_STEPS)):
-        x, scores, worth = inputs[some], rows.scores[some], weights[some, None]
-        scores[:, places] += x @ slopes
-        probabilities[some] = chances = _softmax(scores)
-        chances = chances[:, places]
-        errors = chances - (rows.codes[some, None] == places)
+    probabilities = np.empty((n_rows, len(labels)), np.float32)
+    for step in np.array_split(np.arange(n_rows), min(n_rows // _FEWEST_IN_STEP + 1, _MOST_STEPS)):
+        start, end = step[0], step[-1] + 1
+        x, chances, worth = inputs[:, start:end], scores[:, start:end].copy(), weights[start:end]
+        chances[own] += slopes.T @ x
+        probabilities[order[start:end]] = _softmax(chances).T
+        chances = chances[own]
+        errors = chances - (codes[start:end] == places[:, None])
         # A surprise has a large slope and almost no curvature. Its squared error keeps the step in bounds.
-        curvature += (x * x).T @ (_CAUTION * worth * (chances * (1 - chances) + errors * errors))
-        slopes -= x.T @ (worth * errors) / curvature
+        curvature += (_CAUTION * worth * x * x) @ (chances * (1 - chances) + errors * errors).T
+        slopes -= (worth * x) @ errors.T / curvature
     numbers = (array.astype(np.float64) for array in (usual, axes @ slopes[:-1], slopes[-1]))
     return Confusion(tuple(labels[at] for at in places), *numbers), probabilities
 
@@ -161,7 +166,9 @@ def _principal_axes(evidence: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def _softmax(scores: Array) -> Array:
+    """Of classes x rows, in place."""
+    scores -= scores.max(axis=0)
     # The floor avoids subnormal numbers, which are very slow to multiply.
-    powers = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -30))
-    powers /= powers.sum(axis=1, keepdims=True)
-    return powers
+    np.exp(np.maximum(scores, -30, out=scores), out=scores)
+    scores /= scores.sum(axis=0)
+    return scores

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...data.batch import Batch
+from ...data.hashes import Distinct
 from ...data.sample import Sample
 from ...features.kind import Field
 from ...features.shared.column_values import values_of
@@ -37,7 +38,7 @@ def proposal(sample: Sample, schema: Schema) -> Link | None:
     columns = tuple(column for field in fields for column in field.columns)
     points = coordinates(Link("distance", columns), sample.rows.batch, schema)
     # Equal points are for a key to link. The sample's order is kept, so its first rows are a fair draw.
-    distinct = np.sort(np.unique(_arrays.hash_numbers(points, 0), return_index=True)[1])
+    distinct = np.sort(Distinct.of(_arrays.hash_numbers(points, 0)).firsts)
     if len(distinct) < 3 * _NEIGHBOURS:
         return None
     points, codes = _standard(points[distinct], points), sample.rows.codes[distinct]

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.batch import Batch
+from ...data.hashes import Distinct
 from ...data.sample import Sample
 from ...features.kind import Field
 from ...features.shared.column_values import tallied, values_of
-from ...kernels import Array
+from ...kernels import Array, _arrays
 from ..holdout import Link, bands
 from ..identity import cell_hashes, factor, row_hashes
 from ..schema import Schema
@@ -65,23 +66,28 @@ def matches(link: Link, known: Array, asked: Array) -> tuple[Array, Array]:
     be listed again for each of its bands."""
     if link.by == "distance":
         return neighbours.matches(link, known, asked)
-    rows, found = _equal(known[:, :1], asked[:, :1])
+    among_themselves = known is asked
+    rows, found = _equal(known[:, :1], None if among_themselves else asked[:, :1])
     if link.by == "words":
         # So as not to compare all pairs, only sketches that share a band are compared.
-        near, candidates = _equal(bands(known[:, 1:]), bands(asked[:, 1:]))
-        if known is asked:  # Most rows have found only themselves, which their hashes have done already.
-            near, candidates = near[near != candidates], candidates[near != candidates]
+        near, candidates = _equal(bands(known[:, 1:]), None if among_themselves else bands(asked[:, 1:]))
         alike = (asked[near, 1:] == known[candidates, 1:]).mean(axis=1) >= 0.5
         rows, found = np.append(rows, near[alike]), np.append(found, candidates[alike])
     return rows, found
 
 
-def _equal(known: Array, asked: Array) -> tuple[Array, Array]:
-    """For rows of hashes: the row of each asked hash that is known and not 0, and the first that has it."""
-    hashes, first = np.unique(known, return_index=True)
-    at = np.searchsorted(hashes, asked.ravel()).clip(max=len(hashes) - 1)
-    hits = np.flatnonzero((hashes[at] == asked.ravel()) & (hashes[at] != 0))
-    return hits // asked.shape[1], first[at[hits]] // known.shape[1]
+def _equal(known: Array, asked: Array | None) -> tuple[Array, Array]:
+    """For rows of hashes: the row of each asked hash that is known and not 0, and the first that has it.
+
+    With no `asked`, the known ones are asked about, and those that find only themselves are left out.
+    """
+    hashes, firsts, places = Distinct.of(known.ravel())
+    if asked is None:
+        (hits,) = ((firsts[places] != np.arange(known.size)) & (known.ravel() != 0)).nonzero()
+    else:
+        places = _arrays.find_marks(hashes, asked.ravel(), -1)
+        (hits,) = ((places >= 0) & (asked.ravel() != 0)).nonzero()
+    return hits // known.shape[1], firsts[places[hits]] // known.shape[1]
 
 
 def pairs(link: Link, batch: Batch, schema: Schema) -> Pairs:

@@ -226,10 +226,10 @@ class Bag:
         (table,), n_classes = self.tables, len(self.documents)
         _, classes, counts = table.cells(table.live())
         times: Array = np.ones(len(counts))
-        if (counts == np.floor(counts)).all() and counts.max(initial=0) < 2**32:
+        if (counts == np.floor(counts)).all() and counts.max(initial=0) * n_classes < len(counts) + 2**16:
             # Whole counts take few values, so each is worked out once.
-            cells, times = np.unique(counts.astype(np.int64) * n_classes + classes, return_counts=True)
-            counts, classes = np.divmod(cells, n_classes)
+            (cells,) = (times := np.bincount(counts.astype(np.int64) * n_classes + classes)).nonzero()
+            (counts, classes), times = np.divmod(cells, n_classes), times[cells]
 
         def by_class(sizes: Array) -> Array:
             return np.bincount(classes, times * model.absent(term, counts, sizes, classes), n_classes)

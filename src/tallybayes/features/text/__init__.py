@@ -255,7 +255,8 @@ class TextFeature(Feature):
         return sum(table.n_features for table in self.tables)
 
     def count(self, batch: Batch, codes: Array, weights: Array | None) -> None:
-        self.kernel.count(self.source.read(batch), codes, weights, self.documents)
+        # A tuned model's ledger asks for the texts' identities next, which would tokenise them again.
+        self.kernel.count(self.source.read(batch), codes, weights, self.documents, hashing=self.tuned)
 
     def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
         documents = merged_totals(self.documents, other.documents, classes, scale)

@@ -66,6 +66,14 @@ TB_INLINE void counts_prefetch(const Counts *counts, uint32_t id) {
     for (size_t line = 0; line < 3; line++) TB_PREFETCH((void *)(row + (head->n == DENSE ? 64 : 24) * line));
 }
 
+/* The same for a reader that spends long enough on each id to repay a branch, and the rest of a dense row. */
+TB_INLINE void counts_prefetch_whole(const Counts *counts, uint32_t id) {
+    counts_prefetch(counts, id);
+    if (counts->n_classes <= 16 || counts_head(counts, id)->n != DENSE) return;
+    const double *row = counts_row(counts, id).values;
+    for (size_t at = 24; at < TB_MIN(counts->n_classes + 8, 128); at += 8) TB_PREFETCH((void *)((uintptr_t)row + at * sizeof *row));
+}
+
 TB_INLINE uint32_t row_class(Row row, uint32_t i) { return row.step == 1 ? i : ((const Cell *)row.values)[i].cls; }
 TB_INLINE double row_value(Row row, uint32_t i) { return row.values[(size_t)i * row.step]; }
 

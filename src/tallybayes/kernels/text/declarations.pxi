@@ -157,7 +157,7 @@ cdef extern from "tokens.h" nogil:
 cdef extern from "sketch.h" nogil:
     enum: SKETCH_SIZE
     int sketch_documents(Tokens *, const Doc *, size_t, size_t, uint32_t *)
-    int sketch_whole(Tokens *, const Doc *, size_t, uint64_t *)
+    int sketch_whole(const Tokens *, const Doc *, Buffer *, uint64_t *)
 
 cdef extern from "reader.h" nogil:
     enum: MOST_BLOCKS, EDGE
@@ -173,7 +173,8 @@ cdef extern from "reader.h" nogil:
     int block_init(Block *)
     void block_free(Block *)
     int reader_read(Reader *, const Recipe *, Block *, const Doc *, size_t)
-    int reader_count(Reader *, const Recipe *, Block *, const Doc *, size_t, const int32_t *, const double *)
+    int reader_count(Reader *, const Recipe *, Block *, const Doc *, size_t, const int32_t *, const double *,
+                     uint64_t *)
     Rows reader_rows(const Reader *, int)
     void reader_trim(Reader *)
     void reader_free(Reader *)

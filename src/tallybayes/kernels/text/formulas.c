@@ -18,8 +18,12 @@ void gate_init(Gate *gate, uint32_t n_classes) {
     for (uint32_t cls = 0; cls <= n_classes; cls++) {
         gate->log_shares[cls] = log(gate->shares[cls]);
         gate->log_gammas[cls] = log_gamma(gate->concentration * gate->shares[cls]);
-        for (size_t count = 0; count < gate->n_counts; count++)
-            gate->table[count * (n_classes + 1) + cls] = gate_term(gate, cls, count);
+        double *term = gate->table + cls;
+        for (size_t count = 0; count < gate->n_counts; count++, term += n_classes + 1) {
+            /* Gamma(x + 1) = x Gamma(x), so with a unit of 1 each term follows quickly from the one before. */
+            const double before = count - 1.0 + gate->concentration * gate->shares[cls];
+            *term = count && gate->unit == 1 ? *(term - n_classes - 1) + log(before / gate->shares[cls]) : gate_term(gate, cls, count);
+        }
     }
 }
 

@@ -176,20 +176,19 @@ TB_INLINE double gate_of(const Blend *blend, const Seen *seen, const int whole, 
     if (!gate->shares) return 1;
     const double *table = gate->table;
     double log_odds = gate->log_odds;
-    if (whole && seen->total < gate->n_counts) {
-        double odd = 0; /* Two sums, so that each addition need not wait for the last. */
-        uint32_t i = 0;
 #define TERM(i) table[seen->wholes[i] * (all + 1) + CLASS(i)]
-        for (; i + 2 <= seen->n; i += 2) log_odds += TERM(i), odd += TERM(i + 1);
-        log_odds += i < seen->n ? odd + TERM(i) : odd;
-        log_odds -= gate->table[(size_t)seen->total * (all + 1) + all];
-    } else {
-        for (uint32_t i = 0; i < seen->n; i++) {
-            const int tabulated = whole && (uint32_t)seen->wholes[i] < gate->n_counts;
-            log_odds += tabulated ? TERM(i) : gate_term(gate, CLASS(i), seen->counts[i]);
-        }
-        log_odds -= gate_term(gate, all, seen->total);
+    uint32_t most = whole ? 0 : UINT32_MAX, i = 0;
+    if (whole && seen->total >= gate->n_counts)
+        for (uint32_t j = 0; j < seen->n; j++) most = (uint32_t)seen->wholes[j] > most ? (uint32_t)seen->wholes[j] : most;
+    if (most < gate->n_counts) {
+        double sums[4] = {0}; /* Several, so that each addition need not wait for the last. */
+        for (; i + 4 <= seen->n; i += 4)
+            sums[0] += TERM(i), sums[1] += TERM(i + 1), sums[2] += TERM(i + 2), sums[3] += TERM(i + 3);
+        log_odds += (sums[0] + sums[1]) + (sums[2] + sums[3]);
     }
+    for (; i < seen->n; i++)
+        log_odds += whole && (uint32_t)seen->wholes[i] < gate->n_counts ? TERM(i) : gate_term(gate, CLASS(i), seen->counts[i]);
+    log_odds -= whole && seen->total < gate->n_counts ? table[(size_t)seen->total * (all + 1) + all] : gate_term(gate, all, seen->total);
     return gate_at(log_odds);
 }
 

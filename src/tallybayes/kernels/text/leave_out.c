@@ -323,7 +323,7 @@ TB_VECTORISED static int score_by_id(Work *work, const Counts *counts, const Ble
             TB_PREFETCH(counts_head(counts, distinct[j + 16]));
             TB_PREFETCH_TO_WRITE(ends + distinct[j + 16]);
         }
-        if (j + 8 < work->n_distinct) counts_prefetch(counts, distinct[j + 8]);
+        if (j + 4 < work->n_distinct) counts_prefetch_whole(counts, distinct[j + 4]);
         const Row row = counts_row(counts, distinct[j]);
         /* Rows that have the id equally often take out the same counts. */
         for (size_t end = ends[distinct[j]], next; start < end; start = next) {

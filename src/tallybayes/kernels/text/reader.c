@@ -1,6 +1,7 @@
 #include <Python.h> /* For its locks, which work on every system and need no GIL. It must come first. */
 
 #include "reader.h"
+#include "sketch.h"
 
 #ifndef _WIN32
 #include <sched.h>
@@ -302,10 +303,9 @@ TB_INLINE int read_opposites(Reader *reader, const Recipe *recipe, Block *words,
                    found->ids.data, found);
 }
 
-static int read_blocks(Reader *reader, const Recipe *recipe, Block *blocks, const Doc *docs, size_t n_docs, int grow) {
+static int read_blocks(Reader *reader, const Recipe *recipe, Block *blocks, size_t n_docs, int grow) {
     const int n_blocks = recipe->ngrams + !!recipe->longest_chars;
     for (int block = 0; block < n_blocks + recipe->opposites; block++) RESERVE(reader->found[block].starts, int64_t, n_docs);
-    TB_TRY(tokens_split(&reader->tokens, docs, n_docs, recipe->negation, seed_of(recipe)));
     if (recipe->opposites && !grow) TB_TRY(read_opposites(reader, recipe, blocks, reader->found + n_blocks));
     TB_TRY(read_words(reader, recipe, blocks, grow));
     if (recipe->ngrams > 1) TB_TRY(read_phrases(reader, recipe, blocks, grow));
@@ -313,12 +313,15 @@ static int read_blocks(Reader *reader, const Recipe *recipe, Block *blocks, cons
 }
 
 int reader_read(Reader *reader, const Recipe *recipe, Block *blocks, const Doc *docs, size_t n_docs) {
-    return read_blocks(reader, recipe, blocks, docs, n_docs, 0);
+    TB_TRY(tokens_split(&reader->tokens, docs, n_docs, recipe->negation, seed_of(recipe)));
+    return read_blocks(reader, recipe, blocks, n_docs, 0);
 }
 
 int reader_count(Reader *reader, const Recipe *recipe, Block *blocks, const Doc *docs, size_t n_docs,
-                 const int32_t *classes, const double *weights) {
-    TB_TRY(read_blocks(reader, recipe, blocks, docs, n_docs, 1));
+                 const int32_t *classes, const double *weights, uint64_t *hashes) {
+    TB_TRY(tokens_split(&reader->tokens, docs, n_docs, recipe->negation, seed_of(recipe)));
+    if (hashes) TB_TRY(sketch_whole(&reader->tokens, docs, &reader->links, hashes));
+    TB_TRY(read_blocks(reader, recipe, blocks, n_docs, 1));
     for (int block = 0; block < recipe->ngrams + !!recipe->longest_chars; block++) {
         Counts *counts = blocks[block].counts;
         take_turn(blocks[block].counts_lock);

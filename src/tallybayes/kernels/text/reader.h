@@ -59,9 +59,9 @@ void block_free(Block *block);
 /* Fill `reader->found`, where unknown features have id 0. With `recipe->opposites`, one more block
  * follows: the opposed words, by their ids as words. */
 int reader_read(Reader *reader, const Recipe *recipe, Block *blocks, const Doc *docs, size_t n_docs);
-/* Add the documents' features to their classes' counts. */
+/* Add the documents' features to their classes' counts. Any `hashes` get those of `sketch_whole`. */
 int reader_count(Reader *reader, const Recipe *recipe, Block *blocks, const Doc *docs, size_t n_docs,
-                 const int32_t *classes, const double *weights);
+                 const int32_t *classes, const double *weights, uint64_t *hashes);
 /* Give back the memory that follows the size of the documents, if that is much. */
 void reader_trim(Reader *reader);
 void reader_free(Reader *reader);

@@ -11,7 +11,8 @@
 
 /* Write each document's sketch to `out`: zeros if it has under `fewest` tokens, or no pair. */
 int sketch_documents(Tokens *tokens, const Doc *docs, size_t n_docs, size_t fewest, uint32_t *out);
-/* Write one hash of each document's whole sequence of tokens: 0 for a missing document, and only for that. */
-int sketch_whole(Tokens *tokens, const Doc *docs, size_t n_docs, uint64_t *out);
+/* Write one hash of each document's whole sequence of `tokens`, however those were split: 0 for a missing
+ * document, and only for that. */
+int sketch_whole(const Tokens *tokens, const Doc *docs, Buffer *scratch, uint64_t *out);
 
 #endif

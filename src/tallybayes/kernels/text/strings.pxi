@@ -50,6 +50,7 @@ cdef class Strings:
     cdef bint owns_docs  # `whole` cannot tell: the garbage collector may have cleared it.
     cdef readonly size_t nbytes, longest
     cdef tuple numbering  # What `numbered` returns, once it is known.
+    cdef object token_hashes  # What that function returns, if counting has found it on the way.
 
     def __dealloc__(self):
         if self.owns_docs:

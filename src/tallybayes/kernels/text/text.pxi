@@ -72,7 +72,7 @@ cdef class TextKernel:
         return 0
 
     def count(self, Strings texts not None, const int32_t[::1] classes not None, const double[::1] weights,
-              double[::1] documents not None):
+              double[::1] documents not None, bint hashing=False):
         cdef Table table
         cdef Py_ssize_t at = 0, n
         require_classes(classes, texts.n, self.n_classes)
@@ -84,13 +84,16 @@ cdef class TextKernel:
         cdef const double *amounts = NULL
         if weights is not None:
             amounts = &weights[0]
+        cdef uint64_t[::1] hashes = np.empty(texts.n, np.uint64) if hashing and texts.token_hashes is None else None
         with nogil:
             while at < texts.n:
                 n = chunk_size(texts.docs + at, texts.n - at)
                 check(reader_count(&owned.reader, &self.recipe, self.blocks, texts.docs + at, n, &classes[at],
-                                   amounts + at if amounts else NULL))
+                                   amounts + at if amounts else NULL, NULL if hashes is None else &hashes[at]))
                 at += n
         self.give_back(owned)
+        if hashes is not None:
+            texts.token_hashes = hashes.base
         # Here the GIL keeps apart the threads that count at once.
         for at in range(texts.n):
             if texts.docs[at].data:
@@ -271,16 +274,20 @@ def sketch(Strings texts not None, size_t fewest=10):
 
 
 def token_hashes(Strings texts not None):
+    if texts.token_hashes is not None:
+        return texts.token_hashes
     result = np.empty(texts.n, np.uint64)
     cdef uint64_t[::1] out = result
     cdef Tokens split
+    cdef OwnedBuffer scratch = OwnedBuffer.__new__(OwnedBuffer)
     cdef Py_ssize_t at = 0, n
     memset(&split, 0, sizeof(split))
     try:
         with nogil:
             while at < texts.n:
                 n = chunk_size(texts.docs + at, texts.n - at)
-                check(sketch_whole(&split, texts.docs + at, n, &out[at]))
+                check(tokens_split(&split, texts.docs + at, n, NO_NEGATION, 0))
+                check(sketch_whole(&split, texts.docs + at, &scratch.buffer, &out[at]))
                 at += n
     finally:
         tokens_free(&split)

@@ -53,7 +53,7 @@ TB_INLINE void add_present(const TopUp *top_up, double f, double r, double c, do
     if (excess > 0) sums[2 * top_up->n] += gate * 27 * excess * excess * excess;
 }
 
-#define MOST_MEMO_BYTES (1 << 20)
+#define MOST_MEMO_BYTES (1 << 22)
 
 /* A dense row of counts, once `less` is taken from a class that is not small. */
 typedef struct {

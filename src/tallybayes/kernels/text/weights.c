@@ -43,7 +43,7 @@ TB_VECTORISED int weights_update(Weights *weights, const Counts *counts, uint32_
                  buffer_reserve(&shared, sizeof(Shared) << bits);
     uint32_t *places = weights->places.data;
     for (size_t i = 0; i < n && !failed; i++) {
-        if (i + 16 < n) counts_prefetch(counts, ids ? ids[i + 16] : i + 16);
+        if (i + 16 < n) counts_prefetch_whole(counts, ids ? ids[i + 16] : i + 16);
         const size_t id = ids ? ids[i] : i;
         const Row row = counts_row(counts, id);
         const uint64_t pattern = pattern_of(row, counts->n_classes);
