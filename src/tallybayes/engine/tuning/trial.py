@@ -180,7 +180,10 @@ class Scores:
                 fields[at], features[at].leave_out(replace(held, chosen=_RECENT) if is_time else held), rows
             )
 
-        each(score, range(len(fields)), held.threads)
+        # A table's columns each take many short steps, in which threads would only wait for the interpreter.
+        kinds = [feature.field.kind for feature in features]
+        is_table = all(kind.tabular or kind.derived for kind in kinds)
+        each(score, range(len(fields)), 1 if is_table else held.threads)
 
     def _keep(self, own: FieldScores, parts: Parts, rows: slice) -> None:
         scores = parts.scores if parts.scores.dtype.kind == "f" else parts.scores.astype(float)

@@ -43,6 +43,7 @@ from .scoring import TextScorer
 _CHAR_TOKENS = 40
 # Reading a text takes tens of bytes for each token, so texts of this many bytes are not read side by side.
 _HUGE = 1 << 22
+_BYTES_FOR_A_JOB = 1 << 17
 # In scripts that are written without spaces, each character counts as a word.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _WORD = f"[{_UNSPACED}]|[^\\s{_UNSPACED}]+"
@@ -391,11 +392,11 @@ class TextFeature(Feature):
             (first,) = self.kernel.encode(texts[:COMPARED_ROWS], words_only=True)
             return bags[0].compare(self.kind.alpha, bool(self.kind.binary), Rows(*first), present, held)
 
-        # Two jobs for each thread, of about as much text each, leave none waiting long for the last.
-        n_jobs = 2 * held.threads if held.threads > 1 and 1 << 16 < texts.nbytes < _HUGE * len(texts) else 1
-        jobs: list[Callable[[], dict[str, Array] | None]] = [compare if held.compare else dict]
-        jobs += [partial(score, order) for order in np.array_split(visiting_order(held), n_jobs)]
-        alone, *_ = each(lambda job: job(), jobs, min(held.threads, n_jobs))
+        # Each job has its own tables to set up, which a few texts do not repay.
+        n_jobs = min(held.threads, texts.nbytes // _BYTES_FOR_A_JOB + 1) if texts.nbytes < _HUGE * len(texts) else 1
+        jobs: list[Callable[[], dict[str, Array] | None]]
+        jobs = [partial(score, order) for order in np.array_split(visiting_order(held), n_jobs)]
+        *_, alone = each(lambda job: job(), [*jobs, compare if held.compare else dict], n_jobs)
         if (growth := self.growth(chosen)) != 1:
             scores *= growth
         return Parts(scores, informed, dict(chosen), alone or {})
