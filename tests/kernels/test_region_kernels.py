@@ -64,8 +64,8 @@ def grown(codes, seed=0, least_rows=4, chances=(1, 1, 1, 1)):
 
 def leaf_counts(partitions, counts):
     counts = counts * partitions.is_leaf()[:, None]
-    sizes, classes = np.count_nonzero(counts, axis=1), np.nonzero(counts)[1]
-    return LeafCounts(sizes.astype(np.uint32), classes.astype(np.uint32), counts[counts > 0], counts.shape[1])
+    cells = np.random.default_rng(0).permutation(np.argwhere(counts)).T.astype(np.uint32, order="C")
+    return LeafCounts(*cells, counts[*cells], *counts.shape)
 
 
 @pytest.mark.parametrize("rows", [1, 3, 4, 50, 1500])
@@ -103,7 +103,7 @@ def test_the_seed_decides_the_shape():
     assert grown(table(99), 1) == grown(table(99), 1) != grown(table(99), 2)
 
 
-@pytest.mark.parametrize("rows", [0, 1, 511, 512, 513])
+@pytest.mark.parametrize("rows", [0, 1, 7, 9, 511, 512, 513])
 def test_leaves_and_their_counts(rows):
     shapes, codes = grown(table(900)) + bytes([LEAF]) + grown(table(30), 1), table(rows, 1)
     partitions, random = Partitions(shapes, 4), np.random.default_rng(0)
@@ -111,36 +111,45 @@ def test_leaves_and_their_counts(rows):
     assert partitions.leaves(codes).tolist() == expected
     classes = random.integers(3, size=rows, dtype=np.int32)
     for weights in None, random.random(rows) * (random.random(rows) < 0.8):
-        for order in classes, np.sort(classes):
-            leaves, cell_classes, counts = partitions.count(codes, order, weights)
-            ours = np.zeros((partitions.n_nodes, 3))
-            np.add.at(ours, (leaves, cell_classes), counts)
-            twin = twin_counts(shapes, codes, order, np.ones(rows) if weights is None else weights, 3)
-            assert_allclose(ours, twin * partitions.is_leaf()[:, None])
-            assert counts.all()
+        leaves, cell_classes, counts = partitions.count(partitions.leaves(codes), classes, weights)
+        ours = np.zeros((partitions.n_nodes, 3))
+        np.add.at(ours, (leaves, cell_classes), counts)
+        twin = twin_counts(shapes, codes, classes, np.ones(rows) if weights is None else weights, 3)
+        assert_allclose(ours, twin * partitions.is_leaf()[:, None])
+        assert counts.all()
         assert len(counts) == np.count_nonzero(ours)
 
 
+def test_the_first_partitions_keep_their_nodes():
+    shapes = [grown(table(50), seed) for seed in range(3)]
+    partitions = Partitions(b"".join(shapes), 4)
+    assert [partitions.first(n).shapes for n in (1, 2, 9)] == [b"".join(shapes[:n]) for n in (1, 2, 9)]
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 6])
 @pytest.mark.parametrize("left_out", [False, True])
 @pytest.mark.parametrize("size", [1, 1e100], ids=["ordinary", "products that would overflow"])
-def test_scores_and_each_columns_credit(left_out, size):
+def test_scores_and_each_columns_credit(left_out, size, n_classes):
     random, codes = np.random.default_rng(0), table(60)
     shapes = b"".join(grown(codes, seed) for seed in range(7))
-    classes, weights = random.integers(3, size=60, dtype=np.int32), size * random.integers(1, 4, 60) / 1
-    partitions, counts = Partitions(shapes, 4), twin_counts(shapes, codes, classes, weights, 3)
-    scales = random.random((60 if left_out else 1, 3)) * 9
-    nodes, credits = twin_nodes(shapes)[1], np.zeros((60, 4, 3))
+    classes, weights = (
+        random.integers(n_classes, size=60, dtype=np.int32),
+        size * random.integers(1, 4, 60) / 1,
+    )
+    partitions, counts = Partitions(shapes, 4), twin_counts(shapes, codes, classes, weights, n_classes)
+    scales = random.random((60 if left_out else 1, n_classes)) * 9
+    nodes, credits = twin_nodes(shapes)[1], np.zeros((60, 4, n_classes))
     for paths in twin_paths(shapes, codes):
         for row, path in enumerate(paths):
-            taken = left_out * weights[row] * (np.arange(3) == classes[row])
+            taken = left_out * weights[row] * (np.arange(n_classes) == classes[row])
             terms = np.log1p((counts[path[1:]] - taken) * scales[row * left_out])
             np.add.at(credits[row], [nodes[at][0] for at in path[:-1]], np.diff(terms, axis=0, prepend=0))
 
-    cells, out = leaf_counts(partitions, counts), np.ones((60, 3))
+    cells, out = leaf_counts(partitions, counts), np.ones((60, n_classes))
     taken = (classes, weights) if left_out else ()
     cells.add_scores(partitions.leaves(codes), scales, 0.5, out, *taken)
     assert_allclose(out, 1 + 0.5 * credits.sum(axis=1), atol=1e-9)
-    for cls in range(3):
+    for cls in range(n_classes):
         assert_allclose(partitions.node_counts(cells, cls), counts[:, cls])
         taken, own_scales = left_out * weights * (classes == cls), np.resize(scales[:, cls], 60)
         ours = partitions.credit(codes, counts[:, cls].copy(), taken, own_scales)
@@ -198,19 +207,21 @@ def test_lengths_and_indices_that_do_not_fit_are_refused():
         (_regions.grow, codes, pool, 3, 1, ORDERED, chances, 0),
         (_regions.grow, codes, pool, 3, 2, ORDERED[:3], chances[:3], 0),
         (_regions.grow, codes, pool, 3, 2, ORDERED, chances[:3], 0),
-        (LeafCounts, 2 * one, one, np.ones(1), 2),
-        (LeafCounts, one, one, np.ones(2), 2),
-        (LeafCounts, one, 2 * one, np.ones(1), 2),
+        (LeafCounts, 2 * one, one, np.ones(1), 2, 2),
+        (LeafCounts, one, one, np.ones(2), 2, 2),
+        (LeafCounts, one, 2 * one, np.ones(1), 2, 2),
         (partitions.leaves, codes[:, :3].copy()),
-        (partitions.count, codes, classes[:2], None),
-        (partitions.count, codes, classes, np.ones(2)),
+        (partitions.count, entries, classes[:2], None),
+        (partitions.count, entries, classes, np.ones(2)),
+        (partitions.count, entries + 5, classes, None),
         (cells.add_scores, entries + 5, scales, 1, out),
         (cells.add_scores, entries, scales, 1, out[:2]),
         (cells.add_scores, entries, np.ones((2, 2)), 1, out),
         (cells.add_scores, entries, np.ones((1, 1)), 1, np.zeros((3, 1))),
         (cells.add_scores, entries, scales, 1, out, classes, np.ones(2)),
         (cells.add_scores, entries, scales, 1, out, classes),
-        (partitions.node_counts, LeafCounts(one, one, np.ones(1), 2), 0),
+        (partitions.node_counts, LeafCounts(one, one, np.ones(1), 2, 2), 0),
+        (partitions.node_counts, cells, 2),
         (partitions.credit, codes, np.ones(4), np.ones(3), np.ones(3)),
         (partitions.credit, codes, np.ones(5), np.ones(2), np.ones(3)),
         (partitions.credit, codes, np.ones(5), np.ones(2), np.ones(2)),

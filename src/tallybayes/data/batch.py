@@ -199,9 +199,9 @@ class Batch:
         moments = self.dates(name)
         # Counted from the start of 1970, which was a Thursday: day 3 of its week.
         unit, shift = {"weekday": ("D", 3), "month": ("M", 0), "hour": ("h", 0)}[view]
-        names = np.array([*DATE_PARTS[view], None], object)
+        names = strings([*DATE_PARTS[view], None])
         codes = (moments.astype(f"M8[{unit}]").view(np.int64) + shift) % (len(names) - 1)
-        return strings(names[np.where(np.isnat(moments), -1, codes)].tolist())
+        return names[np.where(np.isnat(moments), len(names) - 1, codes)]
 
     def numbers(self, name: str, view: str = "") -> Array:
         """A column as finite float64, with NaN for missing. The view "time" is days since 1970.

@@ -110,8 +110,7 @@ def as_strings(column: Column) -> Strings:
     if isinstance(column, Strings):
         return column
     distinct, codes = np.unique(column, return_inverse=True)
-    names = np.array([None if value != value else spell(value) for value in distinct], object)
-    return strings(names[codes].tolist())
+    return strings([None if value != value else spell(value) for value in distinct])[codes]
 
 
 def join(parts: Sequence[Column], name: str) -> Column:

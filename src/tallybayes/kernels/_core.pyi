@@ -139,7 +139,12 @@ class TextKernel:
         strict_negation: bool = False,
     ) -> None: ...
     def count(
-        self, texts: Strings, classes: _Array, weights: _Array | None, documents: _Array, hashing: bool = False
+        self,
+        texts: Strings,
+        classes: _Array,
+        weights: _Array | None,
+        documents: _Array,
+        hashing: bool = False,
     ) -> None:
         """Several threads may call this at once. With `hashing`, the texts keep their `token_hashes`."""
     def encode(

@@ -11,7 +11,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from tallybayes.engine.ranking import Ranking, Tallied
 from tallybayes.engine.tuning import blend
 from tallybayes.engine.tuning.curves import flag_curves
-from tallybayes.features.pair import PSEUDOCOUNT
+from tallybayes.features.pair import PSEUDOCOUNT, _interaction
 from tallybayes.kernels import _tuning
 
 
@@ -62,6 +62,73 @@ def test_packing_centres_and_transposes(dtype, order):
     centred = scores - scores.mean(axis=2, keepdims=True)
     np.testing.assert_allclose(out[:, :, 50:650], centred.transpose(0, 2, 1), atol=1e-6)
     assert not out[:, :, :50].any() and not out[:, :, 650:].any()
+
+
+def counted_rows(n_classes, even):
+    """Rows with two columns of a few values. The last class has one row, and so has the first column's 4."""
+    random = np.random.default_rng(0)
+    codes = np.append(random.integers(n_classes - 1, size=79), n_classes - 1)
+    first, second = np.append(4, random.integers(4, size=79)), random.integers(3, size=80)
+    copies = np.ones(80) if even else random.choice([0, 0.3, 1, 2], 80)
+    weights, class_weights = random.random(80), np.bincount(codes, copies) + (np.arange(n_classes) == 0)
+    return _tuning.HeldRows(codes, copies, weights, class_weights), codes, copies, weights, first, second
+
+
+def counts_without(row, values, n_values, codes, copies):
+    counts = np.zeros((n_values, codes.max() + 1))
+    np.add.at(counts, (values, codes), copies * (np.arange(len(codes)) != row))
+    return counts
+
+
+@pytest.mark.parametrize("even", [True, False], ids=["one copy each", "any copies"])
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_a_values_scores_and_losses_are_those_of_recounting_without_each_row(n_classes, even):
+    held, codes, copies, weights, values, _ = counted_rows(n_classes, even)
+    counts, alphas, losses = counts_without(-1, values, 5, codes, copies), [0.1, 10], np.zeros(2)
+    for row, (value, own) in enumerate(zip(values, codes, strict=True)):
+        rest = counts_without(row, values, 5, codes, copies)
+        sizes = rest.sum(axis=0) + (np.arange(n_classes) == 0)
+        for at, alpha in enumerate(alphas):
+            added = alpha * n_classes * (sizes / sizes.sum()).clip(1e-10)
+            scores, totals = held.share_scores(counts, values, alpha)
+            np.testing.assert_allclose(scores[row], np.log1p(rest[value] / added), atol=1e-12)
+            assert totals[row] == pytest.approx(rest[value].sum(), abs=0, rel=1e-12)
+            chance = (rest[value, own] + added[own]) / (rest[value].sum() + alpha * n_classes)
+            losses[at] -= weights[row] * np.log(chance)
+    ours = held.share_losses(np.array([3 * counts, counts]), values, alphas)
+    np.testing.assert_allclose(ours[2:], losses, rtol=1e-6)
+    assert ours[0] < ours[2]  # With three times the counts, a row's other copies vouch for it.
+
+
+@pytest.mark.parametrize("even", [True, False], ids=["one copy each", "any copies"])
+def test_a_pairs_scores_are_those_of_recounting_without_each_row(even):
+    held, codes, copies, _, first, second = counted_rows(3, even)
+    cells = 3 * first + second
+
+    def sums(row):
+        joint = counts_without(row, cells, 15, codes, copies).reshape(5, 3, 3)
+        margins = joint.sum(axis=1).repeat(3, axis=0), np.tile(joint.sum(axis=0), (5, 1))
+        return joint.reshape(15, 3), *margins, joint.sum(axis=(0, 1))
+
+    expected = [_interaction(*sums(row))[cell] for row, cell in enumerate(cells)]
+    np.testing.assert_allclose(held.pair_scores(*sums(-1), cells, PSEUDOCOUNT), expected, atol=1e-12)
+
+
+def test_held_rows_refuse_tables_that_do_not_fit():
+    held, codes, copies, weights, values, _ = counted_rows(2, True)
+    counts = np.ones((5, 2))
+    for call, *arguments in [
+        (_tuning.HeldRows, codes + 1, copies, weights, np.ones(2)),
+        (_tuning.HeldRows, codes, copies[1:], weights, np.ones(2)),
+        (held.share_scores, counts[:4], values, 1),
+        (held.share_scores, np.ones((5, 3)), values, 1),
+        (held.share_losses, counts[None], values[1:], [1]),
+        (held.share_losses, counts[None], values - 1, [1]),
+        (held.pair_scores, counts, counts[:4], counts, np.ones(2), values, 2),
+        (held.pair_scores, counts, counts, counts, np.ones(3), values, 2),
+    ]:
+        with pytest.raises(ValueError, match="do not fit"):
+            call(*arguments)
 
 
 def test_the_bindings_refuse_arrays_that_do_not_fit():

@@ -128,14 +128,16 @@ def _fit(rows: _Rows, places: Array, labels: Sequence[Label]) -> tuple[Confusion
     # Classes come first and the rows are in their turns, so that every step works on long runs of numbers.
     order, n_rows = np.argsort(rows.turns), len(rows.turns)
     own: Array | slice = slice(None) if len(places) == len(labels) else places
-    evidence, scores = (np.ascontiguousarray(each.take(order, axis=0).T) for each in (rows.evidence, rows.scores))
+    evidence, scores = (
+        np.ascontiguousarray(each.take(order, axis=0).T) for each in (rows.evidence, rows.scores)
+    )
     evidence = evidence[own] - evidence[own].mean(axis=0)
     if not max(evidence.max(), -evidence.min()) < _WILD_EVIDENCE:
         return None
     weights, codes = rows.weights[order].astype(np.float32), rows.codes[order]
-    some = slice(None, None, n_rows // _ROWS_FOR_AXES + 1)
-    uncertainties = 1 - _softmax(scores[:, some].copy()).max(axis=0)
-    usual, axes = _principal_axes(evidence[:, some].T, weights[some] * uncertainties)
+    some = np.flatnonzero(order % (n_rows // _ROWS_FOR_AXES + 1) == 0)
+    uncertainties = 1 - _softmax(scores.take(some, axis=1)).max(axis=0)
+    usual, axes = _principal_axes(evidence.take(some, axis=1).T, weights[some] * uncertainties)
     # Along these axes the variables hardly overlap, so the curvature's diagonal can stand for all of it.
     inputs = np.ones((len(places) + 1, n_rows), np.float32)
     np.matmul(axes.T, evidence - usual[:, None], out=inputs[:-1])

@@ -179,19 +179,22 @@ def importance(fields: Sequence[Field], scores: Scores, weights: Array) -> dict[
             terms = [block.sum(axis=0)]
         else:
             credit = np.full(len(field.columns), 1 / len(field.columns)) if own.credit is None else own.credit
-            movement = float(block.sum(axis=0).std(axis=0) @ shares)
+            movement = float(_spread(block.sum(axis=0)) @ shares)
             for column, share in zip(field.columns, credit.tolist(), strict=True):
                 moved[column] += share * movement
             continue
         for at, term in enumerate(terms):
             column = field.column(at)
             by_column[column] = by_column[column] + term if column in by_column else term
-    if by_column:
-        movements = np.stack(list(by_column.values())).std(axis=1) @ shares
-        for column, movement in zip(by_column, movements.tolist(), strict=True):
-            moved[column] += movement
+    for column, term in by_column.items():
+        moved[column] += float(_spread(term) @ shares)
     total = sum(moved.values())
     return {column: movement / total if total else 1 / len(moved) for column, movement in moved.items()}
+
+
+def _spread(scores: Array) -> Array:
+    """For each row, the standard deviation of its scores (classes x rows), whose mean is 0."""
+    return np.sqrt(np.einsum("cr,cr->r", scores, scores) / len(scores))
 
 
 def _n_columns(field: Field) -> int:

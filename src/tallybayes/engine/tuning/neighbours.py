@@ -126,8 +126,13 @@ def _nearest(points: Array, n_rows: int) -> tuple[Array, Array]:
     """For each of the first rows, the nearest others and their distances, the nearest first."""
     squares = np.concatenate(list(_squared_distances(points[:n_rows], points)))
     np.fill_diagonal(squares, np.inf)
-    nearest = np.argpartition(squares, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]
-    nearest = np.take_along_axis(nearest, np.argsort(np.take_along_axis(squares, nearest, 1), axis=1), 1)
+    # Positive numbers sort as their bits do, and far faster than places are sorted. So each carries its place.
+    low_bits = np.uint64(2 ** len(points).bit_length() - 1)
+    carrying = np.maximum(squares, 0).view(np.uint64)
+    carrying &= ~low_bits
+    carrying |= np.arange(len(points), dtype=np.uint64)
+    carrying.partition(_NEIGHBOURS, axis=1)
+    nearest = (np.sort(carrying[:, :_NEIGHBOURS], axis=1) & low_bits).view(np.int64)
     return nearest, np.sqrt(np.take_along_axis(squares, nearest, 1).clip(1e-10))  # Less is rounding.
 
 

@@ -179,7 +179,9 @@ class HistogramFeature(Feature):
         missing = np.isnan(x)
         if self.has_few_rows(counted):
             alpha = shares.alphas(self.kind.alpha)[0]
-            scores, totals = held.kernel.share_scores(counted.present_and_missing(), missing.astype(np.int64), alpha)
+            scores, totals = held.kernel.share_scores(
+                counted.present_and_missing(), missing.astype(np.int64), alpha
+            )
             enough = enough_rows(held.chosen, held.other_rows, GAP_OR_NOT)
             scores *= trust(totals, enough)[:, None] * (counted.totals[-1] > 0)
             scores += self._curve_left_out(x, counted, held)
@@ -194,7 +196,9 @@ class HistogramFeature(Feature):
         chosen = {"alpha": alpha, "bandwidth": bandwidth, "cell_rows": cell_rows}
         return Parts(scores[None], totals > 0, chosen, constant=constant)
 
-    def _choose_smoothing(self, cells: Cells, cell: Array, held: HeldOut) -> tuple[float, float, Array, Array]:
+    def _choose_smoothing(
+        self, cells: Cells, cell: Array, held: HeldOut
+    ) -> tuple[float, float, Array, Array]:
         """The bandwidth and pseudocount with which the column alone best predicts the rows in `cell`; then the
         smoothed counts that those rows need, and each one's place among them."""
         given = self.kind.bandwidth
@@ -207,7 +211,9 @@ class HistogramFeature(Feature):
             counts = np.array([cells.smoothed(bandwidth, wanted) for bandwidth in some])
             smoothed |= {bandwidth: (own, places) for bandwidth, own in zip(some, counts, strict=True)}
             if len(losses) > 1:
-                losses.update(zip(product(some, alphas), held.kernel.share_losses(counts, places, alphas), strict=True))
+                losses.update(
+                    zip(product(some, alphas), held.kernel.share_losses(counts, places, alphas), strict=True)
+                )
         bandwidth, alpha = shares.choose(losses, held)
         return bandwidth, alpha, *smoothed[bandwidth]
 

@@ -198,7 +198,10 @@ class RegionsFeature(KeyedFeature):
         if n >= len(self.partitions):
             return self
         kind = Regions.of(self.cuts, self.partitions.first(n), self.kind.gapless)
-        some, cells = RegionsFeature(replace(self.field, kind=kind), self.tuned, self.n_classes), self.all_cells()
+        some, cells = (
+            RegionsFeature(replace(self.field, kind=kind), self.tuned, self.n_classes),
+            self.all_cells(),
+        )
         some._add_cells(_Cells(*(array[cells.leaves < kind.partitions.n_nodes] for array in cells)))
         some.unsaid = self.unsaid
         return some

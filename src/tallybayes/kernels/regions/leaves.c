@@ -7,12 +7,14 @@
 /* The terms of all partitions are logarithms, so their factors are multiplied and one logarithm is
  * taken. A product past this is moved into the sum. No factor is larger, so none can overflow. */
 #define LARGEST_PRODUCT 1e150
-#define UNLISTED_LEVELS 8
+/* So many rows go down side by side, first by six levels and then by four at a time. */
+#define ABREAST 8
+#define FIRST_STEPS 6
+#define LATER_STEPS 4
 /* With this many rows, each test among a partition's first nodes is put to all the rows at once. A vector holds
  * so many codes that this is quicker than following each row, for about the first six levels. */
 #define MANY_ROWS 128
 #define FIRST_NODES 160
-#define FIRST_LEVELS 6
 
 TB_INLINE uint32_t step(const Node *node, const uint8_t *row) {
     return node->next + ((uint8_t)(row[node->column] - node->low) > node->span);
@@ -44,37 +46,41 @@ TB_INLINE void walk_together(const Node *nodes, uint32_t root, uint32_t end, con
     for (size_t i = 0; i < n; i++) at[i] = root + places[i];
 }
 
-/* Each step of a row waits for its last one, so many rows go down together. After every second step, those
- * that have reached a leaf are dropped from the list, without a branch. */
+/* Take the n rows listed in `walking` down by some levels, and keep in the list those that have not reached a leaf.
+ * Each step of a row waits for its last one, so several rows take turns. Returns how many are kept. */
+TB_INLINE size_t walk_on(const Node *nodes, const uint8_t *codes, size_t width, int n_steps, uint16_t *walking, size_t n,
+                         uint32_t *restrict at) {
+    size_t kept = 0;
+    for (size_t k = 0; k < ABREAST; k++) walking[n + k] = walking[n - 1];
+    for (size_t i = 0; i < n; i += ABREAST) {
+        uint32_t node[ABREAST];
+        const uint8_t *values[ABREAST];
+        for (size_t k = 0; k < ABREAST; k++) node[k] = at[walking[i + k]], values[k] = codes + walking[i + k] * width;
+        for (int level = 0; level < n_steps; level++)
+#pragma GCC unroll 8
+            for (size_t k = 0; k < ABREAST; k++) node[k] = step(nodes + node[k], values[k]);
+#pragma GCC unroll 8
+        for (size_t k = 0; k < ABREAST; k++) {
+            const uint16_t row = walking[kept] = walking[i + k];
+            at[row] = node[k];
+            kept += (nodes[node[k]].next != node[k]) & (i + k < n);
+        }
+    }
+    return kept;
+}
+
 TB_VECTORISED static void walk_partition(Forest forest, size_t partition, Codes x, const uint8_t *columns,
                                          uint32_t *restrict leaves) {
-    const Node *nodes = forest.nodes;
-    const uint32_t root = forest.roots[partition];
-    uint32_t walking[TB_STRETCH];
+    const uint32_t root = forest.roots[partition], end = forest.roots[partition + 1];
+    uint16_t walking[TB_STRETCH + ABREAST];
     /* Many rows reach most of the nodes, which come from memory faster in order than as they are reached. */
-    for (size_t node = root; columns && node < forest.roots[partition + 1]; node += 8) TB_PREFETCH(nodes + node);
+    for (size_t node = root; columns && node < end; node += 8) TB_PREFETCH(forest.nodes + node);
     for (size_t first = 0; first < x.rows; first += TB_STRETCH) {
-        const uint8_t *codes = x.codes + first * x.width;
-        uint32_t *at = leaves + first;
         size_t n = TB_MIN(TB_STRETCH, x.rows - first);
-        for (size_t i = 0; i < n; i++) at[i] = root, walking[i] = i;
-        if (columns) walk_together(nodes, root, forest.roots[partition + 1], columns + first, x.rows, n, at);
-        /* Few rows end within the first levels, where the list would only cost time. */
-        for (size_t level = columns ? FIRST_LEVELS : 0; level < UNLISTED_LEVELS; level++) {
-#pragma GCC unroll 4
-            for (size_t i = 0; i < n; i++) at[i] = step(nodes + at[i], codes + i * x.width);
-        }
-        while (n) {
-            size_t kept = 0;
-            for (size_t i = 0; i < n; i++) {
-                const uint32_t row = walking[i];
-                const uint8_t *values = codes + row * x.width;
-                const uint32_t node = step(nodes + step(nodes + at[row], values), values);
-                at[row] = node, walking[kept] = row;
-                kept += nodes[node].next != node;
-            }
-            n = kept;
-        }
+        for (size_t i = 0; i < n; i++) leaves[first + i] = root, walking[i] = i;
+        if (columns) walk_together(forest.nodes, root, end, columns + first, x.rows, n, leaves + first);
+        for (int n_steps = FIRST_STEPS; n; n_steps = LATER_STEPS)
+            n = walk_on(forest.nodes, x.codes + first * x.width, x.width, n_steps, walking, n, leaves + first);
     }
 }
 
@@ -132,63 +138,58 @@ void regions_arrange(ListedCells listed, size_t n, size_t n_entries, Cells cells
     }
 }
 
-/* What a term is the logarithm of. */
-TB_INLINE double factor_of(double count, double taken, double scale) {
-    const double left = count - taken;
-    /* A mask, since compilers would make a branch of a condition, and this one cannot be predicted. */
+/* `remainder_of` by a mask, since compilers would make a branch of its condition, which here cannot be predicted. */
+TB_INLINE double left_of(double count, double taken) {
+    double left = count - taken;
     const uint64_t kept = load8((const uint8_t *)&left) & -(uint64_t)(left > ROUNDING * count);
-    double factor;
-    memcpy(&factor, &kept, sizeof factor);
-    factor = 1 + factor * scale;
-    return TB_MIN(factor, LARGEST_PRODUCT);
+    memcpy(&left, &kept, sizeof left);
+    return left;
 }
+
+/* What a term is the logarithm of. */
+TB_INLINE double factor_of(double count, double scale) { return TB_MIN(1 + count * scale, LARGEST_PRODUCT); }
 
 TB_INLINE void multiply(double *product, double by, double factor, double *sum) {
     *product *= by;
-    if (*product > LARGEST_PRODUCT || *product < 1 / LARGEST_PRODUCT) *sum += factor * log(*product), *product = 1;
+    if (*product > LARGEST_PRODUCT) *sum += factor * log(*product), *product = 1;
 }
 
-/* Each call is built for one value of `leaving_out`, so that predictions do not pay for the other. */
-TB_INLINE void multiply_terms(const int leaving_out, const uint32_t *entries, size_t rows, Cells cells,
-                              Reading reading, double factor, double *products, double *out) {
-    for (size_t row = 0; row < rows; row++) {
+/* Multiply in the terms of one partition. Each call is built for one value of `leaving_out`, so that predictions do
+ * not pay for the other, and for one way in which the counts are arranged. */
+TB_INLINE void multiply_terms(const int leaving_out, const size_t n_dense, const uint32_t *entries, size_t rows, Cells cells,
+                              Reading reading, double factor, double *restrict products, double *restrict out) {
+    const size_t n_classes = n_dense ? n_dense : reading.n_classes;
+    for (size_t row = 0; row < rows; row++, products += n_classes, out += n_classes) {
         const double *scales = reading.scales + row * reading.row_step;
-        if (row + 24 < rows) {
+        if (row + 24 < rows && n_dense) {
+            TB_PREFETCH(cells.dense + entries[row + 24] * n_dense);
+        } else if (row + 24 < rows) {
             const size_t later = cells.starts[entries[row + 12]];
             TB_PREFETCH(cells.starts + entries[row + 24]), TB_PREFETCH(cells.classes + later), TB_PREFETCH(cells.counts + later);
         }
-        for (size_t cell = cells.starts[entries[row]]; cell < cells.starts[entries[row] + 1]; cell++) {
-            const size_t cls = cells.classes[cell], at = row * reading.n_classes + cls;
-            const double taken = leaving_out ? ((size_t)reading.own[row] == cls) * reading.copies[row] : 0;
-            multiply(products + at, factor_of(cells.counts[cell], taken, scales[cls]), factor, out + at);
+        const size_t first = n_dense ? entries[row] * n_dense : cells.starts[entries[row]];
+        for (size_t i = 0, n = n_dense ? n_dense : cells.starts[entries[row] + 1] - first; i < n; i++) {
+            const size_t cls = n_dense ? i : cells.classes[first + i];
+            const double count = (n_dense ? cells.dense : cells.counts)[first + i];
+            const double left = leaving_out ? left_of(count, ((size_t)reading.own[row] == cls) * reading.copies[row]) : count;
+            multiply(products + cls, factor_of(left, scales[cls]), factor, out + cls);
         }
-    }
-}
-
-/* The same from the dense counts. Each call is built for one number of classes. */
-TB_INLINE void multiply_dense(const size_t n_classes, const uint32_t *entries, size_t rows, const double *dense,
-                              Reading reading, double factor, double *products, double *out) {
-    for (size_t row = 0; row < rows; row++, products += n_classes, out += n_classes) {
-        const double *scales = reading.scales + row * reading.row_step, *counts = dense + entries[row] * n_classes;
-        double taken[MOST_DENSE + 1] = {0};
-        if (row + 16 < rows) TB_PREFETCH(dense + entries[row + 16] * n_classes);
-        if (reading.own) taken[TB_MIN((size_t)reading.own[row], n_classes)] = reading.copies[row];
-        for (size_t c = 0; c < n_classes; c++) multiply(products + c, factor_of(counts[c], taken[c], scales[c]), factor, out + c);
     }
 }
 
 TB_VECTORISED int regions_score(const uint32_t *entries, size_t n_partitions, size_t rows, Cells cells, Reading reading,
-                  double factor, double *out) {
-    const size_t n_scores = rows * reading.n_classes;
+                                double factor, double *out) {
+    const size_t n_scores = rows * reading.n_classes, n_dense = cells.dense ? reading.n_classes : 0;
     double *products = malloc((n_scores + 1) * sizeof(double));
     if (!products) return TB_NO_MEMORY;
     for (size_t at = 0; at < n_scores; at++) products[at] = 1;
-    for (size_t p = 0; p < n_partitions; p++) {
-        const size_t n_dense = cells.dense ? reading.n_classes : 0;
-        if (n_dense == 2) multiply_dense(2, entries + p * rows, rows, cells.dense, reading, factor, products, out);
-        else if (n_dense) multiply_dense(n_dense, entries + p * rows, rows, cells.dense, reading, factor, products, out);
-        else if (reading.own) multiply_terms(1, entries + p * rows, rows, cells, reading, factor, products, out);
-        else multiply_terms(0, entries + p * rows, rows, cells, reading, factor, products, out);
+    for (size_t p = 0; p < n_partitions; p++, entries += rows) {
+#define MULTIPLY(n_dense)                                                                           \
+    (reading.own ? multiply_terms(1, n_dense, entries, rows, cells, reading, factor, products, out) \
+                 : multiply_terms(0, n_dense, entries, rows, cells, reading, factor, products, out))
+        if (n_dense == 2) MULTIPLY(2);
+        else if (n_dense) MULTIPLY(n_dense);
+        else MULTIPLY(0);
     }
     for (size_t at = 0; at < n_scores; at++)
         if (products[at] != 1) out[at] += factor * log(products[at]);
@@ -221,8 +222,9 @@ void regions_credit(Forest forest, Codes x, const double *counts, const double *
             do {
                 const size_t column = forest.nodes[node].column;
                 node = step(forest.nodes + node, x.codes + row * x.width);
-                const double below = factor_of(counts[node], taken[row], scales[row]);
+                const double below = factor_of(left_of(counts[node], taken[row]), scales[row]);
                 multiply(products + column, below / above, 1, out + column);
+                if (products[column] < 1 / LARGEST_PRODUCT) out[column] += log(products[column]), products[column] = 1;
                 above = below;
             } while (forest.nodes[node].next != node);
         }

@@ -170,6 +170,8 @@ cdef class Strings:
     cdef Strings take(self, const int64_t[::1] rows):
         """These rows, in memory of their own, so that a sample does not keep its whole batch alive."""
         cdef Py_ssize_t i
+        if rows.shape[0] >= max(FEWEST_NUMBERED, 2 * self.n):
+            return self.take_numbered(rows, tuple(self.tolist()), np.arange(self.n, dtype=np.int32))
         if rows.shape[0] >= FEWEST_NUMBERED and (numbering := self.numbered()) and len(numbering[0]) < rows.shape[0]:
             return self.take_numbered(rows, numbering[0], numbering[1])
         cdef list items = [self.item(rows[i]) for i in range(rows.shape[0])]
