@@ -122,6 +122,27 @@ def test_a_total_is_found_in_a_pipe_and_in_a_block_of_its_own(monkeypatch):
                 assert read(path, columns={"amount": "number"}, once=True)["amount"] == [5] * rows
 
 
+def test_a_total_is_found_though_the_file_was_searched_for_its_decimal_mark(monkeypatch):
+    monkeypatch.setattr(readers, "BLOCK_BYTES", 4000)
+    for later in range(0, 600, 100):
+        amounts = ["0,5", *["5"] * 600, "1,234", *["5"] * later]
+        rows = "".join(
+            f"2024-01-02\t{7 if at else amount}\t{amount if at else 7}\n" for at, amount in enumerate(amounts)
+        )
+        with pytest.warns(tb.Notice, match="'Total'"):
+            found = read(
+                write("a.tsv", f"date\tfee\tamount\n{rows}Total\t9\t9\n"),
+                columns={"fee": "number", "amount": "number"},
+            )
+        assert len(found["amount"]) == len(amounts) and found["amount"][601] == 1.234
+
+
+@pytest.mark.parametrize("form", [as_csv, workbook])
+def test_a_header_that_is_repeated_among_the_rows_is_not_data(form):
+    header = [["date", 2024, "label"]]
+    assert read(form(header + LEDGER + header + LEDGER)) == read(form(header + LEDGER * 2))
+
+
 def test_a_surveys_questions_are_no_class_even_without_numbers():
     rows = [["Q1", "label"], ["Your plan?", "Would you stay?"], *[["basic", "no"], ["plus", "yes"]] * 15]
     with pytest.warns(tb.Notice, match="row 2 .*not data"):

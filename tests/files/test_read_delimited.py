@@ -56,6 +56,10 @@ FORMS = {
     "spaces around names": CLEAN.replace("text,size,label", " text ,size , LABEL"),
     "spaces around labels": CLEAN.replace(",a\n", ", a \n"),
     "two files joined": CLEAN.replace("b\n", "b\ntext,size,label\n"),
+    "joined with byte-order marks": "\ufeff" + CLEAN.replace("b\n", "b\n\ufefftext,size,label\n"),
+    "joined with a mark and quotes": CLEAN.replace("b\n", 'b\n\ufeff"text","size","label"\n'),
+    "joined with other capitals": CLEAN.replace("b\n", "b\nText,Size,LABEL\n"),
+    "joined with spaces": 'size, text, label\n1.5, "one, two", a\nsize, text, label\n2, café, b\n, say "hi", NA\n',
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "bz2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
@@ -149,6 +153,10 @@ def test_a_full_column_without_a_name_is_left_out_with_a_notice():
         assert read(write("a.csv", ",text,label\n0,x,a\n1,y,b\n")).keys() == {"text", "label"}
 
 
+def test_a_row_of_numbers_is_data_even_if_the_header_has_the_same():
+    assert read(write("a.csv", "0,1\n1,0\n0,1\n1,1\n"), target="1") == {"0": [1, 0, 1], "1": ["0", "1", "1"]}
+
+
 def test_repeated_names_are_numbered():
     path = write("a.csv", "Summary,Type,Labels,Labels,Labels.1,Comment,Comment\ns,bug,a,b,c,d,e\n")
     with pytest.warns(Notice, match="read as 'Labels.2', 'Comment.1'"):
@@ -180,6 +188,7 @@ def test_other_encodings_must_be_named(encoding):
         ("text,label,\nx,a,\ny,a,\none, two,b,\n", "row 4 has 4 cells"),
         ('label,text\na,x\nb,"open\nc,y\n', "row 3: a quote opens a cell and never closes"),
         ('label,text\nb,"open\nc,"y, z"\n', "row 2: a quote opens a cell and never closes"),
+        ("text,label\nx,a\nlabel,text\nb,y\n", "row 3 repeats the header, with the columns in another order"),
         ("x,label,label\n1,a,a\n", "several columns that could be 'label'"),
         ("Label,LABEL\na,b\n", "several columns that could be 'label'"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "Cannot read a.csv"),

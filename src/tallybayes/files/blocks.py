@@ -23,7 +23,11 @@ class Cutter:
     """One pass: each block's columns, the numbers of its rows (some may be blank), and the short rows."""
 
     def __init__(self, data: Input, parser: RowParser, skipped_bytes: int, first_row: int) -> None:
-        self._input = data.blocks(first=reader.BLOCK_BYTES // 4)  # No thread can help with that one.
+        self.done = data.done  # Of this pass. Another that runs meanwhile changes the input's own.
+        self._data, self._input = (
+            data,
+            data.blocks(first=reader.BLOCK_BYTES // 4),
+        )  # No thread can help with it.
         self._parser, self._skip = parser, skipped_bytes
         self._row = self._first_row = first_row
         self._uncut, self._ended = b"", False
@@ -86,6 +90,7 @@ class Cutter:
         parts = [self._uncut] if self._uncut else []  # Joining a single part does not copy it.
         for block in self._input:
             parts.append(block)
+            self.done = self._data.done
             if (size := size - len(block)) <= 0:
                 break
         else:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from functools import reduce
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from . import foreign, reader
@@ -13,9 +12,9 @@ from .blocks import Cutter
 from .header import column_names, named_width
 from .inputs import Input, decode
 from .margins import Grid
-from .reader import Blocks, RawBlock, empty_to_null, strings
+from .reader import Blocks, RawBlock, empty_to_null
 from .request import Request
-from .rows import Columns, RowParser
+from .rows import RowParser
 from .separators import Layout, best_layout
 
 
@@ -25,7 +24,6 @@ class Delimited(Grid):
 
     def __init__(self, data: Input, request: Request) -> None:
         self.name, self.live, self._data = data.name, data.live, data
-        super().__init__(request)
         layout = best_layout(data, request)
         if not (rows := layout.rows):
             raise reader.too_long(f"{self.name}, row 1")
@@ -45,7 +43,7 @@ class Delimited(Grid):
         self.names = row_names + names
         reader.check_width(self.name, len(self.names))
         named = named_width(self.names) or 1
-        self._header = row_names + rows[header.row] if request.header and named > 1 else None
+        super().__init__(request, row_names + rows[header.row])
         self._padded = _is_padded(layout)
         lengths = Counter(len(row) for row in rows[self._skipped_rows :] if len(row) >= named)
         width = max(lengths, key=lengths.__getitem__, default=len(self.names))
@@ -58,28 +56,19 @@ class Delimited(Grid):
         for columns, numbers, ragged in cutter:
             if self._padded:
                 columns = [empty_to_null(pc.ascii_ltrim(column, " ")) for column in columns]
-            if (real := self._real_rows(columns)) is not None:
-                columns = [column.filter(real) for column in columns]
-                numbers = [numbers[i] for i in pc.indices_nonzero(real).to_pylist()]
-            if numbers:
-                cells = dict(zip(self.names, columns, strict=False))
-                place = reader.numbered(self.name, "row", numbers)
-                short = {numbers.index(row): error for row, error in ragged.items() if row in numbers}
-                yield RawBlock(cells, len(numbers), place, self._data.done, short)
-
-    def _real_rows(self, columns: Columns) -> pa.Array | None:
-        """A mask without blank rows, or headers left by joining files; None if there are none."""
-        masks = []
-        # In a file of one column, a blank line is a row whose only value is missing.
-        if len(self.names) > 1 and all(column.null_count for column in columns):
-            masks.append(reduce(pc.or_, (column.is_valid() for column in columns)))
-        if self._header:
-            pairs = zip(columns, self._header, strict=False)
-            same = (pc.equal(column, strings([name])[0]) for column, name in pairs if name)
-            if (repeats := next(same)).true_count:
-                repeats = reduce(pc.and_, same, repeats)
-                masks.append(pc.or_kleene(repeats.is_null(), pc.invert(repeats)))
-        return reduce(pc.and_, masks) if masks else None
+            cells = dict(zip(self.names, columns, strict=False))
+            short = {numbers.index(number): error for number, error in ragged.items()}
+            block = RawBlock(
+                cells, len(numbers), reader.numbered(self.name, "row", numbers), cutter.done, short
+            )
+            # In a file of one column, a blank line is a row whose only value is missing.
+            if len(self.names) > 1 and all(column.null_count for column in columns):
+                is_filled = reduce(pc.or_, (column.is_valid() for column in columns))
+                block = (
+                    block.only(pc.indices_nonzero(is_filled).to_pylist()) if is_filled.false_count else block
+                )
+            if block.rows:
+                yield block
 
 
 def _is_padded(layout: Layout) -> bool:

@@ -41,7 +41,6 @@ class Workbook(Grid):
     format = "excel"
 
     def __init__(self, data: Input, request: Request) -> None:
-        super().__init__(request)
         require("python_calamine", "excel")
         self._book = book = _Book(data)
         usual = min(_BASE_MEMORY + _MEMORY_PER_BYTE * _unpacked_size(data), _MOST_MEMORY)
@@ -61,6 +60,7 @@ class Workbook(Grid):
         reader.check_width(self.name, len(book.tops[title][0]))
         self.names, self._skipped = column_names(self.name, book.tops[title], headers[title], request)
         self._title = title
+        super().__init__(request, book.tops[title][headers[title].row])
 
     def whole_rows(self) -> Blocks:
         last = self._skipped

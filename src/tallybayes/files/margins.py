@@ -10,6 +10,7 @@ from typing import Any
 
 from ..errors import listing, notify
 from .reader import Blocks, Cells, RawBlock, Reader
+from .repeated_headers import RepeatedHeaders
 from .request import Request
 from .spellings import GAP_WORDS, is_value
 
@@ -22,7 +23,9 @@ _ROWS_TO_KNOW_A_COLUMN = 20
 class Grid(Reader):
     """A table as people lay one out, in CSV or a sheet."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, header: Sequence[str]) -> None:
+        """The reader's `names` must be set. `header` is the row that they were taken from."""
+        self._repeated_headers = RepeatedHeaders(self.names, header if request.header else ())
         remembered = (word for notation in request.notations.values() for word in notation.missing)
         self._gaps = {"", *GAP_WORDS, *(word.lower() for word in (*request.missing, *remembered))}
         self._told: set[str] = set()
@@ -32,7 +35,8 @@ class Grid(Reader):
         """One pass over every column, so that which rows are data does not depend on what is asked for."""
 
     def blocks(self, names: Sequence[str]) -> Blocks:
-        with closing(self.whole_rows()) as blocks:
+        with closing(self.whole_rows()) as whole:
+            blocks = (block for block in map(self._repeated_headers.removed_from, whole) if block.rows)
             previous, block = None, next(blocks, None)
             while block:
                 # Reading ahead would delay the first block, so it waits until the input may have ended.

@@ -42,6 +42,15 @@ class RawBlock:
         cells = {name: getattr(own, "iloc", own)[start:stop] for name, own in self.cells.items()}
         return RawBlock(cells, min(stop, self.rows) - start, lambda row: self.place(start + row), self.done)
 
+    def only(self, rows: list[int]) -> RawBlock:
+        indexes = pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(np.array(rows, np.int64))])
+        cells = {
+            name: [own[row] for row in rows] if isinstance(own, list) else own.take(indexes)
+            for name, own in self.cells.items()
+        }
+        ragged = {rows.index(row): error for row, error in self.ragged.items() if row in rows}
+        return RawBlock(cells, len(rows), lambda row: self.place(rows[row]), self.done, ragged)
+
 
 class Reader(ABC):
     """One file or folder."""
