@@ -30,6 +30,8 @@ def test_files_give_the_model_that_memory_gives(tmp_path, tune):
     ("labels", "classes"),
     [
         ("1 1.0 10 2", [1, 2, 10]),
+        ("0.50 0.25 1.00 0.50", [0.25, 0.5, 1.0]),
+        ("1.10 other 1.10 other", ["1.10", "other"]),
         ("True False True False", [False, True]),
         ("007 7 NA 7.0", ["007", "7", "NA"]),
         ("caf\u00e9 cafe\u0301 True x", ["True", "café", "x"]),
@@ -39,6 +41,15 @@ def test_labels_in_text_files_get_their_natural_type(tmp_path, labels, classes):
     rows = "".join(f"word {at},{label}\n" for at, label in enumerate(labels.split()))
     found = tb.train(write(tmp_path / "data.csv", "text,label\n" + rows)).classes_.tolist()
     assert repr(found) == repr(classes)
+
+
+def test_section_numbers_that_differ_by_a_final_zero_are_two_classes(tmp_path):
+    path = write(tmp_path / "data.csv", "text,label\n" + "first,1.1\nsecond,1.2\ntenth,1.10\n" * 3)
+    with pytest.warns(tb.Notice, match=r"final zeros.*kept apart: '1\.1', '1\.10'"):
+        model = tb.train(path)
+    assert model.predict(["first", "tenth"]).tolist() == ["1.1", "1.10"]
+    assert tb.evaluate(model, path, learned=False).accuracy == 1
+    assert tb.train(path, skip_labels=["1.10"]).classes_.tolist() == [1.1, 1.2]
 
 
 def test_unlabelled_rows_and_labels_alike_but_for_case_are_reported(tmp_path):

@@ -60,4 +60,7 @@ class Skipper:
 
 def _identity(label: Label) -> str:
     """The same for a label as typed on the command line and as stored: "-1", -1 and -1.0."""
-    return spell(parse(composed(label.strip())) if isinstance(label, str) else label)
+    if not isinstance(label, str):
+        return spell(label)
+    value = parse(text := composed(label.strip()))
+    return text if isinstance(value, float) else spell(value)  # 1.1 and 1.10 may be two classes.

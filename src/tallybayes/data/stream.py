@@ -91,7 +91,7 @@ class Stream:
         """One pass over the files, with the fraction done after each batch."""
         assert self.target is not None
         classes = names_in(self.request.classes)
-        rename = matcher(classes) if classes or self.chunks.labels_are_typed else _plain_number
+        rename = matcher(classes) if classes or self.chunks.labels_are_typed else _without_zero_decimals
         known = set(classes)
         seen: set[Label] = set()
         skipper = Skipper(self.target, self.request.skip_labels)
@@ -150,7 +150,7 @@ def check_groups(groups: Any, target: str | None) -> None:
         raise InputError(f"Column {quote(groups)} is the target, so it cannot be the groups. Name another.")
 
 
-def _plain_number(label: Label) -> Label:
-    """So that 1 and 1.0 are one label."""
+def _without_zero_decimals(label: Label) -> Label:
+    """1 and 1.0 are one label. 1.1 and 1.10 are two, since they may number sections or be codes."""
     value = parse(label) if isinstance(label, str) else label
-    return label if isinstance(value, str | bool) else spell(value)
+    return spell(value) if type(value) is int else label

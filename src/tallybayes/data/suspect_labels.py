@@ -63,7 +63,7 @@ def _notice_lookalikes(new: set[str], names: set[str]) -> None:
         spellings.setdefault(_bare(label), []).append(label)
     if groups := [group for group in spellings.values() if len(group) > 1 and new.intersection(group)]:
         case_only = all(len({label.casefold() for label in group}) == 1 for group in groups)
-        how = "letter case" if case_only else "letter case, width, spacing or final punctuation"
+        how = "letter case" if case_only else "letter case, final zeros, width, spacing or final punctuation"
         notify(
             f"These labels differ only by {how}, and are kept apart: {listing(chain(*groups))}. "
             "If they are one class, spell them alike."
@@ -72,6 +72,8 @@ def _notice_lookalikes(new: set[str], names: set[str]) -> None:
 
 def _bare(label: str) -> str:
     """Without what a slip of typing adds. Signs such as + and # tell C from C++ and C#, so they stay."""
+    if isinstance(number := parse(label), float):
+        return str(number)
     # Not all of NFKC, which would also make m² into m2.
     narrow = _WIDTH_FORMS.sub(lambda found: unicodedata.normalize("NFKC", found[0]), label)
     words = " ".join(_INVISIBLE.sub("", narrow).casefold().split())
