@@ -125,6 +125,14 @@ def test_columns_match_by_name_and_categories_by_value():
     assert list(codes.predict({"code": ["2.0", str(2**60 + 1), str(2**60)]})) == ["b", "c", "a"]
 
 
+def test_long_identifiers_in_tuples_are_not_rounded_by_the_fractions_beside_them():
+    rows, labels = [(2**60 + 1 + at % 2, 1.5 + at // 2) for at in range(4)], list("abab")
+    named = dict(zip(("id", "x"), zip(*rows, strict=True), strict=True))
+    for table, column in (rows, 0), (named, "id"):
+        model = textbook({column: tb.Categorical()}).fit(table, labels)
+        assert model.predict_proba(rows[:2])[:, 0] == pytest.approx([3 / 4, 1 / 4])
+
+
 def test_kinds_are_inferred_and_can_be_overridden():
     texts, _ = topics(300)
     table = X | {

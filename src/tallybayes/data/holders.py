@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -160,7 +160,16 @@ def _sequence(rows: Sequence[Any]) -> Batch | dict[str, Any] | Bare | Objects:
         array = np.asarray(rows)
     except ValueError:  # Some cells are themselves lists.
         return {str(at): [row[at] for row in rows] for at in range(len(first))}
-    return _array(array if array.dtype.kind in "biuf" else np.array(rows, object))
+    is_numeric = array.dtype.kind in "biuf" and not _rounds_integers(array, rows)
+    return _array(array if is_numeric else np.array(rows, object))
+
+
+def _rounds_integers(array: Any, rows: Sequence[Any]) -> bool:
+    """Whether NumPy has made floats of long identifiers, because they stand beside fractions."""
+    if array.dtype.kind != "f" or array.ndim != 2:
+        return False
+    large = zip(*np.nonzero(np.abs(array) >= np.float64(2**53)), strict=True)
+    return any(isinstance(rows[row][column], Integral) for row, column in large)
 
 
 def _array(array: Any) -> Batch | dict[str, Any] | Bare:
