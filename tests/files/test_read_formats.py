@@ -166,6 +166,12 @@ def test_json_keys_may_be_missing_or_spelt_differently():
     assert read(path) == {"text": ["a\ud83d\u2028b", None], "label": ["true", "b"], "size": [None, 2]}
 
 
+def test_the_exact_key_wins_in_a_later_block_too(monkeypatch):
+    monkeypatch.setattr(readers, "BLOCK_BYTES", 16)
+    rows = [{"text": "a"}] * 5 + [{"text": "b", "Text": "other"}, {"Text": "c"}]
+    assert read(jsonl(*rows), columns=TEXT) == read(rows, columns=TEXT) == {"text": list("aaaaabc")}
+
+
 @pytest.mark.parametrize("block", [1, 3, 1 << 20])
 def test_lines_are_numbered_whatever_ends_them(block, monkeypatch):
     monkeypatch.setattr(readers, "BLOCK_BYTES", block)

@@ -64,7 +64,14 @@ class _JsonObjects(Reader):
         for numbers, objects in self._arriving or self._objects():
             if odd := set().union(*objects) - known:
                 renamed = {key: spellings[fold(key)] for key in odd if fold(key) in spellings}
-                objects = [{renamed.get(key, key): value for key, value in row.items()} for row in objects]
+                objects = [  # Of two spellings in one object, the exact one wins.
+                    {
+                        renamed.get(key, key): value
+                        for key, value in row.items()
+                        if renamed.get(key) not in row
+                    }
+                    for row in objects
+                ]
                 if self._others and (late := sorted(odd - renamed.keys())):
                     notify(
                         f"{self.name}: keys that its first {self._unit}s lack are left out: {listing(late)}."
