@@ -41,6 +41,11 @@ def test_the_extension_chooses_the_format(tmp_path):
         save(tmp_path / "a.csv.zip", rows)
 
 
+def test_json_has_null_for_nan_and_infinity_at_any_depth(tmp_path):
+    path = save(tmp_path / "a.jsonl", {"a": [np.nan], "b": [[1.5, np.nan]], "c": [{"d": np.inf}]})
+    assert path.read_text() == '{"a": null, "b": [1.5, null], "c": {"d": null}}\n'
+
+
 def test_only_csv_escapes_formulas(tmp_path):
     rows = {"=name": [*FORMULAS, *HARMLESS, None]}
     with save(tmp_path / "a.csv", rows).open(newline="") as file:

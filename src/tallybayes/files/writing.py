@@ -98,7 +98,7 @@ class JsonLines:
         self._file, self._terminal = file, terminal
 
     def write(self, columns: Columns) -> None:
-        rows = zip(*(map(_finite, python_values(column)) for column in columns.values()), strict=True)
+        rows = zip(*map(python_values, columns.values()), strict=True)
         lines = [_json(dict(zip(columns, row, strict=True))) for row in rows]
         if self._terminal:
             lines = [_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", line) for line in lines]
@@ -170,12 +170,22 @@ def python_values(column: Any) -> list[Any]:
     return [value.item() if hasattr(value, "item") else value for value in values]  # NumPy's scalars.
 
 
-def _finite(value: object) -> object:
-    """JSON has no NaN or infinity."""
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str).encode
+
+
+def _json(value: object) -> str:
+    try:
+        return _encode(value)
+    except ValueError:  # JSON has no NaN or infinity. They are rare, so they are sought only now.
+        return _encode(_with_nulls(value))
+
+
+def _with_nulls(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _with_nulls(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_with_nulls, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 def _send(file: IO[bytes], lines: list[str]) -> None:
