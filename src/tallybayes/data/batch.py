@@ -13,8 +13,8 @@ from ..kernels import Array
 from ..kernels._core import Strings
 from . import vectors
 from .cell_types import DATE, NUMBER
-from .columns import LARGEST_NUMBER as LARGEST_NUMBER
 from .columns import (
+    LARGEST_NUMBER,
     Column,
     Place,
     Spec,
@@ -38,7 +38,7 @@ DATE_PARTS = {
     "month": _MONTHS.split(),
     "hour": [f"{hour:02}:00" for hour in range(24)],
 }
-_WRONG_CELLS = {
+_NOT_SCALARS = {
     "image": "this is an image. Give it the kind Image(), or give one value per row.",
     "list": "this is a list of numbers. Give it the kind Vector(), or give one value per row.",
     "bytes": "these are bytes. Give them the kind Mail(), or decode them to str.",
@@ -58,7 +58,7 @@ def floats(values: Array) -> Array:
 
 
 def stored(matrix: Any) -> tuple[Array, Array, Array]:
-    """A CSR matrix as the sparse kernels take it."""
+    """A CSR matrix as the sparse kernels take it: the rows' starts, the columns and the values."""
     starts = np.ascontiguousarray(matrix.indptr)
     return (
         starts,
@@ -86,7 +86,7 @@ class _Places:
 class Batch:
     """Named columns, or one matrix (dense or CSR) whose columns are named "0", "1" and so on.
 
-    `place` words where a row came from, for messages. A feature asks for a column in the form that it
+    `place` says where a row came from, for messages. A feature asks for a column in the form that it
     counts (`strings`, `numbers`, `vectors`, `messages`), and a cell that cannot have that form is an error.
     `categories` are the columns that the user's table declares to be categories.
     """
@@ -152,19 +152,19 @@ class Batch:
     @property
     def nbytes(self) -> int:
         """About how much memory the named columns take. A string has 24 bytes beside its characters."""
-        strings = sum(isinstance(column, Strings) for column in self.columns.values())
-        return sum(map(size_in_bytes, self.columns.values())) + 24 * strings * self.rows
+        string_columns = sum(isinstance(column, Strings) for column in self.columns.values())
+        return sum(map(size_in_bytes, self.columns.values())) + 24 * string_columns * self.rows
 
     def cuts(self, most_rows: int | None = None) -> Iterator[slice]:
-        """Even pieces: enough to share among threads and to hear Ctrl-C, and no more."""
+        """Slices of equal size: just enough of them for threads to share, and for Ctrl-C to act soon."""
         if is_sparse(self.matrix):  # Each piece also pays for the whole width.
-            work = self.matrix.nnz / max(_WORK_PER_PIECE, self.matrix.shape[1])
+            pieces = self.matrix.nnz / max(_WORK_PER_PIECE, self.matrix.shape[1])
         elif self.matrix is not None:  # Dense numbers are several times quicker, given enough rows.
-            work = min(self.matrix.size / (4 * _WORK_PER_PIECE), self.rows / 256)
+            pieces = min(self.matrix.size / (4 * _WORK_PER_PIECE), self.rows / 256)
         else:  # Each piece pays a Python call for each column, so wider tables get larger pieces.
             sizes = [size_in_bytes(column) + 16 * self.rows for column in self.columns.values()]
-            work = sum(sizes) / (min(len(sizes), 64) * _WORK_PER_PIECE)
-        step = max(1, -(-self.rows // (int(work) + 1)))
+            pieces = sum(sizes) / (min(len(sizes), 64) * _WORK_PER_PIECE)
+        step = max(1, -(-self.rows // (int(pieces) + 1)))
         step = min(step, most_rows or step)
         return (slice(start, start + step) for start in range(0, self.rows, step))
 
@@ -195,7 +195,7 @@ class Batch:
 
     def _strings(self, name: str, view: str) -> Strings:
         if not view:
-            return as_strings(self._flat(name))
+            return as_strings(self._scalars(name))
         moments = self.dates(name)
         # Counted from the start of 1970, which was a Thursday: day 3 of its week.
         unit, shift = {"weekday": ("D", 3), "month": ("M", 0), "hour": ("h", 0)}[view]
@@ -213,7 +213,7 @@ class Batch:
     def _numbers(self, name: str, view: str) -> Array:
         if view:
             return (self.dates(name) - np.datetime64(0, "us")) / np.timedelta64(1, "D")
-        column = self._flat(name)
+        column = self._scalars(name)
         if isinstance(column, Strings):
             column = np.asarray(NUMBER.convert(column, Spec(name, "number", place=self.place)))
         if column.dtype.kind == "M":
@@ -278,12 +278,12 @@ class Batch:
         problem = "is infinite or too large. Replace it with a number, or leave it missing."
         self.refuse(values, names, lambda x: np.abs(x) > np.float64(LARGEST_NUMBER), problem)
 
-    def _flat(self, name: str) -> Column:
+    def _scalars(self, name: str) -> Column:
         column = self.column(name)
-        if not isinstance(column, Strings) and (problem := _WRONG_CELLS.get(cell_type(column))):
+        if not isinstance(column, Strings) and (problem := _NOT_SCALARS.get(cell_type(column))):
             raise self.error(0, name, problem)
         return column
 
     def dates(self, name: str) -> Array:
         spec = Spec(name, "date", place=self.place)
-        return self.cached(("dates", name), lambda: np.asarray(DATE.convert(self._flat(name), spec)))
+        return self.cached(("dates", name), lambda: np.asarray(DATE.convert(self._scalars(name), spec)))

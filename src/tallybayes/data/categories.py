@@ -23,39 +23,41 @@ LONGEST_CODE = 30
 CODE = rf"0{{0,{LONGEST_CODE}}}([0-9]{{1,{LONGEST_CODE}}})(?:\.0+)?"
 _CODE = re.compile(rf"\s*{CODE}\s*")
 _MOST_CODES = 256
+_UNPADDED = (1,)  # The `Notation.widths` of codes without leading zeros.
 
 
 def noted(notation: Notation, learned: Table) -> Notation:
-    """With what a column's counted categories show."""
-    known = learned.find_categories(_GAP_STRINGS, False).tolist()
-    notation = notation._replace(gaps=tuple(word for word, id in zip(_GAPS, known, strict=True) if id))
-    lengths, data = learned.spell(learned.live())
-    spelt = data.tobytes()
-    if b"0" in spelt:
-        starts = np.cumsum(lengths := lengths[lengths > 0].astype(np.int64)) - lengths
+    """The notation, with the spellings of gaps and codes that are among a column's counted categories."""
+    ids = learned.find_categories(_GAP_STRINGS, False).tolist()
+    notation = notation._replace(gaps=tuple(word for word, id in zip(_GAPS, ids, strict=True) if id))
+    lengths, characters = learned.spell(learned.live())
+    joined, lengths = characters.tobytes(), lengths[lengths > 0].astype(np.int64)
+    starts = np.cumsum(lengths) - lengths
 
-        def codes(among: Array) -> list[str]:
-            values = (spelt[at : at + n] for at, n in zip(starts[among], lengths[among], strict=True))
-            return [value.decode() for value in values if value.isdigit()]
+    def codes(among: Array) -> list[str]:
+        values = (joined[at : at + n] for at, n in zip(starts[among], lengths[among], strict=True))
+        return [value.decode() for value in values if value.isdigit()]
 
-        if widths := set(
-            map(len, codes((data[starts] == ord("0")) & (lengths > 1) & (lengths <= LONGEST_CODE)))
-        ):
-            short = codes(lengths <= max(widths))
-            widths |= {1} if min(map(len, short)) < min(widths) else set()
-            listed = sorted(short) if len(widths) > 1 and len(short) <= _MOST_CODES else ()
-            return notation._replace(widths=tuple(sorted(widths)), codes=tuple(listed))
-    return notation._replace(widths=(1,)) if spelt.isdigit() else notation
+    padded = codes((characters[starts] == ord("0")) & (lengths > 1) & (lengths <= LONGEST_CODE))
+    if not padded:
+        return notation._replace(widths=_UNPADDED) if joined.isdigit() else notation
+    widths = set(map(len, padded))
+    short = codes(lengths <= max(widths))
+    if min(map(len, short)) < min(widths):
+        widths.update(_UNPADDED)
+    # With several widths, only the codes themselves can tell how a number is padded.
+    listed = sorted(short) if len(widths) > 1 and len(short) <= _MOST_CODES else ()
+    return notation._replace(widths=tuple(sorted(widths)), codes=tuple(listed))
 
 
 def as_learned(column: Column, cells: Any, spec: Spec) -> Column:
     """`column`, which was made from `cells`, in the spellings of its notation."""
     notation = spec.notation
-    is_plain_codes = notation.widths == (1,) and not isinstance(column, Strings)
-    has_codes = notation.widths and not is_plain_codes
+    # Numbers are spelt without leading zeros anyway.
+    has_codes = notation.widths and (notation.widths != _UNPADDED or isinstance(column, Strings))
     if not (notation.missing or notation.gaps or has_codes) or getattr(column, "ndim", 1) > 1:
         return column
-    texts = _with_gap_word(as_strings(column), cells, spec)
+    texts = _nan_as_learned_word(as_strings(column), cells, spec)
     gaps = _gap_hashes(notation.missing, notation.gaps)
     if not (has_codes or (len(gaps) and _is_among(texts, gaps).any())):
         return texts
@@ -84,23 +86,23 @@ def _is_among(texts: Strings, sorted_hashes: Array) -> Array:
     return sorted_hashes.take(sorted_hashes.searchsorted(hashes), mode="clip") == hashes
 
 
-def _with_gap_word(texts: Strings, cells: Any, spec: Spec) -> Strings:
-    """Where training had no gaps but a word for one, a gap that pandas made is that word."""
+def _nan_as_learned_word(texts: Strings, cells: Any, spec: Spec) -> Strings:
+    """If training had a category such as NA and no gaps, then NaN is that category, as pandas reads it."""
     word, *others = spec.notation.gaps or [""]
     if not word or (present := texts.present()).all():
         return texts
     if isinstance(cells, list):
-        lost = [isinstance(cell, float) and cell != cell for cell in cells]
+        is_nan = [isinstance(cell, float) and cell != cell for cell in cells]
     else:
-        lost = np.logical_not(present).tolist() if hasattr(cells, "iloc") else []
-    if not any(lost):
+        is_nan = np.logical_not(present).tolist() if hasattr(cells, "iloc") else []
+    if not any(is_nan):
         return texts
     notify(
         f"NaN in column {quote(spec.name)} is taken for {'a gap' if others else repr(word)}. The model "
         f"learned {listing([word, *others])} as categories, which pandas reads as NaN. "
         "To tell them from gaps, read the file with keep_default_na=False."
     )
-    pairs = zip(texts.tolist(), lost, strict=True)
+    pairs = zip(texts.tolist(), is_nan, strict=True)
     return texts if others else strings([word if gap else text for text, gap in pairs])
 
 

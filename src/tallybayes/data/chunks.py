@@ -1,4 +1,4 @@
-"""Files of any format, and tables in memory, as one series of chunks whose cells have their meaning."""
+"""Files of any format, and tables in memory, as one series of chunks of converted columns."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from .batch import Batch
 from .cell_types import convert
 from .columns import Column, Conventions, Spec, as_strings, cell_type, oversized_row
 from .convert import is_category
-from .file_types import has_word, infer_types, stated_type
+from .file_types import has_any_word, infer_types, stated_type
 from .frames import open_frame
 from .holders import is_mostly_absent
 from .names import Names, needed_columns, notice_absent_keys, notice_no_keys
@@ -59,7 +59,7 @@ class Chunks:
     """The rows of some paths or tables, in chunks that all have the same columns and types."""
 
     format: str  # The first file's `Reader.format`.
-    types: dict[str, str | None]  # Of every column but the target. None is settled by the first cells.
+    types: dict[str, str | None]  # Of every column but the target. None until some cells show it.
     inputs: tuple[str, ...]  # The first file's columns in order, ignored ones too, but not the target.
     labels_are_typed: bool  # Whether the files state the target's type. If not, labels come as strings.
 
@@ -74,20 +74,22 @@ class Chunks:
         self._needed = {
             key: request.columns[key] for key in needed_columns(request.columns, request.optional)
         }
-        asked = replace(request, columns=self._needed, ignore=[*request.ignore, *request.optional])
-        asked = replace(asked, once=request.once and len(data) == 1)
+        reader_request = replace(request, columns=self._needed, ignore=[*request.ignore, *request.optional])
+        reader_request = replace(reader_request, once=request.once and len(data) == 1)
         with ExitStack() as cleanup:
-            self._tables = _tables(data, [_open(one, asked, cleanup) for one in data], request)
+            self._tables = _tables(data, [_open(one, reader_request, cleanup) for one in data], request)
             first = self._tables[0]
             self.format, self.inputs = first.reader.format, _inputs(first, target)
             self.labels_are_typed = target is not None and self._has_one_stated_type(target)
             # The block that types are inferred from also starts the first pass, so it is read only once.
-            self._rest = cleanup.enter_context(closing(first.blocks()))
-            self._first, self._can_resume = next(self._rest, None), True
+            self._later_blocks = cleanup.enter_context(closing(first.blocks()))
+            self._first_block, self._can_resume = next(self._later_blocks, None), True
             keys = first.columns if request.others else {**request.columns, **first.columns}
             self.types = self._types([key for key in keys if key != target])
-            seen = self._first.cells if self._first and first.reader.keyed else {}
-            self._rare = {key for key, name in first.columns.items() if is_mostly_absent(seen.get(name, ()))}
+            seen = self._first_block.cells if self._first_block and first.reader.keyed else {}
+            self._mostly_absent = {
+                key for key, name in first.columns.items() if is_mostly_absent(seen.get(name, ()))
+            }
             for table in self._tables:
                 numeric = (key for key in table.columns if self.types.get(key) == "number")
                 table.conventions.numeric = {table.columns[k]: request.notation(k).style for k in numeric}
@@ -103,8 +105,10 @@ class Chunks:
         resume, self._can_resume = self._can_resume, False
         for index, table in enumerate(self._tables):
             if resume and index == 0:
-                blocks: Iterator[RawBlock] = chain([self._first] if self._first else [], self._rest)
-                self._first = None
+                blocks: Iterator[RawBlock] = chain(
+                    [self._first_block] if self._first_block else [], self._later_blocks
+                )
+                self._first_block = None
             elif table.reader.live:
                 raise InputError(f"{table.reader.name} was opened for one pass and cannot be read again.")
             else:
@@ -124,7 +128,7 @@ class Chunks:
 
         def of(key: str, table: _Table) -> Notation:
             style = table.conventions.styles.get(table.columns.get(key, key), "")
-            return Notation(style, self._request.missing, key in self._rare)
+            return Notation(style, self._request.missing, key in self._mostly_absent)
 
         return {
             key: reduce(Notation.joined, (of(key, table) for table in self._tables)) for key in self.types
@@ -133,7 +137,7 @@ class Chunks:
     # Converting
 
     def _pieces(self, block: RawBlock) -> Iterator[RawBlock]:
-        """A few megabytes of paths or compressed images can be gigabytes of pixels."""
+        """The block in parts, since megabytes of paths or compressed images can be gigabytes of pixels."""
         shapes = [self._shape(key) or LARGEST_OWN_SHAPE for key in self.types if self.types[key] == "image"]
         step = max(readers.BLOCK_BYTES // sum(map(prod, shapes)), 1) if shapes else block.rows
         return (block.part(start, start + step) for start in range(0, block.rows, step))
@@ -161,7 +165,7 @@ class Chunks:
         spec = Spec(
             name or key, wanted, self._shape(key), block.place, table.folder, notation, table.conventions
         )
-        if reader.format in ("folder", "fasttext") and wanted == "string":  # They cannot hold a null.
+        if reader.format in ("folder", "fasttext") and wanted == "string":  # An empty text is a gap.
             cells = [cell or None for cell in cells]
         column = convert(cells, spec, self._request, from_file=reader.format != "memory")
         if wanted == "string" and not reader.types:  # Else one block could be numbers.
@@ -185,39 +189,40 @@ class Chunks:
 
     # Looking into the files before the first pass
 
-    def _stated(self, key: str) -> list[pa.DataType | None]:
+    def _stated_types(self, key: str) -> list[pa.DataType | None]:
         return [table.reader.types.get(table.columns[key]) for table in self._tables if key in table.columns]
 
     def _has_one_stated_type(self, key: str) -> bool:
-        stated = self._stated(key)
+        stated = self._stated_types(key)
         return None not in stated and (len(set(stated)) == 1 or all(map(pa.types.is_integer, stated)))
 
     def _types(self, keys: list[str]) -> dict[str, str | None]:
         request, first = self._request, self._tables[0]
         types, unknown = {key: request.columns.get(key) or request.other_type for key in keys}, []
         for key in [key for key in keys if types[key] is None]:
-            stated = next((kind for kind in self._stated(key) if kind not in (None, pa.null())), None)
+            stated = next((kind for kind in self._stated_types(key) if kind not in (None, pa.null())), None)
             if stated is not None:
                 types[key] = "bytes" if self.format == "mail" else stated_type(stated)
             if fold(key) == "text":
                 types[key] = types[key] if stated is not None else "string"
-            # A word for a gap may be all that made a column of numbers into strings.
-            elif stated is None or (
-                request.missing
-                and self._first
-                and has_word(self._first.cells[first.columns[key]], key, request.missing)
-            ):
+            elif stated is None or self._has_gap_words(key):
                 unknown.append(key)
         return types | infer_types(unknown, self._lookahead(), first.reader.name, request.missing)
 
+    def _has_gap_words(self, key: str) -> bool:
+        """The user's word for a gap may be all that made a column of numbers into strings."""
+        block, words = self._first_block, self._request.missing
+        return bool(words and block and has_any_word(block.cells[self._tables[0].columns[key]], key, words))
+
     def _lookahead(self) -> Iterator[tuple[dict[str, str], RawBlock]]:
+        """The blocks of all the tables, for as long as inferring types needs more."""
         first, *later = self._tables
-        if self._first:
-            yield first.columns, self._first
+        if self._first_block:
+            yield first.columns, self._first_block
             # Most files are a single block, and are then not parsed again.
-            if not first.reader.live and (second := next(self._rest, None)):
+            if not first.reader.live and (second := next(self._later_blocks, None)):
                 self._can_resume = False
-                yield from ((first.columns, block) for block in chain([second], self._rest))
+                yield from ((first.columns, block) for block in chain([second], self._later_blocks))
         yield from ((table.columns, block) for table in later for block in table.blocks())
 
 
@@ -236,12 +241,12 @@ def _tables(data: Sequence[Any], opened: list[Reader], request: Request) -> list
     tables: list[_Table] = []
     for given, reader, names in zip(data, opened, headers, strict=True):
         wanted = tables[0].columns if tables and request.others else request.columns
-        # A new model's columns must be there, and labelled rows must have something to go with the label.
-        lenient = reader.keyed and (bool(tables) or not request.others)
-        lenient &= request.target is None or any(map(names.matches, request.columns or wanted))
-        found = names.pick(wanted, wanted if lenient else request.optional)
+        # Objects may lack any key, unless they are to give a new model its columns or have only a label.
+        may_lack_any = reader.keyed and (bool(tables) or not request.others)
+        may_lack_any &= request.target is None or any(map(names.matches, request.columns or wanted))
+        found = names.pick(wanted, wanted if may_lack_any else request.optional)
         ignored = {name for key in request.ignore for name in names.matches(key)}
-        columns = {key: found.get(key, key) for key in wanted if lenient or key in found}
+        columns = {key: found.get(key, key) for key in wanted if may_lack_any or key in found}
         columns = {key: name for key, name in columns.items() if name not in ignored}
         if request.target is not None:
             columns[request.target] = names.find(request.target)

@@ -18,7 +18,7 @@ from ..kernels._core import Strings
 from . import images, vectors
 from .columns import Spec
 from .convert import to_column
-from .parsing import DATES, NUMBERS, present
+from .parsing import DATES, NUMBERS, with_null_gaps
 from .raw import as_written
 
 _SAMPLE_ROWS = 10_000
@@ -38,7 +38,7 @@ def stated_type(kind: pa.DataType) -> str | None:
     return "string" if kind in (pa.string(), pa.bool_()) else None
 
 
-def has_word(cells: Cells, name: str, words: Sequence[str]) -> bool:
+def has_any_word(cells: Cells, name: str, words: Sequence[str]) -> bool:
     """Whether a column holds strings, and one of these among them."""
     column = to_column(cells, Spec(name))
     return isinstance(column, Strings) and any(
@@ -52,21 +52,23 @@ def infer_types(
     """From each column's first values, however far in. Each block comes with its names for the `keys`."""
     samples = {key: [strings([])] for key in keys}
     types: dict[str, str] = {}
-    wanting, rows = keys, 0
+    undecided, rows = keys, 0
     for names, block in blocks if keys else ():
-        for key in (key for key in wanting if key in names):
+        for key in (key for key in undecided if key in names):
             cells = block.cells[names[key]]
             if isinstance(cells, list) and (kind := _structure(cells)):
                 types.setdefault(key, kind)
                 continue
             cells = as_written(cells, Spec(key, "string")).drop_null()
-            values = present(cells[:_SAMPLE_ROWS], missing).drop_null()
-            samples[key].append(values if len(values) else present(cells, missing).drop_null()[:_SAMPLE_ROWS])
+            values = with_null_gaps(cells[:_SAMPLE_ROWS], missing).drop_null()
+            samples[key].append(
+                values if len(values) else with_null_gaps(cells, missing).drop_null()[:_SAMPLE_ROWS]
+            )
         # A block that does not end its file is a full one, which is enough even if its rows are few.
         rows += block.rows if block.done == 1 else _SAMPLE_ROWS
         if rows >= _SAMPLE_ROWS:
-            wanting = [key for key in wanting if key not in types and not any(map(len, samples[key]))]
-            if not wanting:
+            undecided = [key for key in undecided if key not in types and not any(map(len, samples[key]))]
+            if not undecided:
                 break
     return {
         key: types.get(key) or _infer(pa.concat_arrays(samples[key]), f"{place}: column {quote(key)}")

@@ -42,6 +42,7 @@ def fitted(images: Array, shape: Sequence[int]) -> Array:
 
 
 def _averager(old: int, new: int) -> Array:
+    """The matrix, new x old, that resizes one side."""
     edges, starts = np.linspace(0, old, new + 1), np.arange(old)
     overlap = (np.minimum(edges[1:, None], starts + 1) - np.maximum(edges[:-1, None], starts)).clip(0)
     return (overlap * new / old).astype(np.float32)
@@ -73,8 +74,8 @@ def _choose_shape(images: Any, size: tuple[int, ...]) -> tuple[int, ...]:
         sizes.add(pixels.shape[:2])
         grey = grey and bool((pixels == pixels[..., :1]).all())
     if not size:
-        size = sizes.pop() if len(sizes) == 1 and max(*sizes.copy().pop()) <= LARGEST_OWN_SHAPE[0] else ()
-    return *(size or _USUAL_SIZE), 1 if grey else 3
+        size = sizes.pop() if len(sizes) == 1 and max(max(sizes)) <= LARGEST_OWN_SHAPE[0] else _USUAL_SIZE
+    return *size, 1 if grey else 3
 
 
 def opened(cell: Any, row: int, spec: Spec) -> Any:
@@ -120,5 +121,6 @@ def _pixels(image: Any, shape: tuple[int, ...], spec: Spec) -> Array:
     pixels = fitted(pixels[None], shape)[0]
     if not is_file:
         return pixels
-    # The scale must stay recognisable: not fractions of 1 if it is nearly black, nor past 255 by rounding.
+    # The range of the pixels tells their scale. So a nearly black image must not seem to run from 0 to 1,
+    # and rounding must not take one past 255.
     return pixels.round() if pixels.max() <= 1 else np.minimum(pixels, 255)

@@ -22,7 +22,7 @@ from .holders import JsonRows as JsonRows
 from .names import Names, match, needed_columns, notice_absent_keys, notice_no_keys
 
 _EVERYTHING = Request(others=True)
-# A longer Series is a column, even if its index happens to hold the name of one.
+# A Series may be one row, with this many columns beside the model's. A longer one is always a column.
 _MOST_UNREAD_COLUMNS = 500
 
 
@@ -37,14 +37,14 @@ def for_training(
         size = request.image_shape[:2] if wanted == "image" else ()
         return Spec(name, wanted, size, notation=request.notation(name), conventions=conventions)
 
-    held, rare = unpack([X] if is_one_row(X, {}) else X), set()
+    held, mostly_absent = unpack([X] if is_one_row(X, {}) else X), set()
     if isinstance(held, Bare):
         held = _name_bare(held.cells, spec("image") if spec("image").wanted == "image" else spec("text"))
     if isinstance(held, Batch):
         return held, (), {}
     if isinstance(held, Objects):
         held = columns_of(held.rows)
-        rare = {name for name, cells in held.items() if is_mostly_absent(cells)}
+        mostly_absent = {name for name, cells in held.items() if is_mostly_absent(cells)}
     if len(held) > limits.COLUMNS:
         raise InputError(
             f"X has over {limits.COLUMNS:,} named columns. Give it as an array or a sparse matrix."
@@ -53,7 +53,7 @@ def for_training(
     batch = _table(held, [spec(name) for name in held if name not in ignored], request)
     styles = conventions.styles
     notations = {
-        name: Notation(styles.get(name, ""), request.missing, name in rare) for name in batch.columns
+        name: Notation(styles.get(name, ""), request.missing, name in mostly_absent) for name in batch.columns
     }
     return _with_index(batch, X), tuple(held), notations
 

@@ -1,5 +1,8 @@
 """Columns of strings as numbers and dates.
 
+A column has a style (see `Notation.style`). A value such as 1.234 or 01/02/2024 is ambiguous: it reads
+differently in each style. A value such as 1,5 or 31/01/2024 has one reading, and so is evidence of the style.
+
 Plain columns are converted by Arrow; others in Python, once per distinct value. Arrays are built from
 buffers, because `pyarrow.array` and Python scalars in compute calls import pandas.
 """
@@ -21,14 +24,15 @@ from ..files.spellings import GAP_WORDS, date_readings, number_readings
 from .columns import Conventions, ErrorWithRemedy, Spec
 
 _CELLS_INSPECTED = 10_000
+_VALUES_READ = 200  # To find a style. Each is read in Python.
 # Rows in memory or in JSON may each come from somebody else. This many must show another style than
 # the model's before it is applied to their neighbours.
-_PLAIN_EVIDENCE = 3
-_STYLES = {".": "decimal points", ",": "decimal commas"}
-_STYLES |= {part: f"the {part} first" for part in ("day", "month", "year")}
+_CONVINCING_VOTES = 3
+_STYLE_NAMES = {".": "decimal points", ",": "decimal commas"}
+_STYLE_NAMES |= {part: f"the {part} first" for part in ("day", "month", "year")}
 
 
-def present(cells: pa.Array, missing: Sequence[str] = ()) -> pa.Array:
+def with_null_gaps(cells: pa.Array, missing: Sequence[str] = ()) -> pa.Array:
     """Trimmed cells, with nulls for whatever means "missing" among numbers or dates."""
     cells, words = empty_to_null(pc.utf8_trim_whitespace(cells)), strings([*GAP_WORDS, *missing])
     lower = pc.utf8_lower if missing else pc.ascii_lower
@@ -36,30 +40,32 @@ def present(cells: pa.Array, missing: Sequence[str] = ()) -> pa.Array:
 
 
 @dataclass(frozen=True)
-class Parser:
+class _Parser:
     """Numbers or dates. Each has several styles, and a value may read differently in each."""
 
     noun: str
     readings: Callable[[str, str], dict[str, float]]
-    arrow_types: tuple[pa.DataType, ...]  # Arrow reads the plainest spelling of each. The first is given.
-    styled: str  # A pattern for the values whose reading may depend on the style,
-    two_ways: str  # and for those among them that do not show it.
-    ambiguity: str
+    arrow_types: tuple[pa.DataType, ...]  # What Arrow may parse as. The result has the first type.
+    style_pattern: str  # Matches the values whose reading may depend on the style.
+    ambiguous_pattern: str  # Matches those of them that may be ambiguous.
+    ambiguity_error: str
 
     def parse(self, cells: pa.Array, spec: Spec) -> pa.Array:
         """With nulls for missing values. Anything else that does not fit is an error."""
         conventions = spec.conventions or Conventions()
         # Arrow takes every point for a decimal one, so it may try only if no cell needs otherwise.
-        in_doubt = self is NUMBERS and _doubts_points(conventions, spec) and self._doubtful(cells)
-        if (values := None if in_doubt else self.cast(cells)) is None:
-            cells = present(cells, spec.notation.missing)
-            values = None if in_doubt else self.cast(cells)
+        points_may_group = (
+            self is NUMBERS and _may_have_decimal_commas(conventions, spec) and self._ambiguous_value(cells)
+        )
+        if (values := None if points_may_group else self.cast(cells)) is None:
+            cells = with_null_gaps(cells, spec.notation.missing)
+            values = None if points_may_group else self.cast(cells)
         if values is not None:
-            is_first = self is NUMBERS and conventions.one_writer and not spec.notation.style
-            if is_first and pc.match_substring(cells[:200], ".").true_count:
+            learns_style = self is NUMBERS and conventions.one_writer and not spec.notation.style
+            if learns_style and pc.match_substring(cells[:_VALUES_READ], ".").true_count:
                 conventions.styles.setdefault(spec.name, ".")
             return values
-        style = conventions.styles.get(spec.name) or self._settle(cells, spec, conventions)
+        style = conventions.styles.get(spec.name) or self._column_style(cells, spec, conventions)
         if style == "." and (values := self.cast(cells)) is not None:
             return values
         encoded = cells.dictionary_encode()
@@ -91,101 +97,107 @@ class Parser:
             raise ErrorWithRemedy(f"does not have the {style} first, as other dates do. Write YYYY-MM-DD.")
         if len(set(readings.values())) == 1:
             return next(iter(readings.values()))
-        if presumed := self._presumed(text, conventions):
+        if presumed := self._presumed_style(text, conventions):
             return readings[presumed]
-        raise ErrorWithRemedy(self.ambiguity.format(*readings.values()))
+        raise ErrorWithRemedy(self.ambiguity_error.format(*readings.values()))
 
-    def _presumed(self, text: str, conventions: Conventions) -> str:
-        """The style of a value that has two readings, if nothing but the value itself need be known."""
+    def _presumed_style(self, text: str, conventions: Conventions) -> str:
+        """The style to assume for an ambiguous value where there is no evidence, or "" if none is safe."""
         if self is DATES:  # Dates with points put the day first wherever they are in common use.
             return "day" if re.match(r"\d+\.", text) else ""
         return "." if conventions.separator == "," or not ("," in text or conventions.has_commas) else ""
 
-    def _settle(self, cells: pa.Array, spec: Spec, conventions: Conventions) -> str:
+    def _column_style(self, cells: pa.Array, spec: Spec, conventions: Conventions) -> str:
         """The style of a column: the model's, unless these rows plainly have another."""
-        remembered, doubtful = spec.notation.style, self._doubtful(cells)
-        alone = remembered if remembered or not doubtful else self._presumed(doubtful, conventions)
-        shown, votes = self.shown(cells, remembered)
-        if doubtful and not shown and spec.name not in conventions.styles:
-            shown, votes = self._search(spec, conventions)
-        is_plain = shown and (conventions.one_writer or votes >= _PLAIN_EVIDENCE or not alone)
-        style = shown if is_plain else alone
-        if doubtful and shown and shown != alone and (remembered or not is_plain):
+        remembered, ambiguous = spec.notation.style, self._ambiguous_value(cells)
+        default = remembered if remembered or not ambiguous else self._presumed_style(ambiguous, conventions)
+        evident, votes = self.evident_style(cells, remembered)
+        if ambiguous and not evident and spec.name not in conventions.styles:
+            evident, votes = self._search_source(spec, conventions)
+        is_convincing = evident and (conventions.one_writer or votes >= _CONVINCING_VOTES or not default)
+        style = evident if is_convincing else default
+        if ambiguous and evident and evident != default and (remembered or not is_convincing):
             notify(
-                f"Column {quote(spec.name)} has {self.noun}s with {_STYLES[shown]}, unlike in training. "
-                f"{quote(doubtful)} is read with {_STYLES[style]}. If that is wrong, write them all alike."
+                f"Column {quote(spec.name)} has {self.noun}s with {_STYLE_NAMES[evident]}, "
+                f"unlike in training. {quote(ambiguous)} is read with {_STYLE_NAMES[style]}. "
+                "If that is wrong, write them all alike."
             )
-        if shown or doubtful:  # With an entry, even an empty one, the source is not searched again.
-            conventions.styles[spec.name] = style if is_plain or not remembered else ""
+        if evident or ambiguous:  # With an entry, even an empty one, the source is not searched again.
+            conventions.styles[spec.name] = style if is_convincing or not remembered else ""
         return style
 
-    def _doubtful(self, cells: pa.Array) -> str:
+    def _ambiguous_value(self, cells: pa.Array) -> str:
         """A value whose readings differ, if there is one."""
-        texts = cells.filter(pc.match_substring_regex(cells, self.two_ways)).unique()[:200].to_pylist()
+        candidates = cells.filter(pc.match_substring_regex(cells, self.ambiguous_pattern))
+        texts = candidates.unique()[:_VALUES_READ].to_pylist()
         return next((text for text in texts if len(set(self.readings(text.strip(), "").values())) > 1), "")
 
-    def shown(self, cells: Cells, remembered: str = "") -> tuple[str, int]:
+    def evident_style(self, cells: Cells, remembered: str = "") -> tuple[str, int]:
         """The style that most of the values with one reading have, and how many have it."""
         if isinstance(cells, list):  # Only cells that are stored as text show how their author writes.
             cells = strings(cell for cell in cells if isinstance(cell, str))
         if not isinstance(cells, pa.StringArray):
             return "", 0
-        cells = cells.filter(pc.match_substring_regex(cells, self.styled))
-        texts = cells.filter(pc.invert(pc.match_substring_regex(cells, self.two_ways)))[:200].to_pylist()
+        cells = cells.filter(pc.match_substring_regex(cells, self.style_pattern))
+        unambiguous = cells.filter(pc.invert(pc.match_substring_regex(cells, self.ambiguous_pattern)))
+        texts = unambiguous[:_VALUES_READ].to_pylist()
         readings = (self.readings(text.strip(), remembered) for text in texts if not re.search("e[+-]", text))
         votes = Counter(style for found in readings if len(found) == 1 for style in found)
         return votes.most_common(1)[0] if votes else ("", 0)
 
-    def _search(self, spec: Spec, conventions: Conventions) -> tuple[str, int]:
-        """What the rest of the column shows; or else another column of numbers that is unlike in training."""
+    def _search_source(self, spec: Spec, conventions: Conventions) -> tuple[str, int]:
+        """The evident style of the rest of the column, or else of another column that has changed style."""
         for columns in {spec.name: ""}, conventions.numeric if self is NUMBERS else {}:
             for block in conventions.blocks(list(columns)) if columns else ():
                 for name, remembered in columns.items():
                     # A column that was learned as typed numbers is expected with points.
-                    usual = remembered or "." * bool(name != spec.name and spec.notation.style)
-                    if (found := self.shown(block[name], spec.notation.style))[0] not in ("", usual):
-                        return found
+                    expected = remembered or ("." if name != spec.name and spec.notation.style else "")
+                    style, votes = self.evident_style(block[name], spec.notation.style)
+                    if style not in ("", expected):
+                        return style, votes
         return "", 0
 
 
-NUMBERS = Parser(
+NUMBERS = _Parser(
     "number",
     number_readings,
     (pa.float64(),),
-    styled="[.,]",
-    two_ways=r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$",
-    ambiguity="could be {:g} or {:g}. Write the column without thousands separators, "
+    style_pattern="[.,]",
+    ambiguous_pattern=r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$",
+    ambiguity_error="could be {:g} or {:g}. Write the column without thousands separators, "
     "or with a number of decimals other than three.",
 )
-DATES = Parser(
+DATES = _Parser(
     "date",
     date_readings,
     (pa.timestamp("us"), pa.timestamp("us", "UTC")),
-    styled=r"^\D*(\d\d?[-/.] ?){2}\d\d",
-    two_ways=r"^\D*((0?\d|1[0-2])[-/.] ?){2}\d\d",
-    ambiguity="could have the day or the month first. Write the column's dates as YYYY-MM-DD.",
+    style_pattern=r"^\D*(\d\d?[-/.] ?){2}\d\d",
+    ambiguous_pattern=r"^\D*((0?\d|1[0-2])[-/.] ?){2}\d\d",
+    ambiguity_error="could have the day or the month first. Write the column's dates as YYYY-MM-DD.",
 )
 
 
-def _doubts_points(conventions: Conventions, spec: Spec) -> bool:
-    """1.234 may be a thousand and more where commas are decimal marks, or are left free to be."""
+def _may_have_decimal_commas(conventions: Conventions, spec: Spec) -> bool:
+    """If so, the point in 1.234 may separate thousands. Files with semicolons often have them."""
     if conventions.has_commas is None:
-        starts = (conventions.block[name] for name in conventions.numeric)
-        conventions.has_commas = conventions.separator == ";" or any(map(_has_decimal_commas, starts))
+        columns = (conventions.block[name] for name in conventions.numeric)
+        conventions.has_commas = conventions.separator == ";" or any(map(_has_decimal_commas, columns))
     return conventions.has_commas or "," in (spec.notation.style, conventions.styles.get(spec.name))
 
 
 def _has_decimal_commas(cells: Cells) -> bool:
     if isinstance(cells, pa.StringArray) and not pc.match_substring(cells[:_CELLS_INSPECTED], ",").true_count:
         return False
-    return isinstance(cells, list | pa.StringArray) and NUMBERS.shown(cells[:_CELLS_INSPECTED])[0] == ","
+    return (
+        isinstance(cells, list | pa.StringArray) and NUMBERS.evident_style(cells[:_CELLS_INSPECTED])[0] == ","
+    )
 
 
 def _stray_remedy(text: str, column: str) -> str:
-    def typed(option: str) -> str:
+    def as_argument(option: str) -> str:
         return shell_word(option) if option.isprintable() and len(option) < 200 else quote(option)
 
     return (
-        f"Fix or empty the cell, or train with --missing {typed(text)} if it stands for a gap, "
-        f"or with --kind {typed(column + '=categorical')} if the column holds categories."
+        f"Fix or empty the cell, or train with --missing {as_argument(text)} if it stands for a gap, "
+        f"or with --kind {as_argument(column + '=categorical')} if the column holds categories."
     )

@@ -14,7 +14,7 @@ from .labels import Label, Labelled, composed, names_in, only, parse
 
 
 class Skipper:
-    """Filters the batches of one pass, and remembers enough to tell the user. Those of parts add up."""
+    """Filters the batches of one pass, and remembers enough to tell the user. Those of partitions add up."""
 
     def __init__(self, target: str, skip_labels: Iterable[Label] | None) -> None:
         names = [] if skip_labels is None else [skip_labels] if np.isscalar(skip_labels) else skip_labels

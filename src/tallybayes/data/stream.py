@@ -76,7 +76,7 @@ class Stream:
             if self._may_hold:
                 held.append(rows)
                 size += rows.batch.nbytes
-                # Judging by the part that has been read, a large file is given up at once.
+                # The part read so far shows whether a file will be too large. A lone batch is held anyway.
                 if size > HELD_BYTES * (fraction or 1) and not (fraction == 1 and len(held) == 1):
                     self._may_hold, held = False, []
             yield rows

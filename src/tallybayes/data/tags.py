@@ -18,9 +18,7 @@ ALL_ROWS = TagSet()  # The class in which a tagger counts every row.
 
 _SEQUENCES = list, tuple, np.ndarray
 _LISTS = *_SEQUENCES, set, frozenset
-_Marks: TypeAlias = tuple[
-    Array, Array, tuple[int, int]
-]  # The rows and columns of a matrix's ones; its shape.
+_Ones: TypeAlias = tuple[Array, Array, tuple[int, int]]  # The rows and columns of a matrix's ones; its shape.
 
 
 def read_tags(y: Any, known: Sequence[Label] = ()) -> tuple[list[TagSet | None], list[Label]]:
@@ -35,23 +33,25 @@ def read_tags(y: Any, known: Sequence[Label] = ()) -> tuple[list[TagSet | None],
         y = np.asarray(y)
     elif not (is_sparse(y) or isinstance(y, np.ndarray)):
         y = y.to_pylist() if hasattr(y, "to_pylist") else y.to_list() if hasattr(y, "to_list") else list(y)
-    if (marks := _indicators(y, len(known))) is None:
+    if (ones := _find_ones(y, len(known))) is None:
         if getattr(y, "ndim", 1) == 2 and columns is not None and len(columns) == 1:
             y = y[:, 0]
         elif is_sparse(y) or (getattr(y, "ndim", 1) == 2 and y.dtype.kind == "f" and columns is not None):
             raise InputError("y has a value that is neither 0 nor 1. Give 1 where a row has a tag, else 0.")
         return tag_sets(y, "y"), []
-    return _marked(marks, columns, known)
+    return _tags_of_ones(ones, columns, known)
 
 
 def indicated(cells: list[Any], known: Sequence[Label]) -> list[TagSet | None] | None:
     """Each row's tags, if a column's cells are the rows of an indicator matrix."""
-    marks = _indicators(cells, len(known))
-    return marks and _marked(marks, None, known)[0]
+    ones = _find_ones(cells, len(known))
+    return ones and _tags_of_ones(ones, None, known)[0]
 
 
-def _marked(marks: _Marks, columns: Any, known: Sequence[Label]) -> tuple[list[TagSet | None], list[Label]]:
-    rows, marked, (n_rows, width) = marks
+def _tags_of_ones(
+    ones: _Ones, columns: Any, known: Sequence[Label]
+) -> tuple[list[TagSet | None], list[Label]]:
+    rows, tag_columns, (n_rows, width) = ones
     if columns is None and len(known) != width and any(isinstance(tag, str) for tag in known):
         raise InputError(
             f"y has {width} columns, but the model has {len(known)} tags. "
@@ -59,22 +59,23 @@ def _marked(marks: _Marks, columns: Any, known: Sequence[Label]) -> tuple[list[T
         )
     names = list(columns if columns is not None else known if len(known) == width else range(width))
     bounds = np.searchsorted(rows, np.arange(n_rows + 1)).tolist()
-    tags = [names[column] for column in marked.tolist()]
+    tags = [names[column] for column in tag_columns.tolist()]
     return tag_sets([tags[start:end] for start, end in pairwise(bounds)], "y"), read_labels(names)[0]
 
 
-def _indicators(y: Any, n_known: int) -> _Marks | None:
+def _find_ones(y: Any, n_known: int) -> _Ones | None:
     """None unless `y` is a matrix of zeros and ones."""
     if is_sparse(y):
         y = y.tocsr()
         return (*y.nonzero(), y.shape) if np.isin(y.data, (0, 1)).all() else None
     if getattr(y, "ndim", 1) == 1:
-        # Lists are lists of tags, unless they are all as long and could say nothing as tags.
+        # Lists are the rows of a matrix only if they are all as long and hold nothing but 0 and 1.
         width = len(y[0]) if len(y) and isinstance(y[0], _SEQUENCES) else 0
         if width < 2 or isinstance(y[0][0], str):
             return None
         if not all(isinstance(cell, _SEQUENCES) and len(cell) == width for cell in y):
             return None
+        # [0, 1] may also list the tags 0 and 1. It does if every row has it, or if the tags are not two.
         pairs = {tuple(cell) for cell in y} if width == 2 else set()
         if pairs == {(0, 1)} or (pairs and pairs <= {(0, 1), (1, 0)} and n_known not in (0, 2)):
             return None
@@ -90,12 +91,13 @@ def tag_sets(cells: Iterable[Any], name: str) -> list[TagSet | None]:
     cells = list(cells)
     lists = [cell if isinstance(cell, _LISTS) else (cell,) for cell in cells]
     tags, codes = read_labels(list(chain.from_iterable(lists)), name)
-    rest, made = iter(codes.tolist()), {}
+    unread_codes, made = iter(codes.tolist()), {}
     found: list[TagSet | None] = []
     for cell, own in zip(cells, lists, strict=True):
-        if (key := tuple(islice(rest, len(own)))) not in made:
+        if (key := tuple(islice(unread_codes, len(own)))) not in made:
             made[key] = TagSet(tags[code] for code in sorted(set(key)) if code >= 0 and tags[code] != "")
-        found.append(None if own is not cell and key == (-1,) else made[key])
+        is_missing = not isinstance(cell, _LISTS) and key == (-1,)
+        found.append(None if is_missing else made[key])
     return found
 
 

@@ -51,7 +51,7 @@ class Request:
     missing: tuple[str, ...] = ()  # Further words for a gap, in the columns that have no notation yet.
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # Of one image or vector.
     image_shape: tuple[int, ...] = ()  # For other images. By default, one that suits the first few.
-    legacy: str = ""  # See `data.legacy`.
+    legacy: str = ""  # Of a model of format version 1: see `data.version_1_cells`.
 
     encoding: str = "utf-8"
     sheet: str | None = None

@@ -1,4 +1,8 @@
-"""Cells as a model of format version 1 learned them, which was from "memory" or from "files"."""
+"""Cells as a saved model of format version 1 learned them, so that it answers and forgets as it did.
+
+That version converted files and tables in memory differently. The schema's `legacy` says which the model
+was trained from: "files" or "memory".
+"""
 
 from __future__ import annotations
 
@@ -19,20 +23,24 @@ def adapted(cells: Any, spec: Spec, trained_from: str, from_file: bool) -> Any:
         return [_resized(cell, row, spec) for row, cell in enumerate(listed)]
     if is_for_arrow(cells) and not hasattr(cells, "iloc") and str(getattr(cells, "dtype", "")) != "Object":
         cells = _from_arrow(as_arrow(cells), spec, trained_from)
-    elif trained_from == "files" and getattr(getattr(cells, "dtype", None), "kind", "O") in "Om":
-        values = to_column(cells, spec)
-        is_span = getattr(getattr(cells, "dtype", None), "kind", "") == "m"
-        present = [] if is_span else [cell for cell in cells if cell is not None]
-        if (
-            spec.wanted == "string"
-            and present
-            and all(isinstance(c, date | time | timedelta) for c in present)
-        ):
-            cells = [None if cell is None else str(cell) for cell in cells]
-        elif is_span or any(isinstance(cell, timedelta | np.timedelta64) for cell in present):
-            cells = np.round(values * 1e6) if isinstance(values, np.ndarray) else values  # Microseconds.
+    elif trained_from == "files":
+        cells = _times_as_in_files(cells, spec)
     if from_file and spec.wanted == "string":  # An empty text was a missing one.
         return strings([text or None for text in as_strings(to_column(cells, spec)).tolist()])
+    return cells
+
+
+def _times_as_in_files(cells: Any, spec: Spec) -> Any:
+    """Python's and NumPy's durations as microseconds; dates and times among categories as their text."""
+    kind = getattr(getattr(cells, "dtype", None), "kind", "O")
+    if kind not in "Om":
+        return cells
+    present = [cell for cell in cells if cell is not None] if kind == "O" else []
+    if spec.wanted == "string" and present and all(isinstance(c, date | time | timedelta) for c in present):
+        return [None if cell is None else str(cell) for cell in cells]
+    if kind == "m" or any(isinstance(cell, timedelta | np.timedelta64) for cell in present):
+        seconds = to_column(cells, spec)
+        return np.round(seconds * 1e6) if isinstance(seconds, np.ndarray) else seconds
     return cells
 
 
