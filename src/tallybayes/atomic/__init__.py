@@ -82,7 +82,7 @@ def replacing(
 
 def reading(path: str | bytes | os.PathLike[str]) -> BinaryIO:
     """Open, unbuffered, a file that another process may be replacing."""
-    return system.patiently(lambda: open(path, "rb", buffering=0))
+    return system.retry_while_in_use(lambda: open(path, "rb", buffering=0))
 
 
 def version(path: str) -> Version:

@@ -53,8 +53,8 @@ def put_in_place(draft: BinaryIO, final: str, check: Callable[[], None]) -> None
             os.close(folder)
 
 
-def patiently(action: Callable[[], Result]) -> Result:
-    """Here one process's use of a file never keeps another from opening or replacing it."""
+def retry_while_in_use(action: Callable[[], Result]) -> Result:
+    """No retry is needed: a file that is in use can be opened and replaced."""
     return action()
 
 

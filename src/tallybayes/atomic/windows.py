@@ -55,13 +55,13 @@ def put_in_place(draft: BinaryIO, final: str, check: Callable[[], None]) -> None
 
     draft.close()
     try:
-        patiently(rename)
+        retry_while_in_use(rename)
     except PermissionError:
         problem = "Another program has it open, or it is read-only. Close it and try again"
         raise PermissionError(errno.EACCES, problem, draft.name) from None
 
 
-def patiently(action: Callable[[], Result]) -> Result:
+def retry_while_in_use(action: Callable[[], Result]) -> Result:
     """Open or replace a file that another process may be using for a moment."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:
@@ -88,7 +88,7 @@ def open_lock(name: str) -> int:
 
 
 def lock(descriptor: int, may_wait: bool) -> bool:
-    """Whether the lock was got. Closing the descriptor releases it. Ctrl-C could not end a wait here."""
+    """Whether the lock was got. It never waits, since Ctrl-C could not end the wait."""
     with suppress(PermissionError):
         msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
         return True

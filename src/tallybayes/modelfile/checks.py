@@ -13,6 +13,6 @@ def number(value: Any, least: float = 0, most: float = 1e100) -> float:
     return float(value)
 
 
-def names_in(values: Any) -> tuple[str, ...]:
-    ensure(not isinstance(values, str) and all(isinstance(value, str) for value in values), "column names")
+def checked_strings(values: Any) -> tuple[str, ...]:
+    ensure(not isinstance(values, str) and all(isinstance(value, str) for value in values), "list of strings")
     return tuple(values)

@@ -26,12 +26,12 @@ SIGNATURE = b"\x89TALLY\r\n"
 VERSION = 3
 _START = struct.Struct("<8sII")
 _DTYPES = ("uint8", "uint16", "uint32", "uint64", "float64")
-_CHECKSUM = hashlib.sha256().digest_size
-_WORTH_A_THREAD = 1 << 22  # Bytes, whose checksum takes some milliseconds.
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+_BYTES_WORTH_A_THREAD = 1 << 22  # Their checksum takes some milliseconds.
 
 
 def _narrowed(array: Array) -> Array:
-    """Most counts are small whole numbers."""
+    """In the smallest type that holds it exactly, since most counts are small whole numbers."""
     largest = array.max(initial=0)
     if array.dtype.kind == "f" and not (array.min(initial=0) >= 0 and largest < 2**53):
         return np.ascontiguousarray(array)
@@ -55,7 +55,7 @@ def damaged(name: str, reason: object) -> InputError:
     return InputError(f"{name} is damaged: {reason}. Restore it from a copy, or train the model again.")
 
 
-def check_signature(start: bytes, name: str) -> None:
+def _check_signature(start: bytes, name: str) -> None:
     if not start.startswith(SIGNATURE):
         raise InputError(
             f"{name} is not a tallybayes model. Give a file written by `tallybayes train` or by save()."
@@ -64,7 +64,7 @@ def check_signature(start: bytes, name: str) -> None:
 
 def read(file: BinaryIO, name: str) -> bytes:
     """The rest of the file, unless its first bytes show that it is not a model."""
-    check_signature(start := file.read(len(SIGNATURE)), name)
+    _check_signature(start := file.read(len(SIGNATURE)), name)
     if isinstance(file, io.FileIO) and file.seekable():
         file.seek(-len(start), io.SEEK_CUR)  # Joining the two parts would copy the whole model.
         return file.read()
@@ -78,8 +78,8 @@ def checking(data: bytes, name: str) -> Iterator[None]:
     A large file's checksum is worked out while the block runs, so the block must trust nothing in it. A
     wrong checksum is reported in place of whatever the block raised.
     """
-    check_signature(data, name)
-    if len(data) < _START.size + _CHECKSUM:
+    _check_signature(data, name)
+    if len(data) < _START.size + _CHECKSUM_BYTES:
         raise damaged(name, "it is cut short")
     if (version := _START.unpack_from(data)[1]) > VERSION:
         raise InputError(
@@ -87,13 +87,15 @@ def checking(data: bytes, name: str) -> Iterator[None]:
             "Upgrade tallybayes; if it is up to date, the file is damaged."
         )
     checksum = hashlib.sha256()
-    summing = threading.Thread(target=checksum.update, args=(memoryview(data)[:-_CHECKSUM],), daemon=True)
+    summing = threading.Thread(
+        target=checksum.update, args=(memoryview(data)[:-_CHECKSUM_BYTES],), daemon=True
+    )
 
     def require_match() -> None:
-        if checksum.digest() != data[-_CHECKSUM:]:
+        if checksum.digest() != data[-_CHECKSUM_BYTES:]:
             raise damaged(name, "its checksum does not match, so it was cut short or changed") from None
 
-    if len(data) < _WORTH_A_THREAD:
+    if len(data) < _BYTES_WORTH_A_THREAD:
         summing.run()
         require_match()
         yield
@@ -107,9 +109,9 @@ def checking(data: bytes, name: str) -> Iterator[None]:
 
 
 def contents(data: bytes) -> tuple[int, Any, dict[str, Array]]:
-    """The version, the header and the arrays, within `checking`. A header that lies raises what it may."""
+    """The version, the header and the arrays, within `checking`. A false header may raise anything."""
     _, version, size = _START.unpack_from(data)
-    body, at = memoryview(data)[:-_CHECKSUM], _START.size + size
+    body, at = memoryview(data)[:-_CHECKSUM_BYTES], _START.size + size
     header, arrays = json.loads(bytes(body[_START.size : at]), parse_constant=int), {}
     for key, dtype, length in header["arrays"]:
         if dtype not in _DTYPES or length < 0:

@@ -105,24 +105,25 @@ def _plain(label: Any) -> Label:
     return label.item() if isinstance(label, np.generic) else label
 
 
-def _rebuilt(header: Any, arrays: Arrays, kind_in: schemas.KindReader) -> Saved:
+def _rebuilt(header: Any, arrays: Arrays, read_kind: schemas.KindReader) -> Saved:
     ensure(header["tokeniser"] == TOKENISER, "tokeniser")
-    schema, classes = schemas.parse(header["schema"], kind_in), list(map(saved_label, header["classes"]))
+    schema, classes = schemas.parse(header["schema"], read_kind), list(map(saved_label, header["classes"]))
     names = names_in(classes)
     ensure(classes == (classes_of(names) if classes and schema.tagged else union(names, names)), "classes")
-    fewest = sum(field.kind.fewest_saved(field, max(len(classes), 1)) for field in schema.fields)
-    ensure(fewest <= sum(map(len, arrays.arrays.values())), "sizes")
-    listed = header["ledger"] and ledger.parse(header["ledger"], schema, arrays.under("ledger"))
-    tally = Tally.restored(schema, classes, arrays, _scale(header["scale"]), listed or None)
+    # A small file must not be able to make its fields reserve much memory.
+    fewest_numbers = sum(field.kind.fewest_saved(field, max(len(classes), 1)) for field in schema.fields)
+    ensure(fewest_numbers <= sum(map(len, arrays.arrays.values())), "sizes")
+    own_ledger = ledger.parse(header["ledger"], schema, arrays.under("ledger")) if header["ledger"] else None
+    tally = Tally.restored(schema, classes, arrays, _scale(header["scale"]), own_ledger)
     features, priors, target = header["features"], header["priors"], header["target"]
     features = (
-        {name: kind_in(kind) for name, kind in features.items()}
+        {name: read_kind(kind) for name, kind in features.items()}
         if isinstance(features, dict)
-        else kind_in(features)
+        else read_kind(features)
     )
     priors = dict(priors) if isinstance(priors, list) else priors
     check_features(features)
-    prior_probabilities(priors, tally)
+    prior_probabilities(priors, tally)  # It raises if they do not suit the classes.
     ensure(target is None or isinstance(target, str), "target")
     ensure(isinstance(stamp := header["stamp"], str) and len(stamp) <= 100, "stamp")
     remembered = header["remembered"]

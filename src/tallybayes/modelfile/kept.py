@@ -30,9 +30,9 @@ def dump(kept: KeptRows, tally: Tally) -> tuple[dict[str, Any], dict[str, Array]
     if is_sparse(batch.matrix):
         arrays |= {"starts": batch.matrix.indptr, "columns": batch.matrix.indices}
     if batch.matrix is not None:
-        arrays |= _numbers_out(batch.matrix.data if is_sparse(batch.matrix) else batch.matrix)
-    for at, (name, cells) in enumerate(tally.schema.columns.items()):
-        arrays |= under(at, _column_out(batch.columns[name], cells))
+        arrays |= _dump_numbers(batch.matrix.data if is_sparse(batch.matrix) else batch.matrix)
+    for at, (name, cell_type) in enumerate(tally.schema.columns.items()):
+        arrays |= under(at, _dump_column(batch.columns[name], cell_type))
     shapes = [getattr(batch.columns[name], "shape", ())[1:] for name in tally.schema.columns]
     return {"size": kept.size, "rows": rows.rows, "shapes": shapes}, arrays
 
@@ -45,57 +45,61 @@ def parse(saved: Any, tally: Tally, arrays: Arrays) -> KeptRows:
     codes, weights = arrays.take("classes", np.uint32, n), arrays.take("weights", np.float64, n)
     ensure(codes.max() < len(tally.classes) and ((weights >= 0) & (weights < 1e300)).all(), "remembered rows")
     columns = {
-        name: _column_in(arrays.under(at), cells, (n, *shape))
-        for at, ((name, cells), shape) in enumerate(zip(schema.columns.items(), saved["shapes"], strict=True))
+        name: _parse_column(arrays.under(at), cell_type, (n, *shape))
+        for at, ((name, cell_type), shape) in enumerate(
+            zip(schema.columns.items(), saved["shapes"], strict=True)
+        )
     }
-    batch = Batch(n, columns, _matrix_in(arrays, n, schema.width) if schema.width else None)
+    batch = Batch(n, columns, _parse_matrix(arrays, n, schema.width) if schema.width else None)
     rows = Labelled(
         batch, tally.classes, codes.astype(np.int32), weights, arrays.take("groups", np.uint64, n)
     )
     return KeptRows(size).with_rows([rows], schema)
 
 
-def _column_out(column: Column, cells: str) -> dict[str, Array]:
-    if cells in ("string", "bytes"):
+def _dump_column(column: Column, cell_type: str) -> dict[str, Array]:
+    if cell_type in ("string", "bytes"):
         raw = [x.encode(errors="surrogatepass") if isinstance(x, str) else x for x in column.tolist()]
         lengths = np.array([0 if cell is None else len(cell) + 1 for cell in raw], np.uint32)  # 0 is missing.
         return {"lengths": lengths, "bytes": np.frombuffer(b"".join(filter(None, raw)), np.uint8)}
     assert isinstance(column, np.ndarray)
-    return {"moments": column.astype("M8[us]").view(np.uint64)} if cells == "date" else _numbers_out(column)
+    return (
+        {"moments": column.astype("M8[us]").view(np.uint64)} if cell_type == "date" else _dump_numbers(column)
+    )
 
 
-def _column_in(arrays: Arrays, cells: str, shape: tuple[int, ...]) -> Column:
-    if cells == "date":
+def _parse_column(arrays: Arrays, cell_type: str, shape: tuple[int, ...]) -> Column:
+    if cell_type == "date":
         return arrays.take("moments", np.uint64, shape[0]).view("M8[us]")
-    if cells not in ("string", "bytes"):
+    if cell_type not in ("string", "bytes"):
         ensure(all(is_whole(side, 1, 2**31) for side in shape), "remembered rows")
-        return _numbers_in(arrays, math.prod(shape)).reshape(shape)
+        return _parse_numbers(arrays, math.prod(shape)).reshape(shape)
     lengths = arrays.take("lengths", np.uint32, shape[0]).astype(np.int64)
     ends = [0, *np.cumsum((lengths - 1).clip(0)).tolist()]
     data = arrays.take("bytes", np.uint8, ends[-1]).tobytes()
     raw = [data[a:b] if present else None for (a, b), present in zip(pairwise(ends), lengths, strict=True)]
-    if cells == "bytes":
+    if cell_type == "bytes":
         return as_bytes(raw)
     return strings([None if cell is None else cell.decode(errors="surrogatepass") for cell in raw])
 
 
-def _matrix_in(arrays: Arrays, rows: int, width: int) -> Any:
+def _parse_matrix(arrays: Arrays, rows: int, width: int) -> Any:
     if width <= limits.VECTOR_WIDTH:
-        return _numbers_in(arrays, rows * width).reshape(rows, width)
+        return _parse_numbers(arrays, rows * width).reshape(rows, width)
     from scipy.sparse import csr_array
 
     starts, columns = (arrays.take(name, np.uint64).astype(np.int64) for name in ("starts", "columns"))
-    matrix = csr_array((_numbers_in(arrays, len(columns)), columns, starts), shape=(rows, width))
+    matrix = csr_array((_parse_numbers(arrays, len(columns)), columns, starts), shape=(rows, width))
     matrix.check_format(full_check=True)
     return matrix
 
 
-def _numbers_out(values: Array) -> dict[str, Array]:
+def _dump_numbers(values: Array) -> dict[str, Array]:
     """A file's numbers are all finite, so the gaps are listed apart."""
     return {"numbers": np.nan_to_num(values).ravel(), "gaps": np.flatnonzero(np.isnan(values))}
 
 
-def _numbers_in(arrays: Arrays, size: int) -> Array:
+def _parse_numbers(arrays: Arrays, size: int) -> Array:
     values = arrays.take("numbers", np.float64, size)
     values[arrays.take("gaps", np.uint64)] = np.nan
     return values

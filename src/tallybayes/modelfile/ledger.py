@@ -23,17 +23,17 @@ def dump(ledger: Ledger) -> tuple[dict[str, Any], dict[str, Array]]:
     header: dict[str, Any] = {"links": [asdict(link) for link in ledger.links], "partial": ledger.is_partial}
     arrays: dict[str, Array] = {}
     for name, table in ("rows", ledger.rows), ("keys", ledger.keys):
-        header[name], own = dump_fingerprints(table)
+        header[name], own = _dump_fingerprints(table)
         arrays |= under(name, own)
     return header, arrays
 
 
 def parse(saved: Any, schema: Schema, arrays: Arrays) -> Ledger:
-    rows, keys = (parse_fingerprints(saved[name], arrays.under(name)) for name in ("rows", "keys"))
+    rows, keys = (_parse_fingerprints(saved[name], arrays.under(name)) for name in ("rows", "keys"))
     return Ledger(parse_links(saved["links"], schema), rows, keys, bool(saved["partial"]))
 
 
-def dump_fingerprints(table: Fingerprints) -> tuple[dict[str, Any], dict[str, Array]]:
+def _dump_fingerprints(table: Fingerprints) -> tuple[dict[str, Any], dict[str, Array]]:
     """Weights that are not small whole numbers go as single-precision shares of the largest."""
     hashes, weights = (table := table.settled()).arrays()
     if (weights % 1 == 0).all() and weights.max(initial=0) < 2**32:
@@ -43,7 +43,7 @@ def dump_fingerprints(table: Fingerprints) -> tuple[dict[str, Any], dict[str, Ar
     return {"ceiling": table.ceiling, "largest": float(largest)}, {"hashes": hashes, "weights": shares}
 
 
-def parse_fingerprints(saved: Any, arrays: Arrays) -> Fingerprints:
+def _parse_fingerprints(saved: Any, arrays: Arrays) -> Fingerprints:
     hashes = arrays.take("hashes", np.uint64)
     weights = arrays.take("weights", np.uint32, len(hashes))
     if saved["largest"] is not None:

@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..features import Kind
 from ..features.kind import Field, is_whole
 from ..files.request import Notation
-from .checks import ensure, names_in
+from .checks import checked_strings, ensure
 
 KindReader: TypeAlias = Callable[[Any], Any]
 
@@ -44,7 +44,7 @@ def dump(schema: Schema) -> dict[str, Any]:
     }
 
 
-def parse(saved: Any, kind_in: KindReader) -> Schema:
+def parse(saved: Any, read_kind: KindReader) -> Schema:
     tuned, columns, width = saved["tuned"], saved["columns"], saved["width"]
     ensure(
         isinstance(tuned, bool) and is_whole(width, 0, limits.MATRIX_WIDTH) and bool(width) != bool(columns),
@@ -53,23 +53,30 @@ def parse(saved: Any, kind_in: KindReader) -> Schema:
     ensure(
         set(columns.values()) <= {"date", *(kind.cells for kind in Kind.registry.values())}, "column types"
     )
-    tagged, separator = saved.get("tagged", False), saved.get("separator", "")
+    tagged, separator = saved["tagged"], saved["separator"]
     ensure(isinstance(tagged, bool) and isinstance(separator, str) and (tuned or not tagged), "schema")
     fields = tuple(
-        replace(_field(own, kind_in, tuned, columns, width), tagged=tagged) for own in saved["fields"]
+        replace(_field(own, read_kind, tuned, columns, width), tagged=tagged) for own in saved["fields"]
     )
     ensure(saved["legacy"] in ("", "memory", "files"), "schema")
-    notations = {name: _notation(**own) for name, own in saved.get("notations", {}).items()}
+    notations = {name: _notation(**own) for name, own in saved["notations"].items()}
     ensure(notations.keys() <= columns.keys(), "notation")
     schema = Schema(
-        fields, tuned, columns, width, names_in(saved["inputs"]), notations, separator, saved["legacy"]
+        fields, tuned, columns, width, checked_strings(saved["inputs"]), notations, separator, saved["legacy"]
     )
     ensure(fields and schema.kinds(), "schema")
     return schema
 
 
 def _notation(style: Any, missing: Any, optional: Any, gaps: Any, widths: Any, codes: Any) -> Notation:
-    notation = Notation(style, names_in(missing), optional, names_in(gaps), tuple(widths), names_in(codes))
+    notation = Notation(
+        style,
+        checked_strings(missing),
+        optional,
+        checked_strings(gaps),
+        tuple(widths),
+        checked_strings(codes),
+    )
     ensure(style in ("", ".", ",", "day", "month", "year") and isinstance(optional, bool), "notation")
     ensure(all(is_whole(width, 1, LONGEST_CODE) for width in widths), "notation")
     ensure(all(code.isdecimal() and len(code) <= LONGEST_CODE for code in codes), "notation")
@@ -93,10 +100,10 @@ def parse_kind(saved: Any, options: Mapping[str, Any]) -> Any:
         raise WrongOption(error) from None
 
 
-def _field(saved: Any, kind_in: KindReader, tuned: bool, columns: dict[str, str], width: int) -> Field:
+def _field(saved: Any, read_kind: KindReader, tuned: bool, columns: dict[str, str], width: int) -> Field:
     field = Field(
-        kind_in(saved["kind"]),
-        names_in(saved["columns"]),
+        read_kind(saved["kind"]),
+        checked_strings(saved["columns"]),
         saved["width"],
         saved["view"],
         tuple(saved["shape"]),

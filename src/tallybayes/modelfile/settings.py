@@ -19,7 +19,7 @@ from ..features.base import Arrays, Feature, FieldSettings, under
 from ..features.kind import is_whole
 from ..kernels import Array
 from . import tagging
-from .checks import ensure, names_in, number
+from .checks import checked_strings, ensure, number
 
 
 def dump(settings: Settings) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -76,16 +76,21 @@ def parse(saved: Any, tally: Tally, arrays: Arrays) -> Settings:
 
 def _holdout(saved: Any, schema: Schema) -> Holdout:
     links = parse_links(saved["links"], schema)
-    time, collection_times = saved["time"], names_in(saved["collection_times"])
+    time, collection_times = saved["time"], checked_strings(saved["collection_times"])
     for column in collection_times + (() if time is None else (time,)):
         ensure(schema.field_of[column].kind.tabular == "number", "time")
-    identifiers = frozenset(names_in(saved["identifiers"]))
+    identifiers = frozenset(checked_strings(saved["identifiers"]))
     return Holdout(identifiers, links, time, collection_times, _sort(saved["expected"], links))
 
 
 def parse_links(saved: Any, schema: Schema) -> tuple[Link, ...]:
     links = tuple(
-        Link(link["by"], names_in(link["columns"]), number(link["group_rows"], 1), number(link["radius"]))
+        Link(
+            link["by"],
+            checked_strings(link["columns"]),
+            number(link["group_rows"], 1),
+            number(link["radius"]),
+        )
         for link in saved
     )
     ensure(len(links) <= 8, "links")
@@ -110,15 +115,15 @@ def _settings(saved: Any, features: Sequence[Feature], arrays: Arrays) -> Settin
     plain = [feature for feature in features if not feature.field.kind.derived]
     return Settings(
         tuple(FieldSettings(*pair) for pair in zip(np.split(weights, bounds[:-1]), chosen, strict=True)),
-        number(saved["rows"], most=1e300),
-        {label: number(bias, -1e100) for label, bias in saved["biases"]},
-        {saved_label(label): number(share, 1e-100) for label, share in saved["shares"]},
-        tuple((number(a), number(b), number(c)) for a, b, c in saved["curve"]),
-        _estimate(saved["estimate"]) if saved["estimate"] else None,
-        {name: number(share, most=1) for name, share in saved["importance"].items()},
-        _flag_curves(saved["flag_curves"], arrays),
-        number(saved["temperature"], 0.1),
-        _settings(saved["plain"], plain, arrays.under("plain")) if "plain" in saved else None,
+        rows=number(saved["rows"], most=1e300),
+        biases={label: number(bias, -1e100) for label, bias in saved["biases"]},
+        shares={saved_label(label): number(share, 1e-100) for label, share in saved["shares"]},
+        curve=tuple((number(a), number(b), number(c)) for a, b, c in saved["curve"]),
+        estimate=_estimate(saved["estimate"]) if saved["estimate"] else None,
+        importance={name: number(share, most=1) for name, share in saved["importance"].items()},
+        flag_curves=_flag_curves(saved["flag_curves"], arrays),
+        temperature=number(saved["temperature"], 0.1),
+        plain=_settings(saved["plain"], plain, arrays.under("plain")) if "plain" in saved else None,
         confusion=_confusion(saved["confused"], arrays) if "confused" in saved else None,
         tagging=tagging.parse(saved.get("tagging")),
     )
@@ -139,14 +144,10 @@ def _estimate(saved: Any) -> Estimate:
     figures = [estimate.accuracy, estimate.log_loss, estimate.baseline, estimate.sampled, estimate.duplicates]
     optional = [estimate.balanced_accuracy, estimate.auc, estimate.average_precision]
     for period in periods:
-        names_in([period.start, period.end])
+        checked_strings([period.start, period.end])
         figures += [period.rows, period.accuracy, period.baseline, period.log_loss]
         optional.append(period.auc)
-    for figure in (
-        *figures,
-        *estimate.alone.values(),
-        *(figure for figure in optional if figure is not None),
-    ):
+    for figure in *figures, *estimate.alone.values(), *(given for given in optional if given is not None):
         number(figure)
     return estimate
 

@@ -30,7 +30,10 @@ def upgrade(version: int, header: Any, arrays: dict[str, Array]) -> None:
 
 
 def upgraded_state(version: int, state: State) -> State:
-    """Before version 3 a value was trusted however few rows it had. Those that such a model has stay so."""
+    """Today a value with few rows gives less evidence. Before version 3 it gave all of it.
+
+    So that an older model answers as it did, each field trusts as few rows as its rarest value has.
+    """
     if version >= 3 or not state.tally.schema.tuned:
         return state
     fewest = [_fewest_rows(feature) for feature in state.tally.features]
@@ -46,7 +49,7 @@ def upgraded_state(version: int, state: State) -> State:
 
 
 def _fewest_rows(feature: Feature) -> float:
-    """Of any value of the field that needs trust."""
+    """The rows of the rarest value, in a field whose rare values are trusted less; otherwise infinity."""
     totals = np.empty(0)
     if isinstance(feature, CategoricalFeature):
         totals = tables.totals(feature.table, feature.table.live())
@@ -89,7 +92,7 @@ def _from_version_2(header: Any, arrays: dict[str, Array]) -> None:
 
 
 def _holdout(settings: Any, schema: Any) -> Any:
-    """The rule was known only by the estimate's account of it, and had one sort of row."""
+    """Version 2 did not store the rule for leaving rows out, so it is rebuilt from the estimate's notes."""
     estimate, columns = settings["estimate"], settings["group_columns"]
     texts = [field["columns"] for field in schema["fields"] if field["kind"][0] == "text"]
     by = "words" if columns in texts else "key" if columns else "groups"
@@ -103,6 +106,6 @@ def _holdout(settings: Any, schema: Any) -> Any:
 def _estimate(saved: Any) -> Any:
     if not saved:
         return None
-    gone = "held_out", "held_out_by", "by_confidence"
-    kept = {name: value for name, value in saved.items() if name not in gone}
+    dropped = "held_out", "held_out_by", "by_confidence"
+    kept = {name: value for name, value in saved.items() if name not in dropped}
     return kept | {"range": wilson_interval(saved["accuracy"], saved["sampled"]), "periods": []}
