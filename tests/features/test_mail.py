@@ -15,7 +15,7 @@ import tallybayes as tb
 from tallybayes import limits
 from tallybayes.features.mail import mime
 from tallybayes.features.mail.texts import texts_of
-from tallybayes.files.mail import identity
+from tallybayes.files.mail import as_sent
 
 T = {"cheap pills": "spam", "cheap offer": "spam", "team meeting": "ham"}
 
@@ -213,13 +213,13 @@ STORED = {
 @pytest.mark.parametrize("form", STORED)
 def test_what_filters_and_mail_programs_add_is_not_counted(form, either_parser):
     assert texts_of(STORED[form]) == texts_of(SENT)
-    assert identity(STORED[form]) == identity(SENT)
+    assert as_sent(STORED[form]) == as_sent(SENT)
 
 
 @pytest.mark.parametrize("change", [(b"pills", b"watches"), (b"Last", b"First"), (b"from a", b"from c")])
 def test_what_the_sender_or_the_route_wrote_tells_messages_apart(change):
     other = SENT.replace(*change)
-    assert texts_of(other) != texts_of(SENT) and identity(other) != identity(SENT)
+    assert texts_of(other) != texts_of(SENT) and as_sent(other) != as_sent(SENT)
 
 
 def test_a_tag_goes_from_replies_and_encoded_words_but_the_word_spam_stays():

@@ -19,11 +19,6 @@ MAIL = {"text": "bytes"}
 ENVELOPE = b"From ann@example.org Mon Jan  1 09:00:00 2024\n"
 
 
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def letter(body):
     return b"From: ann@example.org\nSubject: note\n\n" + body.encode("latin-1") + b"\n"
 
@@ -121,7 +116,7 @@ def test_mailboxes_split_alike_in_blocks_of_any_size(size, line_end, monkeypatch
 
 
 def bodies(path):
-    return [mail.identity(text).partition(b"\n\n")[2].decode() for text in read(path, columns=MAIL)["text"]]
+    return [mail.as_sent(text).partition(b"\n\n")[2].decode() for text in read(path, columns=MAIL)["text"]]
 
 
 def test_a_bare_from_separates_thunderbirds_messages():

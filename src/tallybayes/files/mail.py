@@ -12,7 +12,7 @@ from itertools import accumulate
 
 from .. import limits
 
-VERDICT_HEADER = "X-Tallybayes"
+_VERDICT_HEADER = "X-Tallybayes"
 # What senders and the route write. Filters and mail programs add headers of ever new names, which give the
 # folder away or change between learning and forgetting, so no list of those could be complete.
 _KNOWN_HEADERS = frozenset(
@@ -42,11 +42,11 @@ _ENVELOPE = re.compile(rb"(?:>?From (?! *:).*\n)*+")
 _NEXT_MESSAGE = re.compile(
     rb"\nFrom (?=.{0,400}\d:\d\d.{0,80}\n%s|.{0,480}\n(?:%s|X-%s))" % (_NAME, _USUAL_NAME, _NAME)
 )
-_LOOKAHEAD = 1000  # More than that pattern reads.
-_MOST_QUOTED = 100  # Lines in one body that look like the start of another message.
+_LOOKAHEAD = 1000  # More bytes than `_NEXT_MESSAGE` reads.
+_MOST_QUOTED_MESSAGES = 100  # In the body of one message.
 _LENGTH = re.compile(rb"(?i)\nContent-Length: *(\d{1,9})\s")
 _EMLX = re.compile(rb"(\d{1,10}) *\r?\n(?=" + _NAME + rb")")  # Apple Mail starts with the length.
-_VERDICT = re.compile(rb"(?im)^" + VERDICT_HEADER.encode() + rb"[ \t]*:.*\n?(?:[ \t].*\n?)*+")
+_VERDICT = re.compile(rb"(?im)^" + _VERDICT_HEADER.encode() + rb"[ \t]*:.*\n?(?:[ \t].*\n?)*+")
 _INDENTED_LINES = re.compile(rb"(?:[ \t].*\n?)*+")
 _STRAY_LINE = re.compile(rb"\n(?![ \t]|" + _NAME + rb"|\Z)")
 
@@ -56,7 +56,7 @@ def looks_like_mail(start: bytes, fewest: int = 1) -> bool:
     start = _unpadded(start[: 1 << 16])
     if _NEXT_MESSAGE.match(b"\n" + start):
         return True
-    headers = start[: _end(_HEADER_LINES, start, 0)]
+    headers = start[: _match_end(_HEADER_LINES, start, 0)]
     return len({name.lower() for name in _USUAL_HEADER.findall(b"\n" + headers)}) >= fewest
 
 
@@ -64,13 +64,16 @@ def split_mailbox(blocks: Iterable[bytes]) -> Iterator[bytes]:
     """The messages of an mbox file, or else the whole file as one. Each is cut at the limit."""
     pieces, ahead = _split_at_envelopes(blocks), deque[bytes]()
     while message := (ahead.popleft() if ahead else next(pieces, b"")):
-        # Mailboxes that state a body's length escape nothing in it. A stale length ends between envelopes.
+        # A mailbox that states a body's length escapes nothing in it, so the pieces within that length are
+        # joined up again. A length that does not end where a piece does is stale, and is ignored.
         headers = headers_of(message)
         stated = _LENGTH.search(headers)
         missing = len(headers) + int(stated[1]) - len(message) if stated else 0
         if 0 < missing < limits.MAIL_BYTES:
             while (
-                sum(map(len, ahead)) < missing and len(ahead) < _MOST_QUOTED and (piece := next(pieces, b""))
+                sum(map(len, ahead)) < missing
+                and len(ahead) < _MOST_QUOTED_MESSAGES
+                and (piece := next(pieces, b""))
             ):
                 ahead.append(piece)
             ends = enumerate(accumulate(map(len, ahead)), 1)
@@ -119,7 +122,7 @@ def normalised(message: bytes) -> bytes:
         message = message.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if b">From " in message:  # Mailboxes differ in how many marks they add, so all go.
         message = re.sub(rb"\n>++From ", b"\nFrom ", message)
-    start = _end(_ENVELOPE, message, 0) if _NEXT_MESSAGE.match(b"\n" + message[:_LOOKAHEAD]) else 0
+    start = _match_end(_ENVELOPE, message, 0) if _NEXT_MESSAGE.match(b"\n" + message[:_LOOKAHEAD]) else 0
     end = _end_of_headers(message, start)
     headers = _without_verdicts(message[start:end])
     if not _USUAL_HEADER.search(b"\n" + headers):  # A bare text, which may well start with "Note:".
@@ -130,16 +133,16 @@ def normalised(message: bytes) -> bytes:
     return headers.lstrip() + message[end:]
 
 
-def identity(message: bytes, reports: int = 3) -> bytes:
+def as_sent(message: bytes, reports: int = 3) -> bytes:
     """The message as it was sent: the same bytes however filters, mail programs and mailboxes have kept it.
 
-    It is taken out of up to so many `reports`, one inside another. Dates go, as they are no evidence.
+    It is taken out of SpamAssassin's `reports`, up to so many deep. Dates go, as they are no evidence.
     """
     if emlx := _EMLX.match(message):
         message = message[emlx.end() :][: int(emlx[1])]
     headers, _, body = (b"\n" + normalised(message)).partition(b"\n\n")
-    if reports and (original := _reported(headers, body)):
-        return identity(original, reports - 1)
+    if reports and (original := _original_in_report(headers, body)):
+        return as_sent(original, reports - 1)
     if stray := _STRAY_LINE.search(headers):  # The empty line before the body was left out.
         headers, body = headers[: stray.start()], headers[stray.end() :] + b"\n\n" + body
     known: dict[bytes, list[bytes]] = {}
@@ -157,7 +160,7 @@ def identity(message: bytes, reports: int = 3) -> bytes:
     return b"".join([*(line for name in sorted(known) for line in known[name]), b"\n", body.rstrip()])
 
 
-def _reported(headers: bytes, body: bytes) -> bytes | None:
+def _original_in_report(headers: bytes, body: bytes) -> bytes | None:
     """The original, if this is the report to which SpamAssassin attaches spam, and no forward of one."""
     boundary = re.search(rb'multipart/mixed;\s*boundary="?([^"\n;]+)', headers)
     if not boundary or b"x-spam-type" not in body:
@@ -173,18 +176,18 @@ def _reported(headers: bytes, body: bytes) -> bytes | None:
 
 def without_verdict(message: bytes) -> bytes:
     """The message without any copy of our header. Every other byte is left alone."""
-    start = _end(_ENVELOPE, message, 0)
+    start = _match_end(_ENVELOPE, message, 0)
     end = _end_of_headers(message, start)
     return b"".join([message[:start], _without_verdicts(message[start:end]), memoryview(message)[end:]])
 
 
 def with_verdict(message: bytes, label: str, confidence: float) -> bytes:
     """The message with our header as its first, in place of any that it came with."""
-    line_end = _line_end(message, start := _end(_ENVELOPE, message, 0))
+    line_end = _line_end(message, start := _match_end(_ENVELOPE, message, 0))
     message = without_verdict(message)
     # An indented line after ours would be read as part of it.
-    at = _end(_INDENTED_LINES, message, start)
-    verdict = f"{VERDICT_HEADER}: {_header_safe(label)}; confidence={confidence:.4f}".encode() + line_end
+    at = _match_end(_INDENTED_LINES, message, start)
+    verdict = f"{_VERDICT_HEADER}: {_header_safe(label)}; confidence={confidence:.4f}".encode() + line_end
     if at and not message.endswith(b"\n", 0, at):
         verdict = line_end + verdict
     return b"".join([message[:at], verdict, memoryview(message)[at:]])
@@ -205,7 +208,7 @@ def _header_safe(label: str) -> str:
 
 
 def _without_verdicts(headers: bytes) -> bytes:
-    return _VERDICT.sub(b"", headers) if VERDICT_HEADER.lower().encode() in headers.lower() else headers
+    return _VERDICT.sub(b"", headers) if _VERDICT_HEADER.lower().encode() in headers.lower() else headers
 
 
 def _end_of_headers(message: bytes, start: int) -> int:
@@ -224,6 +227,6 @@ def _unpadded(data: bytes, padding: bytes = b" \t\r\n") -> bytes:
     return data.removeprefix(b"\xef\xbb\xbf").lstrip(padding)
 
 
-def _end(pattern: re.Pattern[bytes], data: bytes, start: int) -> int:
+def _match_end(pattern: re.Pattern[bytes], data: bytes, start: int) -> int:
     found = pattern.match(data, start)
     return found.end() if found else start

@@ -4,7 +4,7 @@ mime        bytes -> headers and parts
 charsets    their bytes -> text
 markup      HTML -> words, tags and links
 texts       those -> the six texts
-decoders    all that, for many messages on several cores
+parallel    all that, for many messages on several cores
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ class Mail(Kind):
 
     event, ngrams, alpha, buckets: as for `Text`, for all six.
     as_stored: count those additions too, except the commonest filters' and mailboxes' headers. Models from
-        files of format versions 1 and 2 do. Models that differ in it merge, and the first one's holds.
+        files of format versions 1 and 2 do. Models that differ in it merge, and keep the first one's choice.
 
     >>> import tallybayes as tb
     >>> messages = ["Subject: hi\n\ncheap pills", "Subject: hi\n\nteam meeting"]
@@ -142,7 +142,7 @@ def _part_name(column: str, view: str) -> str:
 
 
 def _decode(batch: Batch, column: str, as_stored: bool, threads: int) -> Batch:
-    from .decoders import Job, texts_of_all  # The parsers are slow to import.
+    from .parallel import Job, texts_of_all  # The parsers are slow to import.
 
     messages = batch.messages(column)
     jobs = (Job(messages[cut], as_stored) for cut in batch.cuts())

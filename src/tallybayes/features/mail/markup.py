@@ -11,8 +11,8 @@ from ...errors import require
 
 # Parsers search all the open tags at each closing one, so HTML is parsed in stretches of this many tags.
 _STRETCH = re.compile(rb"(?:[^<]*+<?){1,2000}+(?:[^<>]*+>)?")
-_UNSEEN = {"style", "script"}
-# Only these part words. Spam breaks words up with the others, and with tags that do not exist.
+_INVISIBLE = {"style", "script"}
+# Only these tags separate words. Spam breaks words up with the others, and with tags that do not exist.
 _BLOCKS = frozenset(
     "address article aside blockquote body br button caption center dd div dl dt footer form h1 h2 h3 h4 "  # noqa: SIM905
     "h5 h6 header hr img input li main nav ol option p pre section table td textarea th title tr ul".split()
@@ -43,7 +43,7 @@ class _Reader:
         self._tags: list[str] = []
         self._links: list[str] = []
         self._pieces: list[str] = []
-        self._unseen_from = 0
+        self._invisible_from = 0
         self.data = self._pieces.append
         etree = require("lxml.etree", "mail")
         self._parser = etree.HTMLParser(target=self, encoding="utf-8", huge_tree=True)
@@ -65,16 +65,16 @@ class _Reader:
         self._tags.append(tag)
         if tag in _BLOCKS:
             self._pieces.append(_BREAK)
-        elif tag in _UNSEEN:
-            self._unseen_from = len(self._pieces)
+        elif tag in _INVISIBLE:
+            self._invisible_from = len(self._pieces)
         if "href" in attributes or "src" in attributes:
             self._links.append(attributes.get("href") or attributes.get("src") or "")
 
     def end(self, tag: str) -> None:
         if tag in _BLOCKS:
             self._pieces.append(_BREAK)
-        elif tag in _UNSEEN:
-            del self._pieces[self._unseen_from :]
+        elif tag in _INVISIBLE:
+            del self._pieces[self._invisible_from :]
 
     def close(self) -> None:
         """lxml requires this of its target."""

@@ -22,7 +22,7 @@ from .charsets import HEADER_CHARACTERS, Decoder, Headers
 
 # The quick parser copies a message once for each level of nesting in it, of which it allows 256.
 _QUICK_BYTES = 256 << 10
-_PARAMETERS = 24  # The standard library takes quadratic time over them.
+_PARAMETERS = 24  # The most that are read of a header: the standard library takes quadratic time.
 _FEED_BYTES = 16 << 10
 _TYPE = re.compile(r"[\w.+-]+/[\w.+-]+")
 _TRANSFER_ENCODINGS = {"", "7bit", "8bit", "binary", "base64", "quoted-printable"}
@@ -65,9 +65,8 @@ def _quick_parts(
         or encoding not in _TRANSFER_ENCODINGS
         or not _TYPE.fullmatch(kind)
         or (kind.startswith("multipart/") and not children)  # It has dropped the body.
-        or (
-            not seven_bit and (encoding == "quoted-printable" or filename)
-        )  # It drops or misreads 8-bit bytes.
+        # It drops or misreads the 8-bit bytes in these.
+        or (not seven_bit and (encoding == "quoted-printable" or filename))
     ):
         raise _Irregular
     attached = (node.disposition or "").lower() == "attachment"
@@ -85,14 +84,14 @@ def _quick_parts(
 
 @lru_cache(256)
 def _declared_charset(content_type: str, decoder: Decoder) -> str:
-    holder = _Bounded(decoder)
+    holder = _BoundedMessage(decoder)
     # The quick parser has decoded any file name in it, while the holder expects a header as it was sent.
     holder.set_raw("content-type", content_type.encode("ascii", "replace").decode())
     return holder.parameter("charset").lower()
 
 
-class _Bounded(Message):
-    """A part that cannot make the standard library's parser recurse or dawdle."""
+class _BoundedMessage(Message):
+    """A part that cannot make the standard library's parser recurse deeply or take quadratic time."""
 
     def __init__(self, decoder: Decoder) -> None:
         super().__init__()
@@ -130,10 +129,10 @@ class _Bounded(Message):
 
 
 def _parse_carefully(message: bytes, decoder: Decoder) -> tuple[Headers, list[Part]]:
-    made: list[_Bounded] = []
+    made: list[_BoundedMessage] = []
 
-    def new_part(**_: Any) -> _Bounded:
-        made.append(_Bounded(decoder))
+    def new_part(**_: Any) -> _BoundedMessage:
+        made.append(_BoundedMessage(decoder))
         return made[-1]
 
     parser, lines = BytesFeedParser(new_part), 0

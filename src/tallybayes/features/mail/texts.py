@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ... import limits
-from ...files.mail import SUBJECT_TAG, identity, normalised
+from ...files.mail import SUBJECT_TAG, as_sent, normalised
 from .charsets import Decoder, Headers
 from .markup import read_html
 from .mime import Part, parse
@@ -35,20 +35,20 @@ class Texts(NamedTuple):
 
 def texts_of(message: bytes, as_stored: bool = False) -> Texts:
     """See `Mail` for `as_stored`. Saved models depend on both readings, to forget what they have learned."""
-    headers, parts = parse((normalised if as_stored else identity)(message), Decoder(lenient=not as_stored))
+    headers, parts = parse((normalised if as_stored else as_sent)(message), Decoder(lenient=not as_stored))
     subject, sender, others = (text[: limits.MAIL_CHARACTERS] for text in _header_texts(headers, as_stored))
     if not as_stored:  # A tag may have been inside an encoded word.
         subject = " ".join(re.sub(SUBJECT_TAG, " ", subject).split())
     return Texts(subject, sender, others, *_body_texts(parts))
 
 
-def _header_texts(headers: Headers, dated: bool) -> Iterator[str]:
+def _header_texts(headers: Headers, has_dates: bool) -> Iterator[str]:
     subject: list[str] = []
     sender: list[str] = []
     others: list[str] = []
     for name, values in headers.items():
         match _role(name[:100]):
-            case "received" if dated:  # Its date follows the last semicolon.
+            case "received" if has_dates:  # Its date follows the last semicolon.
                 others += [value.rpartition(";")[0] or value for value in values]
             case "received" | "other":
                 others += values

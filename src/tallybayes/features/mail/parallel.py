@@ -22,7 +22,7 @@ from .texts import Texts, texts_of
 
 _FEWEST_MESSAGES = 16  # Fewer are decoded at once, so that a short call never waits for a long one.
 # A helper takes a third of a second to start, so a job gets helpers once its threads have waited longer.
-_PATIENCE_SECONDS = 0.5
+_LONGEST_WAIT_SECONDS = 0.5
 _IDLE_SECONDS = 5.0  # A pause this long ends a job, and a helper that is left without work for as long exits.
 
 
@@ -32,7 +32,7 @@ class Job(NamedTuple):
 
 
 def texts_of_all(job: Job) -> list[Texts | None]:
-    return _decoded(job) if len(job.messages) < _FEWEST_MESSAGES else _turns.decode(job)
+    return _decoded(job) if len(job.messages) < _FEWEST_MESSAGES else _scheduler.decode(job)
 
 
 def _decoded(job: Job) -> list[Texts | None]:
@@ -64,13 +64,13 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
         process.kill()
 
 
-class _Turns:
-    """Shared by all of a process's threads. A race can only misjudge whether a helper is worth starting."""
+class _Scheduler:
+    """Lets a process's threads decode in turn, or through helpers. A race can only make the worse choice."""
 
     def __init__(self) -> None:
-        self.start()
+        self.reset()
 
-    def start(self) -> None:
+    def reset(self) -> None:
         self.turn = Lock()
         self.idle: list[_Helper] = []
         self.waited = 0.0  # By all of this job's threads. One thread alone never waits.
@@ -82,7 +82,7 @@ class _Turns:
         if (now := time.monotonic()) - self.latest > _IDLE_SECONDS:
             self.waited, self.idle = 0.0, []
         self.latest = now
-        if self.waited >= _PATIENCE_SECONDS and (texts := self._by_helper(job)):
+        if self.waited >= _LONGEST_WAIT_SECONDS and (texts := self._by_helper(job)):
             return texts
         must_wait = self.turn.locked()
         with self.turn:
@@ -100,15 +100,15 @@ class _Turns:
         try:
             texts = (helper := helper or _Helper()).decode(job)
         except (OSError, EOFError, pickle.UnpicklingError):
-            self.can_start &= not is_new  # An old one may just have tired of waiting.
+            self.can_start &= not is_new  # An old one may just have exited after being idle.
             return None
         self.idle.append(helper)  # One that was interrupted is not put back.
         return texts
 
 
-_turns = _Turns()
+_scheduler = _Scheduler()
 if sys.platform != "win32":  # A forked child has neither the other threads nor the helpers.
-    os.register_at_fork(after_in_child=_turns.start)
+    os.register_at_fork(after_in_child=_scheduler.reset)
 
 
 def _serve() -> None:
