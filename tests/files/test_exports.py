@@ -20,11 +20,6 @@ from tallybayes.files import reader as readers
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def column(cells):
     return read(write("a.csv", "x,label\n" + "".join(f'"{cell}",a\n' for cell in cells)))["x"]
 

@@ -12,11 +12,6 @@ from tallybayes.files import reader as readers
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def column(values, separator="\t", name="x"):
     rows = [f"{name}{separator}label", *(f'"{value}"{separator}a' for value in values)]
     return read(write("a.csv", "\n".join(rows)))[name]

@@ -18,8 +18,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 
 @pytest.fixture(autouse=True, params=[readers.BLOCK_BYTES, 16], ids=["one block", "tiny blocks"])
-def in_scratch_folder(request, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def block_size(request, monkeypatch):
     monkeypatch.setattr(readers, "BLOCK_BYTES", request.param)
 
 
@@ -27,6 +26,7 @@ CLEAN = 'text,size,label\n"one, two",1.5,a\ncafé,2,b\n"say ""hi""",,NA\n'
 VALUES = {"text": ["one, two", "café", 'say "hi"'], "size": [1.5, 2, None], "label": ["a", "b", "NA"]}
 BARE = 'text;size;label\none, two;1.5;a\ncafé;2;b\nsay "hi";;NA\n'
 R_TABLE = '"text","size","label"\n"1","one, two",1.5,"a"\n"2","café",2,"b"\n"7","say \\"hi\\"",NA,"NA"\n'
+SPACED = 'size, text, label\n1.5, "one, two", a\n2, café, b\n, "say ""hi""", NA\n'
 FORMS = {
     "clean": CLEAN,
     "semicolons": BARE,
@@ -34,7 +34,7 @@ FORMS = {
     "bars": BARE.replace(";", "|"),
     "sep line": "sep=;\n" + BARE,
     "unusual sep line": "sep=~\n" + BARE.replace(";", "~"),
-    "space after separator": 'size, text, label\n1.5, "one, two", a\n2, café, b\n, "say ""hi""", NA\n',
+    "space after separator": SPACED,
     "spaces and quoted names": '"size", "text", "label"\n1.5, "one, two", a\n2, café, b\n, say "hi", NA\n',
     "decimal comma": BARE.replace("1.5", "1,5"),
     "quoted decimal comma": CLEAN.replace("1.5", '"1,5"'),
@@ -59,7 +59,7 @@ FORMS = {
     "joined with byte-order marks": "\ufeff" + CLEAN.replace("b\n", "b\n\ufefftext,size,label\n"),
     "joined with a mark and quotes": CLEAN.replace("b\n", 'b\n\ufeff"text","size","label"\n'),
     "joined with other capitals": CLEAN.replace("b\n", "b\nText,Size,LABEL\n"),
-    "joined with spaces": 'size, text, label\n1.5, "one, two", a\nsize, text, label\n2, café, b\n, say "hi", NA\n',
+    "joined with spaces": SPACED.replace("a\n", "a\nsize, text, label\n"),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "bz2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),

@@ -31,11 +31,6 @@ ROWS = [list(VALUES), ["café", 1.234, date(2024, 1, 31), "a"], [None, 2, None, 
 TEXT = {"text": "string"}
 
 
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def jsonl(*objects):
     return write("a.jsonl", "".join(json.dumps(row, default=str) + "\n" for row in objects))
 

@@ -40,11 +40,6 @@ café,?,"b b"
 """
 
 
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def written(writer):
     writer(pa.table(VALUES), file := io.BytesIO())
     return file.getvalue()

@@ -77,6 +77,11 @@ def test_names_may_be_repeated_or_hold_dots(tmp_path):
         assert read(tmp_path / "a", ignore=["a"]) == {"a.b": [1], "n": [2], "n.1": [3], "label": ["x"]}
 
 
+def test_the_columns_after_a_repeated_one_that_is_ignored_keep_their_own_cells(tmp_path):
+    pq.write_table(pa.table([[1], [2], [3], ["a"]], ["n", "n", "x", "label"]), tmp_path / "a")
+    assert read(tmp_path / "a", ignore=["n"]) == {"x": [3], "label": ["a"]}
+
+
 @pytest.mark.parametrize("options", [{}, {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}])
 def test_long_values_that_are_stored_once_are_read_a_few_at_a_time(tmp_path, monkeypatch, options):
     monkeypatch.setattr(readers, "BLOCK_BYTES", 100_000)

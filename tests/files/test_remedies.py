@@ -22,11 +22,6 @@ TEXT = {"text": "string"}
 ARFF = "@relation r\n@attribute text string\n@attribute label {a}\n"
 
 
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def refusal(*paths, **options):
     with pytest.raises(tb.InputError) as caught:
         read(*paths, **options)

@@ -48,11 +48,11 @@ class _Number(_CellType):
     def _parsed(self, texts: Any, spec: Spec) -> Column:
         if isinstance(texts, Strings) and not any(texts := texts.tolist()):
             return np.full(len(texts), None, self.dtype)
-        from ..files.reader import strings  # These need PyArrow, which is slow to import.
+        from ..files.reader import arrow_strings  # These need PyArrow, which is slow to import.
         from .parsing import DATES, NUMBERS
 
         parser = DATES if self is DATE else NUMBERS
-        cells = strings(texts) if isinstance(texts, list) else texts
+        cells = arrow_strings(texts) if isinstance(texts, list) else texts
         values = to_column(parser.parse(cells, spec), Spec(spec.name))
         return np.empty(0, self.dtype) if isinstance(values, Strings) else values
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from ..errors import notify, quote
 from ..files.names import fold
-from ..files.reader import Cells, RawBlock, strings
+from ..files.reader import Cells, RawBlock, arrow_strings
 from ..files.spellings import unit
 from ..kernels._core import Strings
 from . import images, vectors
@@ -50,7 +50,7 @@ def infer_types(
     keys: list[str], blocks: Iterable[tuple[Mapping[str, str], RawBlock]], place: str, missing: Sequence[str]
 ) -> dict[str, str]:
     """From each column's first values, however far in. Each block comes with its names for the `keys`."""
-    samples = {key: [strings([])] for key in keys}
+    samples = {key: [arrow_strings([])] for key in keys}
     types: dict[str, str] = {}
     undecided, rows = keys, 0
     for names, block in blocks if keys else ():

@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import notify, quote, shell_word
-from ..files.reader import Cells, blank_out, empty_to_null, strings
+from ..files.reader import Cells, arrow_strings, blank_out, empty_to_null
 from ..files.spellings import GAP_WORDS, date_readings, number_readings
 from .columns import Conventions, ErrorWithRemedy, Spec
 
@@ -34,7 +34,7 @@ _STYLE_NAMES |= {part: f"the {part} first" for part in ("day", "month", "year")}
 
 def with_null_gaps(cells: pa.Array, missing: Sequence[str] = ()) -> pa.Array:
     """Trimmed cells, with nulls for whatever means "missing" among numbers or dates."""
-    cells, words = empty_to_null(pc.utf8_trim_whitespace(cells)), strings([*GAP_WORDS, *missing])
+    cells, words = empty_to_null(pc.utf8_trim_whitespace(cells)), arrow_strings([*GAP_WORDS, *missing])
     lower = pc.utf8_lower if missing else pc.ascii_lower
     return blank_out(cells, pc.is_in(lower(cells), value_set=lower(words)))
 
@@ -135,7 +135,7 @@ class _Parser:
     def evident_style(self, cells: Cells, remembered: str = "") -> tuple[str, int]:
         """The style that most of the values with one reading have, and how many have it."""
         if isinstance(cells, list):  # Only cells that are stored as text show how their author writes.
-            cells = strings(cell for cell in cells if isinstance(cell, str))
+            cells = arrow_strings(cell for cell in cells if isinstance(cell, str))
         if not isinstance(cells, pa.StringArray):
             return "", 0
         cells = cells.filter(pc.match_substring_regex(cells, self.style_pattern))

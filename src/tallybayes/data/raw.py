@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import listing
-from ..files.reader import Cells, empty_to_null, strings
+from ..files.reader import Cells, arrow_strings, empty_to_null
 from ..files.request import Request
 from .columns import Place, Spec, as_strings, spell
 from .convert import to_column
@@ -28,7 +28,7 @@ def as_written(cells: Cells, spec: Spec) -> pa.Array:
     """Cells as a CSV file would have them."""
     if isinstance(cells, pa.StringArray):
         return cells
-    return strings(as_strings(to_column(cells, spec)).tolist())
+    return arrow_strings(as_strings(to_column(cells, spec)).tolist())
 
 
 def as_kept(cells: Cells) -> pa.Array:

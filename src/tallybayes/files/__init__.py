@@ -2,6 +2,7 @@
 
 inputs      a path or a pipe -> UTF-8 blocks
 formats     which reader a file needs; each format has a module of its own
+margins     what CSV and workbooks share, with `header` and `repeated_headers`: which rows are data
 request     what is asked of any rows
 reader      what every reader gives: named columns of raw cells, in blocks
 writing     results as CSV, JSON Lines or Parquet

@@ -21,7 +21,7 @@ _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)")
 _VALUE = re.compile(rf"[ \t]*+({_QUOTED}|[^,\t%]*+) *+(?:([,\t])|(?:%.*)?$)")
 _SPARSE_VALUE = re.compile(rf"\s*+(\d{{1,9}})\s++({_QUOTED}|[^,]*+)\s*+(?:,|$)")
-_NEEDS_CARE = re.compile("['\"% \t]")
+_QUOTE_COMMENT_OR_SPACE = re.compile("['\"% \t]")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _DATE_FORMAT = re.compile(r"""(?i:date)\s+["']?([yMd])\1*[-/.][Md]+[-/.][yd]""")
 _PARTS = {"y": "year", "M": "month", "d": "day"}
@@ -41,7 +41,7 @@ class Arff(Reader):
     def __init__(self, data: Input, request: Request) -> None:
         self.name, self.live, self._data = data.name, data.live, data
         self._attributes, self._header_lines = self._read_header()
-        self.names = reader.numbered_repeats(self.name, [own.name for own in self._attributes], request)
+        self.names = reader.distinct_names(self.name, [own.name for own in self._attributes], request)
         named = zip(self.names, self._attributes, strict=True)
         # Declared values are categories even if they are digits. Labels are typed as those of CSV are.
         declared = {name: own for name, own in named if fold(name) != fold(request.target or "")}
@@ -77,7 +77,7 @@ class Arff(Reader):
         )
 
     def blocks(self, names: Sequence[str]) -> Blocks:
-        positions = {name: at for at, name in enumerate(self.names)}
+        wanted = dict(zip(names, self.positions(names), strict=True))
         # Sparse rows are short, and a block of them could hold far more cells than bytes.
         step = max(reader.BLOCK_BYTES // (4 * len(self.names) + 1), 1)
         for lines in self._lines():
@@ -85,9 +85,9 @@ class Arff(Reader):
             for start in range(0, len(lines), step):
                 numbers, texts = zip(*lines[start : start + step], strict=True)
                 columns = list(zip(*map(self._row, texts, numbers), strict=True))
-                cells = {name: reader.strings(columns[positions[name]]) for name in names}
+                cells = {name: reader.arrow_strings(columns[at]) for name, at in wanted.items()}
                 yield RawBlock(
-                    cells, len(numbers), reader.numbered(self.name, "line", numbers), self._data.done
+                    cells, len(numbers), reader.places(self.name, "line", numbers), self._data.done
                 )
 
     def _lines(self) -> Iterator[list[tuple[int, str]]]:
@@ -120,7 +120,7 @@ class Arff(Reader):
 
 
 def _values(line: str) -> list[str | None]:
-    if not _NEEDS_CARE.search(line):
+    if not _QUOTE_COMMENT_OR_SPACE.search(line):
         return [None if cell == "?" else cell for cell in line.split(",")]
     values, at = [], 0
     while found := _VALUE.match(line, at):

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..errors import InputError, quote
 from . import reader
 from .reader import Blocks, RawBlock, Reader, blank_out
 from .request import Request
@@ -18,17 +19,22 @@ class ArrowReader(Reader):
     """A reader of what states its columns' types in an Arrow schema."""
 
     def describe(self, schema: pa.Schema, request: Request) -> None:
-        """Take the names and types from the schema, with what pandas and Hugging Face note in it."""
+        """Take the names and types from the schema, and from pandas's and Hugging Face's metadata."""
         reader.check_width(self.name, len(schema))
-        self.names = reader.numbered_repeats(self.name, schema.names, request)
+        self.names = reader.distinct_names(self.name, schema.names, request)
         self.keep_only = [name for name in self.names if name.startswith("__index_level_")]  # From pandas.
         self._class_labels = _class_labels(schema)
         self._categories = _categories(schema)
         self._brackets = dict(zip(self.names, map(_brackets, schema), strict=True))
         empty = (pa.nulls(0, field.type) for field in schema)
         self.types = {
-            name: self._plain(name, cells).type for name, cells in zip(self.names, empty, strict=True)
+            name: self._normalised(name, cells).type for name, cells in zip(self.names, empty, strict=True)
         }
+
+    def unreadable(self, error: Exception) -> InputError:
+        return InputError(
+            f"Cannot read {self.name} as {self.format.title()}: {quote(str(error), 160)}. Export it again."
+        )
 
     def regrouped(
         self, batches: Iterable[pa.RecordBatch], names: Sequence[str], place: str, total: int | None
@@ -39,7 +45,7 @@ class ArrowReader(Reader):
             rows = sum(map(len, group))
             parts = ([batch.column(at) for batch in group] for at in range(len(names)))
             columns = (arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays) for arrays in parts)
-            numbers = reader.numbered(place, "row", range(done + 1, done + rows + 1))
+            numbers = reader.places(place, "row", range(done + 1, done + rows + 1))
             done += rows
             yield RawBlock(
                 dict(zip(names, columns, strict=True)), rows, numbers, done / total if total else None
@@ -50,16 +56,20 @@ class ArrowReader(Reader):
             step = max(len(batch) * reader.BLOCK_BYTES // max(_size(batch), 1), 1)
             for start in range(0, len(batch), step):
                 piece = batch.slice(start, step)
-                columns = [self._plain(name, cells) for name, cells in zip(names, piece.columns, strict=True)]
+                columns = [
+                    self._normalised(name, cells) for name, cells in zip(names, piece.columns, strict=True)
+                ]
                 yield pa.RecordBatch.from_arrays(columns, list(names)) if names else piece
 
-    def _plain(self, name: str, cells: pa.Array) -> pa.Array:
+    def _normalised(self, name: str, cells: pa.Array) -> pa.Array:
         """Strings in one form, so that others need not know Arrow's many. Coded numbers stay categories."""
         if pa.types.is_dictionary(cells.type) and not _is_number(cells.type.value_type):
-            return self._plain(name, cells.dictionary).take(cells.indices)
+            return self._normalised(name, cells.dictionary).take(cells.indices)
         if brackets := self._brackets[name]:
             ends = getattr(cells, "storage", cells).to_pylist()
-            return reader.strings(end and "{}{left}, {right}{}".format(*brackets, **end) for end in ends)
+            return reader.arrow_strings(
+                end and "{}{left}, {right}{}".format(*brackets, **end) for end in ends
+            )
         if cells.type in (pa.large_string(), pa.string_view()):
             return cells.cast(pa.string())
         if pa.types.is_signed_integer(cells.type) and name in self._class_labels:
@@ -88,37 +98,37 @@ def _size(batch: pa.RecordBatch) -> int:
     return max(sum(map(_decoded_size, batch.columns)), 8 * len(batch))
 
 
-def _noted(schema: pa.Schema | pa.Field, writer: bytes) -> Any:
+def _metadata(schema: pa.Schema | pa.Field, writer: bytes) -> Any:
     return json.loads((schema.metadata or {})[writer])
 
 
-# Other programs write these notes, so one that is not as expected is passed over.
-_ODD_NOTE = (KeyError, TypeError, ValueError, AttributeError, RecursionError)
+# Other programs write the metadata, so what is not as expected is passed over.
+_ODD_METADATA = (KeyError, TypeError, ValueError, AttributeError, RecursionError)
 
 
 def _brackets(field: pa.Field) -> str:
-    """For a column of pandas's intervals, those that pandas writes them between."""
+    """The brackets, such as "(]", if this is a column of pandas's intervals."""
     kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
     try:
-        closed = getattr(kind, "closed", None) or _noted(field, b"ARROW:extension:metadata")["closed"]
+        closed = getattr(kind, "closed", None) or _metadata(field, b"ARROW:extension:metadata")["closed"]
         is_interval = [end.name for end in getattr(kind, "storage_type", kind)] == ["left", "right"]
         return {"right": "(]", "left": "[)", "both": "[]", "neither": "()"}[closed] * is_interval
-    except _ODD_NOTE:
+    except _ODD_METADATA:
         return ""
 
 
 def _class_labels(schema: pa.Schema) -> set[str]:
     try:
-        features = _noted(schema, b"huggingface")["info"]["features"]
+        features = _metadata(schema, b"huggingface")["info"]["features"]
         return {name for name, kind in features.items() if "_type" in kind and kind["_type"] == "ClassLabel"}
-    except _ODD_NOTE:
+    except _ODD_METADATA:
         return set()
 
 
 def _categories(schema: pa.Schema) -> set[str]:
     """Parquet gives back pandas's categories of numbers as plain numbers."""
     try:
-        columns = _noted(schema, b"pandas")["columns"]
+        columns = _metadata(schema, b"pandas")["columns"]
         return {column["field_name"] for column in columns if column["pandas_type"] == "categorical"}
-    except _ODD_NOTE:
+    except _ODD_METADATA:
         return set()

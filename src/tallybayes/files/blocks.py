@@ -3,38 +3,39 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import pyarrow as pa
 
 from .. import limits
-from ..errors import InputError
 from . import reader
 from .inputs import Input
 from .records import count_lines, regular_end
-from .rows import Columns, RowParser
-
-_Table = tuple[Columns, Sequence[int], dict[int, InputError]]
-_Tables = Iterator[_Table]
+from .rows import Columns, ParsedRows, RowParser
 
 
 class Cutter:
-    """One pass: each block's columns, the numbers of its rows (some may be blank), and the short rows."""
+    """One pass over a file's rows. Each block is cut and parsed in the quickest way that is safe for it.
+
+    - At line ends, without a look at the quotes, for as long as each line proves to be one row.
+    - At a row's end, where the quotes are regular. Arrow parses both of these.
+    - In Python, where they are not, or where Arrow refuses a block.
+    """
 
     def __init__(self, data: Input, parser: RowParser, skipped_bytes: int, first_row: int) -> None:
         self.done = data.done  # Of this pass. Another that runs meanwhile changes the input's own.
         self._data, self._input = (
             data,
             data.blocks(first=reader.BLOCK_BYTES // 4),
-        )  # No thread can help with it.
+        )  # Small: it is parsed alone.
         self._parser, self._skip = parser, skipped_bytes
         self._row = self._first_row = first_row
         self._uncut, self._ended = b"", False
         self._parsing: deque[tuple[memoryview, Future[Columns | None]]] = deque()
         self._threads = min(pa.cpu_count(), 3)  # More would only wait for the one that reads.
 
-    def __iter__(self) -> _Tables:
+    def __iter__(self) -> Iterator[ParsedRows]:
         parser = self._parser
         with ThreadPoolExecutor(self._threads) as self._pool:
             while self._uncut or not self._ended:
@@ -48,9 +49,8 @@ class Cutter:
                 if self._uncut:
                     yield from self._irregular_rows()
 
-    def _while_lines_are_rows(self) -> _Tables:
-        """Checking every quote costs as much as parsing. So once the first block has shown rows of one line
-        each, the rest is cut at line ends unchecked, until Arrow finds a row that is not one line."""
+    def _while_lines_are_rows(self) -> Iterator[ParsedRows]:
+        """This is worth a path of its own because checking every quote costs as much as parsing."""
         for block, columns in self._parsed(self._cut_at_line_end, self._parser.parse_lines):
             if columns is None:
                 self._uncut = b"".join([block, *(later for later, _ in self._parsing), self._uncut])
@@ -58,10 +58,10 @@ class Cutter:
                 return
             yield self._numbered(columns)
 
-    def _irregular_rows(self) -> _Tables:
+    def _irregular_rows(self) -> Iterator[ParsedRows]:
         """The whole rows of what has been read, where no regular one could be cut from it."""
-        table, end = self._irregular(self._uncut.rstrip(b"\r\n"), final=self._ended)
-        yield table
+        parsed, end = self._irregular(self._uncut.rstrip(b"\r\n"), final=self._ended)
+        yield parsed
         self._uncut = b"" if self._ended else self._uncut[end:]
         if len(self._uncut) > limits.CELL_BYTES:
             raise reader.too_long(
@@ -108,11 +108,11 @@ class Cutter:
         block, self._uncut = memoryview(self._uncut)[:end], self._uncut[end:]
         return block
 
-    def _numbered(self, columns: Columns) -> _Table:
+    def _numbered(self, columns: Columns) -> ParsedRows:
         first, self._row = self._row, self._row + len(columns[0])
-        return columns, range(first, self._row), {}
+        return ParsedRows(columns, range(first, self._row), {})
 
-    def _irregular(self, data: bytes, *, final: bool) -> tuple[_Table, int]:
-        parsed = self._parser.parse_irregular(data, self._row, final=final)
-        self._row += parsed.rows
-        return (parsed.columns, parsed.numbers, parsed.ragged), parsed.length
+    def _irregular(self, data: bytes, *, final: bool) -> tuple[ParsedRows, int]:
+        parsed, rows, length = self._parser.parse_irregular(data, self._row, final=final)
+        self._row += rows
+        return parsed, length

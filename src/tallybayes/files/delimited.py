@@ -7,7 +7,7 @@ from functools import reduce
 
 import pyarrow.compute as pc
 
-from . import foreign, reader
+from . import reader, unsupported
 from .blocks import Cutter
 from .header import column_names, named_width
 from .inputs import Input, decode
@@ -27,7 +27,7 @@ class Delimited(Grid):
         layout = best_layout(data, request)
         if not (rows := layout.rows):
             raise reader.too_long(f"{self.name}, row 1")
-        foreign.refuse_orange(self.name, rows)
+        unsupported.refuse_orange(self.name, rows)
         self.separator, header = layout.separator, layout.header
         self.has_header = header.matches > 0
         self.is_table = len(rows) > 1 and layout.regularity > 0
@@ -59,7 +59,7 @@ class Delimited(Grid):
             cells = dict(zip(self.names, columns, strict=False))
             short = {numbers.index(number): error for number, error in ragged.items()}
             block = RawBlock(
-                cells, len(numbers), reader.numbered(self.name, "row", numbers), cutter.done, short
+                cells, len(numbers), reader.places(self.name, "row", numbers), cutter.done, short
             )
             # In a file of one column, a blank line is a row whose only value is missing.
             if len(self.names) > 1 and all(column.null_count for column in columns):

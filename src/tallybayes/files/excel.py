@@ -43,13 +43,14 @@ class Workbook(Grid):
     def __init__(self, data: Input, request: Request) -> None:
         require("python_calamine", "excel")
         self._book = book = _Book(data)
-        usual = min(_BASE_MEMORY + _MEMORY_PER_BYTE * _unpacked_size(data), _MOST_MEMORY)
-        too_large = book.load(None if request.sheet is None else book.named(request.sheet, usual), usual)
-        headers = {title: find_header(top, request) for title, top in book.tops.items()}
+        memory = min(_BASE_MEMORY + _MEMORY_PER_BYTE * _unpacked_size(data), _MOST_MEMORY)
+        wanted = None if request.sheet is None else book.named(request.sheet, memory)
+        too_large = book.load(wanted, memory)
+        headers = {title: find_header(top, request) for title, top in book.first_rows.items()}
         if too_large and not any(header.matches for header in headers.values()):
-            if usual == _MOST_MEMORY or (too_large := book.load(too_large, _MOST_MEMORY)):
+            if memory == _MOST_MEMORY or (too_large := book.load(too_large, _MOST_MEMORY)):
                 raise _too_large(f"{data.name}, sheet {quote(too_large[0])}")
-            headers = {title: find_header(top, request) for title, top in book.tops.items()}
+            headers = {title: find_header(top, request) for title, top in book.first_rows.items()}
         title = _best_sheet(data.name, headers, request)
         if too_large:
             notify(
@@ -57,10 +58,10 @@ class Workbook(Grid):
                 f"looked at: {listing(too_large)}. To read one of those, name it with --sheet."
             )
         self.name = f"{data.name}, sheet {quote(title)}"
-        reader.check_width(self.name, len(book.tops[title][0]))
-        self.names, self._skipped = column_names(self.name, book.tops[title], headers[title], request)
+        reader.check_width(self.name, len(book.first_rows[title][0]))
+        self.names, self._skipped = column_names(self.name, book.first_rows[title], headers[title], request)
         self._title = title
-        super().__init__(request, book.tops[title][headers[title].row])
+        super().__init__(request, book.first_rows[title][headers[title].row])
 
     def whole_rows(self) -> Blocks:
         last = self._skipped
@@ -72,7 +73,7 @@ class Workbook(Grid):
             if numbers:
                 taken = [rows.get(number, [""]) for number in numbers]
                 cells = {name: [_value(row[j]) for row in taken] for j, name in enumerate(self.names)}
-                yield RawBlock(cells, len(taken), reader.numbered(self.name, "row", numbers), done)
+                yield RawBlock(cells, len(taken), reader.places(self.name, "row", numbers), done)
 
 
 class _Book:
@@ -83,7 +84,7 @@ class _Book:
         with reporting(data.name):
             self._file = data.cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._offsets: dict[str, list[int]] = {}  # Of each sheet's blocks.
-        self.tops: dict[str, Rows] = {}  # The first rows of each sheet that has any, as text.
+        self.first_rows: dict[str, Rows] = {}  # The first rows of each sheet that has any, as text.
 
     def named(self, sheet: str, memory: int) -> list[str]:
         titles = self._run([], memory)[0]["titles"]
@@ -98,7 +99,8 @@ class _Book:
             contents, *copied = self._run(titles, memory)
             for sheet in filter(lambda sheet: sheet["blocks"], copied):
                 self._offsets[sheet["title"]] = sheet["blocks"]
-                self.tops[sheet["title"]] = self._top(sheet["title"])
+                self.first_rows[sheet["title"]] = self._read_first_rows(sheet["title"])
+            # If the program ran out of memory, that was on the first of the sheets that it did not copy.
             left = (contents["visible"] if titles is None else titles)[len(copied) :]
             too_large, titles = too_large + left[:1], left[1:]
         return too_large
@@ -110,7 +112,7 @@ class _Book:
                 file.seek(offset)
                 yield pickle.load(file), done / len(self._offsets[title])
 
-    def _top(self, title: str) -> Rows:
+    def _read_first_rows(self, title: str) -> Rows:
         numbered = chain.from_iterable(block for block, _ in self.blocks(title))
         first = next(numbered)
         rows = dict(takewhile(lambda row: row[0] <= SEARCHED_ROWS, chain([first], numbered)))
@@ -128,15 +130,17 @@ class _Book:
                 stderr=subprocess.PIPE,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
             )
-        said = ended.stderr.decode(errors="replace")
-        steps = [json.loads(line.removeprefix(STEP)) for line in said.split("\n") if line.startswith(STEP)]
+        messages = ended.stderr.decode(errors="replace")
+        steps = [
+            json.loads(line.removeprefix(STEP)) for line in messages.split("\n") if line.startswith(STEP)
+        ]
         if not steps and ended.returncode not in (0, 1):  # It was aborted.
             # Some formats are loaded whole, so the first step may be the one that needs the memory.
             if memory < _MOST_MEMORY:
                 return self._run(titles, _MOST_MEMORY)
             raise _too_large(self._data.name)
         if not steps or "error" in steps[-1]:
-            cause = steps[-1]["error"] if steps else said[-160:]
+            cause = steps[-1]["error"] if steps else messages[-160:]
             raise InputError(
                 f"Cannot read {self._data.name} as a workbook: {quote(cause, 160)}. "
                 "Save it again, without a password if it has one."
@@ -148,10 +152,10 @@ def _best_sheet(name: str, headers: dict[str, Header], request: Request) -> str:
     if not headers:
         raise InputError(f"{name} is empty.")
     best = max(header[:2] for header in headers.values())
-    title, *rivals = (title for title, header in headers.items() if header[:2] == best)
-    if rivals and (headers[title].matches or not request.header):
+    title, *others = (title for title, header in headers.items() if header[:2] == best)
+    if others and (headers[title].matches or not request.header):
         raise InputError(
-            f"{name} has several sheets that could hold the data: {listing([title, *rivals])}. "
+            f"{name} has several sheets that could hold the data: {listing([title, *others])}. "
             "Choose one with --sheet."
         )
     return title

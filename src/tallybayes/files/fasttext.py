@@ -7,12 +7,13 @@ from collections.abc import Sequence
 
 from ..errors import notify, quote
 from .inputs import Input
-from .reader import Blocks, Cells, RawBlock, Reader, numbered
+from .reader import Blocks, Cells, RawBlock, Reader, places
 
 # The look-behind follows the prefix so that the search can skip ahead to it.
 LABEL = re.compile(r"__label__(?<!\S__label__)(\S*)\s*")
 
-_JOINED = re.compile(r"[,;|](?=[^\W\d])")  # Not in 1,000, and not at the end, as in "__label__1, text".
+# A separator inside a label, before a word. It does not match in 1,000 or in "__label__1, text".
+_JOINED = re.compile(r"[,;|](?=[^\W\d])")
 
 
 class FastText(Reader):
@@ -24,21 +25,21 @@ class FastText(Reader):
         self._noticed = False
 
     def blocks(self, names: Sequence[str]) -> Blocks:
-        unseen = 1
+        next_number = 1
         for first, lines in self._data.lines():
             texts = {first + i: line for i, line in enumerate(lines) if line and not line.isspace()}
             if not texts:
                 continue
             # Without labels, a blank line between others is a row, so that answers line up with lines.
-            numbers = list(texts) if self._labelled else range(unseen, max(texts) + 1)
-            unseen = numbers[-1] + 1
+            numbers = list(texts) if self._labelled else range(next_number, max(texts) + 1)
+            next_number = numbers[-1] + 1
             pieces = [LABEL.split(texts.get(number, "")) for number in numbers]
             cells: dict[str, Cells] = {
                 "label": [parts[1::2] for parts in pieces],
                 "text": ["".join(parts[::2]).strip() or None for parts in pieces],
             }
             self._notice_joined(numbers, pieces)
-            yield RawBlock(cells, len(numbers), numbered(self.name, "line", numbers), self._data.done)
+            yield RawBlock(cells, len(numbers), places(self.name, "line", numbers), self._data.done)
 
     def _notice_joined(self, numbers: Sequence[int], pieces: list[list[str]]) -> None:
         """Only a space ends a label, so a CSV file with this prefix loses each text's first word to it."""

@@ -11,7 +11,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..errors import InputError, quote
 from .arrow import ArrowReader
 from .inputs import Input
 from .reader import Blocks
@@ -30,11 +29,11 @@ class Feather(ArrowReader):
             self.describe(opened.schema, request)
 
     def blocks(self, names: Sequence[str]) -> Blocks:
-        positions = {name: at for at, name in enumerate(self.names)}
+        wanted = self.positions(names)
         with self._open() as opened:
             if self._data.start.startswith(_FILE):
                 opened = map(opened.get_batch, range(opened.num_record_batches))
-            chosen = (_checked(batch.select([positions[name] for name in names])) for batch in opened)
+            chosen = (_checked(batch.select(wanted)) for batch in opened)
             yield from self.regrouped(chosen, names, self.name, None)
 
     @contextmanager
@@ -46,9 +45,7 @@ class Feather(ArrowReader):
                     opened = read(file)
                 yield opened
         except (pa.ArrowException, OSError, UnicodeError, MemoryError) as error:
-            raise InputError(
-                f"Cannot read {self.name} as Feather: {quote(str(error), 160)}. Export it again."
-            ) from None
+            raise self.unreadable(error) from None
 
 
 @contextmanager

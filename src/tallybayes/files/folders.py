@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from io import BytesIO, TextIOWrapper
 from math import prod
 from pathlib import Path
@@ -13,11 +12,11 @@ from typing import NamedTuple
 from .. import limits
 from ..errors import InputError, listing, notify, shell_word
 from . import images, reader
-from .inputs import Input, display, reporting, suffix_of, wrong_encoding
+from .inputs import display, open_input, reporting, suffix_of, wrong_encoding
 from .reader import Blocks, Cells, RawBlock, Reader
 from .request import Request
 
-_CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "_success"}
+_SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx", "_success"}
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev"}
 _TABLES = {".csv", ".tsv", ".parquet", ".jsonl", ".xlsx", ".feather", ".arrow", ".arff"}
 
@@ -77,11 +76,17 @@ class Folder(Reader):
     def __init__(self, path: str, request: Request, files: list[Entry] | None = None) -> None:
         self.name, self._request = display(path), request
         files = files or [Entry(path, None)]
-        pictures = [Path(file).suffix.lower() in images.SUFFIXES for file, _ in files]
-        pictorial = any(pictures) and ("image" in request.columns.values() or 2 * sum(pictures) >= len(files))
-        self._content = "image" if pictorial else "text"
-        self._files = [file for file, picture in zip(files, pictures, strict=True) if picture == pictorial]
-        if odd := [file for (file, _), picture in zip(files, pictures, strict=True) if picture != pictorial]:
+        are_images = [Path(file).suffix.lower() in images.SUFFIXES for file, _ in files]
+        holds_images = any(are_images) and (
+            "image" in request.columns.values() or 2 * sum(are_images) >= len(files)
+        )
+        self._content = "image" if holds_images else "text"
+        self._files = [
+            file for file, is_image in zip(files, are_images, strict=True) if is_image == holds_images
+        ]
+        if odd := [
+            file for (file, _), is_image in zip(files, are_images, strict=True) if is_image != holds_images
+        ]:
             notify(f"{self.name}: files that are not {self._content}s are left out: {listing(odd, 3)}.")
         labelled = any(label for _, label in self._files)
         if request.target is not None and not labelled:
@@ -103,8 +108,7 @@ class Folder(Reader):
             yield RawBlock(cells, len(rows), list(map(display, paths)).__getitem__, done / len(self._files))
 
     def _read(self, path: str) -> str:
-        with ExitStack() as cleanup:
-            data = Input(path, self._request.encoding, cleanup)
+        with open_input(path) as data:
             data.spool()
             content = data.raw_head(limits.CELL_BYTES + 1)
         if len(content) > limits.CELL_BYTES:
@@ -126,7 +130,7 @@ def _walk(folder: str, label: str | None, above: tuple[str, ...]) -> Iterator[En
     if (real := os.path.realpath(folder)) in above:  # A link that leads back up.
         return
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if entry.name.startswith(".") or entry.name.lower() in _CLUTTER:
+        if entry.name.startswith(".") or entry.name.lower() in _SYSTEM_FILES:
             continue
         if entry.is_dir():
             yield from _walk(entry.path, label or entry.name, (*above, real))

@@ -8,14 +8,14 @@ from contextlib import ExitStack
 from importlib.util import find_spec
 
 from ..errors import InputError, notify
-from . import foreign, images, mailboxes
+from . import images, mailboxes, unsupported
 from .arff import ARFF, Arff
 from .delimited import Delimited
 from .excel import WORKBOOK, Workbook
 from .fasttext import LABEL, FastText
 from .feather import FEATHER, Feather
 from .folders import Entry, Folder, list_files
-from .inputs import PARQUET, Input
+from .inputs import HEAD_BYTES, PARQUET, Input
 from .jsonl import JsonArray, JsonLines
 from .mailboxes import Mailboxes
 from .names import fold
@@ -27,7 +27,6 @@ _JSON_ARRAY = re.compile(r'\s*\[\s*\{\s*["}]')
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _TABLE_SUFFIXES = (".csv", ".tsv")
 _DOCUMENT_SUFFIXES = (".md", ".rst", ".eml", ".html", ".htm")
-_HEAD_BYTES = 1 << 16
 
 
 def open_reader(path: str, request: Request, cleanup: ExitStack) -> Reader:
@@ -43,7 +42,7 @@ def open_reader(path: str, request: Request, cleanup: ExitStack) -> Reader:
         return open_file(data, path, request)
     if data.start.startswith(FEATHER):
         return Feather(data, request)
-    foreign.refuse_binary(data)
+    unsupported.refuse_binary(data)
     if data.start.startswith(WORKBOOK):
         return Workbook(data, request)
     if data.suffix in images.SUFFIXES:
@@ -54,8 +53,10 @@ def open_reader(path: str, request: Request, cleanup: ExitStack) -> Reader:
 
 
 def _can_stay_live(data: Input, request: Request) -> bool:
-    """Inferring types means looking ahead. JSON Lines make do with their first lines, because the sender
-    may be waiting for an answer."""
+    """Whether a pipe can be read as it arrives. Inferring types means looking ahead, so then it cannot.
+
+    JSON Lines make do with their first lines, because the sender may be waiting for an answer.
+    """
     start = data.start.lstrip()
     looks_ahead = request.others or None in request.columns.values() or request.mail_column
     return start.startswith(b"{") or not (looks_ahead or start.startswith(b"["))
@@ -64,7 +65,7 @@ def _can_stay_live(data: Input, request: Request) -> bool:
 def _open_folder(path: str, request: Request) -> Reader:
     from .parquet import open_folder
 
-    foreign.refuse_versioned(path)
+    unsupported.refuse_versioned(path)
     if table := open_folder(path, request):
         return table
     files = list_files(path)
@@ -91,18 +92,15 @@ def _holds_messages(data: Input, request: Request) -> bool:
         return False
     if mailboxes.is_mail(data, request):
         return True
-    head = data.raw_head(_HEAD_BYTES).decode("utf-8-sig", "replace")
+    head = data.raw_head().decode("utf-8-sig", "replace")
     if request.target is not None or not head or _JSON_LINES.match(head) or _JSON_ARRAY.match(head):
         return False
-    names = (fold(cell.strip(' "')) for cell in re.split("[,;|\t]", _first_line(head)))
-    return fold(request.mail_column or "") not in names
+    return not _has_cell(_first_line(head), request.mail_column or "")
 
 
 def _open_text(data: Input, path: str, request: Request) -> Reader:
-    head = data.head(_HEAD_BYTES, one_line=True).decode(errors="replace")
-    if not head.strip() and (
-        len(head) < _HEAD_BYTES if data.live else all(map(bytes.isspace, data.blocks()))
-    ):
+    head = data.head(HEAD_BYTES, one_line=True).decode(errors="replace")
+    if not head.strip() and (len(head) < HEAD_BYTES if data.live else all(map(bytes.isspace, data.blocks()))):
         raise InputError(f"{data.name} is empty.")
     if _JSON_ARRAY.match(head) or (data.suffix == ".json" and head.lstrip().startswith("[")):
         return JsonArray(data, request)
@@ -110,18 +108,20 @@ def _open_text(data: Input, path: str, request: Request) -> Reader:
         return JsonLines(data, request)
     if LABEL.search(_first_line(head)):
         return FastText(data, labelled=True)
-    if head.lstrip().startswith(("%", "@")) and ARFF.match(data.head(16 * _HEAD_BYTES)):
+    if head.lstrip().startswith(("%", "@")) and ARFF.match(data.head(16 * HEAD_BYTES)):
         return Arff(data, request)
 
+    # A model whose only column is `text` also takes a document, or a text on each line.
     bare_text = request.only_text and request.target is None
     one_document = bare_text and "path" in map(fold, request.keep) and not data.live and path != "-"
     if (bare_text and data.suffix in _DOCUMENT_SUFFIXES) or (one_document and data.suffix == ".txt"):
         return Folder(path, request)
     is_mail = not data.live and data.suffix not in _TABLE_SUFFIXES and mailboxes.is_mail(data, request)
-    if request.target is not None and is_mail and not _names_target(head, request):
+    top = "\n".join(head.split("\n", 20)[:20])  # A table's title may have lines such as "From: May".
+    if request.target is not None and is_mail and not _has_cell(top, request.target):
         return Mailboxes(data.name, [Entry(path, None)], request, data)
     if not bare_text:
-        foreign.refuse_libsvm(data.name, head)
+        unsupported.refuse_libsvm(data.name, head)
 
     table = Delimited(data, request)
     if table.has_header or not request.header or data.suffix in _TABLE_SUFFIXES:
@@ -140,11 +140,9 @@ def _open_text(data: Input, path: str, request: Request) -> Reader:
     return FastText(data, labelled=False)
 
 
-def _names_target(head: str, request: Request) -> bool:
-    """Whether some line could be a table's header, as below the title lines "From: ..." and "To: ..."."""
-    target = re.escape((request.target or "").strip())
-    beside = rf'(?:^ *"?{target}"? *[,;|\t]|[,;|\t] *"?{target}"? *(?:[,;|\t]|\r?$))'
-    return bool(re.search(beside, "\n".join(head.split("\n", 20)[:20]), re.I | re.M))
+def _has_cell(lines: str, name: str) -> bool:
+    """Whether one of these lines could be a header with this name, under any of the usual separators."""
+    return fold(name) in (fold(cell.strip(' "')) for cell in re.split("[,;|\t\r\n]", lines))
 
 
 def _first_line(head: str) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..errors import notify
 from .names import fold
-from .reader import numbered_repeats
+from .reader import distinct_names
 from .request import Request
 from .spellings import is_value
 
@@ -22,7 +22,7 @@ class Header(NamedTuple):
 
     matches: int  # How many of the wanted names it has.
     fit: int  # With several cells: 2 if as many as the rows below it have, 1 if over half as many.
-    earliness: int
+    earliness: int  # Minus its row's index.
 
     @property
     def row(self) -> int:
@@ -68,14 +68,19 @@ def column_names(name: str, rows: Rows, header: Header, request: Request) -> tup
     above = rows[header.row - 1] if header.row else []
     if unnamed and _filled(above) > 1 and _names_all(above, unnamed):
         row = _completed(row, above)
-    elif any(unnamed) and _names_all(rows[end], unnamed) and _is_second_header(row, rows[end], below[1:]):
+    # An unnamed first column alone is an index, as pandas writes one, and no sign of a second header row.
+    elif (
+        max(unnamed, default=0) > 0
+        and _names_all(rows[end], unnamed)
+        and _is_second_header(row, rows[end], below[1:])
+    ):
         row, end = _completed(row, rows[end]), end + 1
     elif header.matches and _filled(above) >= _filled(row) > 1:
         notify(f"{name}: row {header.row + 1} is taken as the header, and the rows above it are left out.")
     for j in unnamed if request.others and header.matches else ():
         if not row[j].strip() and 2 * sum(_filled(other[j : j + 1]) for other in below) > len(below):
             notify(f"{name}: column {j + 1} has no name and is left out. Name it to have it used.")
-    return numbered_repeats(name, row, request), end
+    return distinct_names(name, row, request), end
 
 
 def named_width(row: Sequence[str]) -> int:
@@ -104,4 +109,5 @@ def _is_second_header(header: list[str], row: list[str], data: Rows) -> bool:
 
 
 def _filled(row: Sequence[str]) -> int:
+    """How many of the cells are not blank."""
     return sum(1 for cell in row if cell and not cell.isspace())

@@ -39,6 +39,7 @@ _UNPACKERS: dict[re.Pattern[bytes], Callable[[IO[bytes]], Any]] = {
 }
 _COMPRESSED_SUFFIX = re.compile(r"\.(?:gz|bz2|xz|zstd?|lz4)$")
 _START_BYTES = 512  # A tar archive is the last to show what it is, at byte 257.
+HEAD_BYTES = 1 << 16  # Enough to tell one format of text from another.
 _PIPE_BYTES = 1 << 16
 # Far more than a spreadsheet can export, which is about a million. They compress a thousandfold.
 _MOST_BLANK_LINES = 4_000_000
@@ -52,15 +53,15 @@ class Input:
     def __init__(self, path: str, encoding: str, cleanup: ExitStack) -> None:
         self.name = "standard input" if path == "-" else display(path)
         self.suffix = suffix_of(path)
-        self.done: float | None = None
+        self.done: float | None = None  # The fraction of the file that the latest pass has read.
         self.live = path == "-" or not os.path.isfile(path)
         self._encoding, self.cleanup = encoding, cleanup
         self._open: Callable[[], BufferedReader] = lambda: open(path, "rb")  # noqa: SIM115
         self._unpack: Callable[[IO[bytes]], Any] | None = None
-        self._seen: list[bytes] = []
+        self._peeked: list[bytes] = []  # What `head` has taken from a live pipe.
         with reporting(self.name):
             if self.live:
-                self._listen(sys.stdin.buffer if path == "-" else cleanup.enter_context(self._open()))
+                self._start_pipe(sys.stdin.buffer if path == "-" else cleanup.enter_context(self._open()))
             else:
                 self.start = self.raw_head(_START_BYTES)
         if unpack := next((call for start, call in _UNPACKERS.items() if start.match(self.start)), None):
@@ -68,13 +69,13 @@ class Input:
             self._unpack = unpack
             self.start = self.raw_head(_START_BYTES)
 
-    def _listen(self, pipe: Any) -> None:
+    def _start_pipe(self, pipe: Any) -> None:
         """Wait for no more of a pipe than tells its format, since its sender may be waiting for us."""
         self.start = b""
         while len(self.start) < 8 and b"\n" not in self.start and (more := pipe.read1()):
             self.start += more
         self._arriving = chain([self.start], iter(lambda: pipe.read1(_PIPE_BYTES), b""))
-        self._unseen = self._utf8(self._arriving)
+        self._unread = self._utf8(self._arriving)
 
     def spool(self) -> None:
         """Copy a pipe to a temporary file, before anything else is read from it."""
@@ -99,7 +100,7 @@ class Input:
             file.flush()
         self._open = lambda: BufferedReader(Cursor(file))
 
-    def raw_head(self, size: int) -> bytes:
+    def raw_head(self, size: int = HEAD_BYTES) -> bytes:
         """The first `size` bytes, undecoded. Not for a live pipe."""
         return _first_bytes(self._read(min(size, _PIPE_BYTES), reader.BLOCK_BYTES), size)
 
@@ -111,18 +112,18 @@ class Input:
         """The first `size` bytes. With `one_line`, a pipe is not waited on for more than a line."""
         if not self.live:
             return _first_bytes(self._utf8(self._read(size, size)), size)
-        held = sum(map(len, self._seen))
-        while held < size and not (one_line and b"\n" in b"".join(self._seen).lstrip()):
-            if not (block := next(self._unseen, b"")):
+        held = sum(map(len, self._peeked))
+        while held < size and not (one_line and b"\n" in b"".join(self._peeked).lstrip()):
+            if not (block := next(self._unread, b"")):
                 break
-            self._seen.append(block)
+            self._peeked.append(block)
             held += len(block)
-        return b"".join(self._seen)[:size]
+        return b"".join(self._peeked)[:size]
 
     def blocks(self, first: int | None = None) -> Iterator[bytes]:
         """From the start: whole blocks of a file, or whatever has arrived in a pipe."""
         if self.live:
-            blocks: Iterator[bytes] = chain([b"".join(self._seen)], self._unseen)
+            blocks: Iterator[bytes] = chain([b"".join(self._peeked)], self._unread)
         else:
             blocks = self._utf8(self._read(first or reader.BLOCK_BYTES, reader.BLOCK_BYTES))
         blank_lines = 0
@@ -165,6 +166,7 @@ class Input:
                 raise reader.too_long(f"{self.name}, line {number}")
 
     def _read(self, size: int, later: int) -> Iterator[bytes]:
+        """A first block of about `size` bytes, and then blocks of about `later`."""
         with reporting(self.name), self._open() as file:
             total = file.seek(0, os.SEEK_END)
             file.seek(0)
@@ -184,6 +186,13 @@ class Input:
                 yield from blocks
             except UnicodeError:
                 raise wrong_encoding(self.name, self._encoding) from None
+
+
+@contextmanager
+def open_input(path: str) -> Iterator[Input]:
+    """One of a folder's files, for its undecoded bytes."""
+    with ExitStack() as cleanup:
+        yield Input(path, "utf-8", cleanup)
 
 
 class Cursor(io.RawIOBase):

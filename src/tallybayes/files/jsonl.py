@@ -14,7 +14,7 @@ from ..errors import InputError, listing, notify
 from . import reader
 from .inputs import Input, decoded_blocks
 from .names import fold
-from .reader import Blocks, RawBlock, Reader, check_width, numbered, too_long
+from .reader import Blocks, RawBlock, Reader, check_width, places, too_long
 from .request import Request
 
 _Objects = tuple[list[int], list[dict[str, Any]]]  # Some objects' numbers in the file, and the objects.
@@ -40,8 +40,8 @@ class _JsonObjects(Reader):
         for batch in batches:
             for keys in dict.fromkeys(map(tuple, batch[1])):
                 # Two spellings are two columns only where one object has both.
-                twins = len(set(map(fold, keys))) < len(keys)
-                names.update((key, None) for key in keys if twins or fold(key) not in seen)
+                has_two_spellings = len(set(map(fold, keys))) < len(keys)
+                names.update((key, None) for key in keys if has_two_spellings or fold(key) not in seen)
                 seen.update(map(fold, keys))
                 check_width(self.name, len(names))
             if any(isinstance(cell, dict) for row in batch[1][:1] for cell in row.values()):
@@ -62,8 +62,8 @@ class _JsonObjects(Reader):
         # Short objects with different keys could make far more cells than the block has bytes.
         step = max(reader.BLOCK_BYTES // max(len(names), 1), 1)
         for numbers, objects in self._arriving or self._objects():
-            if odd := set().union(*objects) - known:
-                renamed = {key: spellings[fold(key)] for key in odd if fold(key) in spellings}
+            if new_keys := set().union(*objects) - known:
+                renamed = {key: spellings[fold(key)] for key in new_keys if fold(key) in spellings}
                 objects = [  # Of two spellings in one object, the exact one wins.
                     {
                         renamed.get(key, key): value
@@ -72,7 +72,7 @@ class _JsonObjects(Reader):
                     }
                     for row in objects
                 ]
-                if self._others and (late := sorted(odd - renamed.keys())):
+                if self._others and (late := sorted(new_keys - renamed.keys())):
                     notify(
                         f"{self.name}: keys that its first {self._unit}s lack are left out: {listing(late)}."
                     )
@@ -80,7 +80,7 @@ class _JsonObjects(Reader):
             for start in range(0, len(objects), step):
                 rows, place = objects[start : start + step], numbers[start : start + step]
                 cells = {name: [row.get(name) for row in rows] for name in names}
-                yield RawBlock(cells, len(rows), numbered(self.name, self._unit, place), self._data.done)
+                yield RawBlock(cells, len(rows), places(self.name, self._unit, place), self._data.done)
 
 
 class JsonLines(_JsonObjects):
@@ -126,17 +126,17 @@ class JsonArray(_JsonObjects):
     def _items(self) -> Iterator[tuple[int, dict[str, Any], int]]:
         """Each with its number and its length."""
         text = _Window(decoded_blocks(self._data))
-        number, mark = 0, text.take_mark()
-        while mark != "]" and not (mark == "[" and text.next_mark() == "]" and text.take_mark()):
+        number, mark = 0, text.take_character()
+        while mark != "]" and not (mark == "[" and text.next_character() == "]" and text.take_character()):
             yield (number := number + 1), *self._parse(text, number)
-            if (mark := text.take_mark()) not in (",", "]"):
+            if (mark := text.take_character()) not in (",", "]"):
                 raise InputError(f"{self.name}: a comma or ] must follow item {number}. Add it.")
-        if text.next_mark():
+        if text.next_character():
             raise InputError(f"{self.name} goes on after its JSON array. Put all the objects in one array.")
 
     def _parse(self, text: _Window, number: int) -> tuple[dict[str, Any], int]:
         """The next item, and its length."""
-        text.next_mark()
+        text.next_character()
         while True:
             start = text.at
             try:
@@ -172,7 +172,7 @@ class _Window:
             self.held, self.at = "".join(parts), 0
         return len(parts) > 1
 
-    def next_mark(self) -> str:
+    def next_character(self) -> str:
         """Move to the next character that is no space, and give it. At the end there is none."""
         while not (found := _NOT_SPACE.search(self.held, self.at)):
             self.at = len(self.held)
@@ -181,8 +181,8 @@ class _Window:
         self.at = found.start()
         return found[0]
 
-    def take_mark(self) -> str:
-        mark = self.next_mark()
+    def take_character(self) -> str:
+        mark = self.next_character()
         self.at += len(mark)
         return mark
 

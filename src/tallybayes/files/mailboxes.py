@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import nullcontext
 from functools import cache
 from itertools import islice
 
@@ -16,7 +16,7 @@ from .. import limits
 from ..errors import InputError, notify
 from . import reader
 from .folders import Entry, no_labels, notice_splits
-from .inputs import Input, display
+from .inputs import Input, display, open_input
 from .mail import headers_of, looks_like_mail, split_mailbox
 from .reader import Blocks, Cells, RawBlock, Reader
 from .request import Request
@@ -50,7 +50,7 @@ class Mailboxes(Reader):
         labelled = any(label for _, label in entries)
         if request.target is not None and not labelled:
             error = no_labels(name, request)
-            if data and b"\nX-Gmail-Labels:" in data.raw_head(1 << 16):
+            if data and b"\nX-Gmail-Labels:" in data.raw_head():
                 raise InputError(
                     f"{error} X-Gmail-Labels gives a message several labels, and no one class: choose the "
                     "labels in Google Takeout, which then writes a mailbox for each."
@@ -80,12 +80,12 @@ class Mailboxes(Reader):
         """Each with its file, its number there, and the fraction of all the files read so far."""
         deleted = 0
         for at, entry in enumerate(self._entries):
-            with ExitStack() as cleanup:
-                data = self._data or Input(entry.path, "utf-8", cleanup)
+            with nullcontext(self._data) if self._data else open_input(entry.path) as data:
                 # A message on its own may quote a mailbox's separator, since nothing has escaped it.
                 alone = data.suffix == ".eml" or _is_in_maildir(entry.path)
                 messages = [data.raw_head(limits.MAIL_BYTES)] if alone else split_mailbox(data.raw_blocks())
                 for number, message in enumerate(messages, 1):
+                    # A message that the user has named by itself is read even if it is marked as deleted.
                     asked_for = self._data and (alone or not message.startswith(b"From "))
                     if not asked_for and _is_deleted(entry.path, message):
                         deleted += 1
@@ -97,17 +97,17 @@ class Mailboxes(Reader):
 
 
 def is_mail(data: Input, request: Request) -> bool:
-    """Whether a file holds mail. One header is too little to say so of a .txt file, say, unless asked."""
+    """Whether a file holds mail. With a suffix such as .txt that takes two headers, unless mail is wanted."""
     fewest = 2 if data.suffix and not request.mail_column else 1
-    return data.suffix in _SUFFIXES or looks_like_mail(data.raw_head(1 << 16), fewest)
+    return data.suffix in _SUFFIXES or looks_like_mail(data.raw_head(), fewest)
 
 
 def is_mostly_mail(entries: list[Entry], request: Request) -> bool:
     """Judged by files from all over the folder. Empty ones may be empty mailboxes, and have no say."""
     votes = []
     for entry in islice(entries, 0, None, len(entries) // _SAMPLED_FILES + 1):
-        with ExitStack() as cleanup:
-            if (data := Input(entry.path, "utf-8", cleanup)).start:
+        with open_input(entry.path) as data:
+            if data.start:
                 votes.append(is_mail(data, request))
     return any(votes) and 2 * sum(votes) >= len(votes)
 
@@ -121,8 +121,8 @@ def mail_entries(folder: str, entries: list[Entry]) -> list[Entry]:
         if _BOOKKEEPING.search(path.replace(os.sep, "/")) or (inner == "tmp" and is_maildir(above)):
             continue
         if is_maildir(parent):  # Servers keep their indexes here.
-            with ExitStack() as cleanup:
-                if not looks_like_mail(Input(path, "utf-8", cleanup).raw_head(1 << 16)):
+            with open_input(path) as data:
+                if not looks_like_mail(data.raw_head()):
                     continue
         at_top = label == inner in ("cur", "new") and is_maildir(folder)
         kept.append(Entry(path, None if at_top else label))

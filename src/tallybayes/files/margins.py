@@ -14,8 +14,8 @@ from .repeated_headers import RepeatedHeaders
 from .request import Request
 from .spellings import GAP_WORDS, is_value
 
-_TOP_ROWS = 3  # The most below a header.
-MARGIN_ROWS = 10  # The most at the end, where there may be footnotes.
+_TOP_ROWS = 3  # At most so many rows are left out below the header.
+MARGIN_ROWS = 10  # At most so many rows are left out at the end, where there may be footnotes.
 _ROWS_COMPARED = 200
 _ROWS_TO_KNOW_A_COLUMN = 20
 
@@ -28,7 +28,7 @@ class Grid(Reader):
         self._repeated_headers = RepeatedHeaders(self.names, header if request.header else ())
         remembered = (word for notation in request.notations.values() for word in notation.missing)
         self._gaps = {"", *GAP_WORDS, *(word.lower() for word in (*request.missing, *remembered))}
-        self._told: set[str] = set()
+        self._reported_rows: set[str] = set()  # Each gets one notice, however many passes there are.
 
     @abstractmethod
     def whole_rows(self) -> Blocks:
@@ -60,8 +60,8 @@ class Grid(Reader):
         if ragged := [error for row, error in block.ragged.items() if start <= row < stop]:
             raise ragged[0]
         for row in (*range(start), *range(stop, block.rows)):
-            if (place := block.place(row)) not in self._told:
-                self._told.add(place)
+            if (place := block.place(row)) not in self._reported_rows:
+                self._reported_rows.add(place)
                 shown = listing(self._row(block, row).values(), 3)
                 notify(f"{place} does not fit its columns, so it is left out as not data: {shown}.")
         return block.part(start, stop)

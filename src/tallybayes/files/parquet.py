@@ -17,16 +17,16 @@ import pyarrow.parquet as pq
 from ..errors import InputError, listing, notify, quote
 from . import reader
 from .arrow import ArrowReader
-from .foreign import refuse_versioned
 from .inputs import PARQUET, Input, display, reporting
 from .names import fold
 from .reader import Blocks, RawBlock, Reader
 from .request import Request
+from .unsupported import refuse_versioned
 
 _PARTITION = re.compile(r"([^=]+)=(.*)", re.S)
 _NO_VALUE = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # As Hive, Spark and Arrow write it, and as DuckDB does.
 _SHARD = re.compile(r"part[-._]\d|data_\d")  # As Spark, Arrow, Dask and DuckDB name the parts of one table.
-_WORST_BLOCKS = 3  # How many blocks' worth one read may take if all its cells are as long as the longest.
+_MOST_BLOCKS_PER_READ = 3  # Even if all the cells are as long as the longest.
 _ROWS_OF_UNKNOWN_LENGTH = 1024
 
 
@@ -42,7 +42,7 @@ class Parquet(ArrowReader):
         with self._open() as file:
             schema, self.rows = file.schema_arrow, file.metadata.num_rows
         self.describe(schema, request)
-        self._stored = dict(zip(self.names, schema.names, strict=True))
+        self._stored = set(self.names)
         stored = set(map(fold, self.names))
         self.partition = {key: value for key, value in _partition(folders).items() if fold(key) not in stored}
         self.names, self.keep_only = [*self.names, *self.partition], [*self.keep_only, *self.partition]
@@ -51,17 +51,16 @@ class Parquet(ArrowReader):
         stored = [name for name in names if name in self._stored]
         for block in self.regrouped(self._record_batches(stored), stored, self.name, self.rows):
             for name in set(names) - set(stored):
-                block.cells[name] = pa.repeat(reader.strings([self.partition.get(name)])[0], block.rows)
+                block.cells[name] = pa.repeat(reader.arrow_strings([self.partition.get(name)])[0], block.rows)
             yield block
 
     def _record_batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
-        with self._open() as file, self._open(dictionaries_of=file.metadata) as coded:
+        with self._open() as file, self._open(dictionaries_of=file.metadata) as undecoded:
             # By number, since a name can be repeated, and a dot in it would be taken for a struct's field.
-            positions = {name: at for at, name in enumerate(self._stored)}
             leaves = _leaves(file.schema_arrow)
-            wanted = [leaf for name in names for leaf in leaves[positions[name]]]
+            wanted = [leaf for at in self.positions(names) for leaf in leaves[at]]
             for group in range(file.num_row_groups):
-                rows = _rows_per_read(coded, group, wanted)
+                rows = _rows_per_read(undecoded, group, wanted)
                 for batch in file.reader.iter_batches(rows, [group], wanted, use_threads=False):
                     self._check_nested(batch, names)
                     yield batch
@@ -81,21 +80,19 @@ class Parquet(ArrowReader):
     @contextmanager
     def _open(self, dictionaries_of: pq.FileMetaData | None = None) -> Iterator[pq.ParquetFile]:
         """With `dictionaries_of` the file's metadata, strings are not decoded."""
-        coded = dictionaries_of and list(range(dictionaries_of.num_columns))
+        undecoded = dictionaries_of and list(range(dictionaries_of.num_columns))
         try:
             with self._open_bytes() as raw:
                 yield pq.ParquetFile(
                     raw,
                     metadata=dictionaries_of,
-                    read_dictionary=coded,
+                    read_dictionary=undecoded,
                     buffer_size=1 << 20,  # Without one, Arrow loads each column of a row group whole.
                     pre_buffer=False,
                     coerce_int96_timestamp_unit="us",  # Nanoseconds wrap round after the year 2262.
                 )
         except (pa.ArrowException, OSError, UnicodeError) as error:
-            raise InputError(
-                f"Cannot read {self.name} as Parquet: {quote(str(error), 160)}. Export it again."
-            ) from None
+            raise self.unreadable(error) from None
 
 
 def open_file(data: Input, path: str, request: Request) -> Parquet:
@@ -128,16 +125,16 @@ def _leaves(schema: pa.Schema) -> list[range]:
     return leaves[1:]
 
 
-def _rows_per_read(coded: pq.ParquetFile, group: int, leaves: list[int]) -> int:
+def _rows_per_read(undecoded: pq.ParquetFile, group: int, leaves: list[int]) -> int:
     """A block's worth of average rows, or fewer where some rows may be far longer than the average."""
     # Reading no rows raises an error for damaged metadata, on which `column` would abort the process.
     if leaves:
-        next(coded.reader.iter_batches(0, [group], leaves, use_threads=False), None)
-    stored = coded.metadata.row_group(group)
+        next(undecoded.reader.iter_batches(0, [group], leaves, use_threads=False), None)
+    stored = undecoded.metadata.row_group(group)
     columns = [stored.column(leaf) for leaf in leaves]
     size = sum(max(column.total_uncompressed_size, 8 * column.num_values) for column in columns)
     rows = min(stored.num_rows, stored.num_rows * reader.BLOCK_BYTES // max(size, 1))
-    most_bytes, longest_row = _WORST_BLOCKS * reader.BLOCK_BYTES, 1
+    most_bytes, longest_row = _MOST_BLOCKS_PER_READ * reader.BLOCK_BYTES, 1
     for leaf, column in zip(leaves, columns, strict=True):
         if column.physical_type != "BYTE_ARRAY" or rows * column.total_uncompressed_size <= most_bytes:
             continue
@@ -146,7 +143,7 @@ def _rows_per_read(coded: pq.ParquetFile, group: int, leaves: list[int]) -> int:
             rows = min(rows, _ROWS_OF_UNKNOWN_LENGTH)
         # A repeated value is stored once, so only the dictionary shows how long the rows can be.
         if not shares_prefixes and any("DICTIONARY" in encoding for encoding in column.encodings):
-            first = next(coded.reader.iter_batches(1, [group], [leaf], use_threads=False))
+            first = next(undecoded.reader.iter_batches(1, [group], [leaf], use_threads=False))
             longest_row += _longest_entry(first.column(0))
     return max(min(rows, most_bytes // longest_row), 1)
 
@@ -159,7 +156,7 @@ def _longest_entry(cells: Any) -> int:
     return int(pc.max(pc.binary_length(cells.dictionary)).as_py() or 0)
 
 
-class Dataset(Reader):
+class _Dataset(Reader):
     """A folder of Parquet files that are one table. A column that a file lacks is missing in its rows."""
 
     format = "parquet"
@@ -187,7 +184,7 @@ class Dataset(Reader):
                 yield RawBlock(block.cells, block.rows, block.place, done / total)
 
 
-def open_folder(folder: str, request: Request) -> Dataset | None:
+def open_folder(folder: str, request: Request) -> _Dataset | None:
     """The folder as one table, if it is one. train.parquet beside test.parquet is not."""
     with reporting(display(folder)):
         paths = []
@@ -197,7 +194,7 @@ def open_folder(folder: str, request: Request) -> Dataset | None:
             if not (is_part and all(map(_PARTITION.fullmatch, folders)) and _is_parquet(path)):
                 return None
             paths.append(path)
-    return Dataset(folder, paths, request) if paths else None
+    return _Dataset(folder, paths, request) if paths else None
 
 
 def _visible_files(folder: Path) -> Iterator[Path]:

@@ -60,7 +60,7 @@ class Reader(ABC):
     names: list[str]  # As the file spells them; blank for an unnamed column.
     keep_only: Sequence[str] = ()  # Columns that are read only by name, and so are never learned from.
     types: Mapping[str, pa.DataType] = MappingProxyType({})  # Of the columns whose type the file states.
-    styles: Mapping[str, str] = MappingProxyType({})  # Likewise: see `Notation.style`.
+    styles: Mapping[str, str] = MappingProxyType({})  # Of those whose `Notation.style` it states.
     separator: str | None = None
     keyed = False  # Each row names its own cells, so a name that it lacks is only a missing cell.
     advice = ""  # For a user who asks for a column that is not there.
@@ -69,6 +69,11 @@ class Reader(ABC):
     @abstractmethod
     def blocks(self, names: Sequence[str]) -> Blocks:
         """One pass over these columns."""
+
+    def positions(self, names: Sequence[str]) -> list[int]:
+        """The index of each of these columns among the reader's `names`."""
+        position = {name: at for at, name in enumerate(self.names)}
+        return [position[name] for name in names]
 
 
 def in_blocks(items: Iterable[Item], size: Callable[[Item], int]) -> Iterator[list[Item]]:
@@ -83,7 +88,7 @@ def in_blocks(items: Iterable[Item], size: Callable[[Item], int]) -> Iterator[li
         yield run
 
 
-def numbered_repeats(place: str, names: Sequence[str], request: Request) -> list[str]:
+def distinct_names(place: str, names: Sequence[str], request: Request) -> list[str]:
     """The names, with each repeat numbered as pandas numbers it: Comment, Comment.1, Comment.2.
 
     The repeats of a column that training ignores keep their name, so that all are ignored. So do the
@@ -105,7 +110,7 @@ def numbered_repeats(place: str, names: Sequence[str], request: Request) -> list
     return numbered
 
 
-def strings(values: Iterable[str | None]) -> pa.Array:
+def arrow_strings(values: Iterable[str | None]) -> pa.Array:
     """An Arrow array in which empty strings are null. Lone surrogates become `?`.
 
     It is built from buffers because `pyarrow.array` imports pandas, which takes longer than most reads.
@@ -126,7 +131,8 @@ def empty_to_null(cells: pa.Array) -> pa.Array:
     return blank_out(cells, pc.invert(pc.binary_length(cells).cast(pa.bool_())))
 
 
-def numbered(name: str, unit: str, numbers: Sequence[int]) -> Callable[[int], str]:
+def places(name: str, unit: str, numbers: Sequence[int]) -> Callable[[int], str]:
+    """A `RawBlock.place` for rows with these numbers in their file. `unit` is a word such as "line"."""
     return lambda index: f"{name}, {unit} {numbers[index]}"
 
 

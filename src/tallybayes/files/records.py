@@ -66,7 +66,7 @@ def count_lines(data: memoryview) -> int:
 def records(
     text: str, separator: str, *, final: bool, width: int = 0, lenient: bool = False
 ) -> Iterator[tuple[list[str], int]]:
-    """Each row's cells, and where it ends. Unless the text is `final`, its last row may go on: it is held.
+    """Each row's cells, and where it ends. Unless the text is `final`, its last row is left for later.
 
     Tab-separated text is often written with no quoting at all. There, quotes are plain characters
     wherever the lines make rows of `width` cells without them.
@@ -82,8 +82,9 @@ def records(
             cells = _aligned_cells(line[1])
         elif '"' in line[1]:
             quoted, stop = _quoted_row(text, start, separator, plain, final=final, lenient=lenient or tabs)
-            swallows = tabs and len(cells) == width > 1 and (stop > end or len(quoted) != width)
-            if not (swallows and _are_rows(text[start:stop], width, whole=final or stop < len(text))):
+            # Under tabs, a stray quote would take the following cells and rows into its own cell.
+            may_be_stray = tabs and len(cells) == width > 1 and (stop > end or len(quoted) != width)
+            if not (may_be_stray and _are_rows(text[start:stop], width, whole=final or stop < len(text))):
                 cells, end = quoted, stop
         if end == len(text) and not final:
             return
@@ -94,17 +95,18 @@ def records(
 def _quoted_row(
     text: str, at: int, separator: str, plain: re.Pattern[str], *, final: bool, lenient: bool
 ) -> tuple[list[str], int]:
+    """The cells of the row that starts `at`, and its end. If `lenient`, a bad quote is a plain character."""
     cells: list[str] = []
     while True:
         cell = None if separator == " " == text[at : at + 1] else _QUOTED.match(text, at)
         escaped = None
-        if cell and not _closes_well(cell, separator) and '\\"' in cell[0]:
+        if cell and not _ends_its_cell(cell, separator) and '\\"' in cell[0]:
             escaped = _match(_ESCAPED, text, at)
         if not final and any(reading and not reading[2] for reading in (cell, escaped)):
             return cells, len(text)
-        if cell and _closes_well(cell, separator):
+        if cell and _ends_its_cell(cell, separator):
             cells.append(cell[1].replace('""', '"'))
-        elif escaped and _closes_well(escaped, separator):
+        elif escaped and _ends_its_cell(escaped, separator):
             cell = escaped
             cells.append(re.sub(r'\\([\\"])', r"\1", cell[1]))
         elif cell and not lenient and (not cell[2] or "\n" in cell[1] or "\r" in cell[1]):
@@ -126,7 +128,7 @@ def _end_of(cell: re.Match[str], separator: str) -> int:
     return cell.end(2) if separator == " " and cell.re.groups else cell.end()
 
 
-def _closes_well(cell: re.Match[str], separator: str) -> bool:
+def _ends_its_cell(cell: re.Match[str], separator: str) -> bool:
     end = _end_of(cell, separator)
     return bool(cell[2]) and cell.string[end : end + 1] in ("", separator, "\r", "\n")
 

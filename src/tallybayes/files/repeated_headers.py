@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
-from .reader import Cells, RawBlock, strings
+from .reader import Cells, RawBlock, arrow_strings
 from .spellings import is_value
 
 # A later file's byte-order mark stays in its first cell, and keeps that cell's quotes from being parsed.
@@ -24,7 +24,7 @@ class RepeatedHeaders:
         # One name may well be a value of its column, and names such as 0, 1, 2 may well be a row of data.
         is_unlike_data = len(named) > 1 and not all(map(is_value, named.values()))
         self._columns = list(named) if is_unlike_data else []
-        self._header = _normalised(strings(named.values()))
+        self._header = _normalised(arrow_strings(named.values()))
 
     def removed_from(self, block: RawBlock) -> RawBlock:
         if not self._columns:
@@ -50,7 +50,9 @@ class RepeatedHeaders:
 
 def _as_strings(cells: Cells) -> pa.Array:
     return (
-        strings(None if cell is None else str(cell) for cell in cells) if isinstance(cells, list) else cells
+        arrow_strings(None if cell is None else str(cell) for cell in cells)
+        if isinstance(cells, list)
+        else cells
     )
 
 

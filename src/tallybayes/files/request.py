@@ -16,16 +16,21 @@ class Notation(NamedTuple):
     style: str = ""  # The decimal mark, or what comes first in a date: "day", "month" or "year".
     missing: tuple[str, ...] = ()  # The user's own words for a gap.
     optional: bool = False  # Most rows lacked its key, so a table may lack the column.
-    gaps: tuple[str, ...] = ()  # The usual spellings of a gap that are among its categories; "" is a gap.
+    gaps: tuple[str, ...] = ()  # Its categories that are usual words for a gap; "" if it had real gaps.
     widths: tuple[int, ...] = ()  # How many digits its codes are padded to; 1 is no padding.
     codes: tuple[str, ...] = ()  # The codes themselves, only if they are padded in several ways.
 
     def joined(self, other: Notation) -> Notation:
         """For the rows of both. Where their styles differ, neither can be assumed."""
         style = "".join(styles) if len(styles := {self.style, other.style} - {""}) == 1 else ""
-        lists: list[Any] = [tuple(sorted({*a, *b})) for a, b in zip(self[3:], other[3:], strict=True)]
-        missing = tuple(dict.fromkeys(self.missing + other.missing))
-        return Notation(style, missing, self.optional or other.optional, *lists)
+        return Notation(
+            style,
+            missing=tuple(dict.fromkeys(self.missing + other.missing)),
+            optional=self.optional or other.optional,
+            gaps=tuple(sorted({*self.gaps, *other.gaps})),
+            widths=tuple(sorted({*self.widths, *other.widths})),
+            codes=tuple(sorted({*self.codes, *other.codes})),
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,17 +39,17 @@ class Request:
 
     columns: Mapping[str, str | None] = field(default_factory=dict)  # Their cell types; None is inferred.
     optional: Collection[str] = ()  # Those that the data may lack. They are then all missing cells.
-    others: bool = False  # Read all further columns too, as for a new model,
-    other_type: str | None = None  # as this cell type,
-    ignore: Sequence[str] = ()  # except for these.
+    others: bool = False  # Read all further columns too, as for a new model.
+    other_type: str | None = None  # The cell type of those further columns; None is inferred.
+    ignore: Sequence[str] = ()  # Columns that are left out.
     keep: Sequence[str] = ()  # Columns to pass through unconverted.
 
     target: str | None = None  # The column of labels.
     label: Any = None  # The label of every row, in place of the target's.
     classes: Sequence[Any] = ()  # Labels are named as these are.
     skip_labels: Sequence[Any] | None = None  # Rows with these labels count as unlabelled.
-    tagged: bool = False  # A row has any number of labels,
-    split_labels: str | None = None  # and this stands between those that share a cell.
+    tagged: bool = False  # A row has any number of labels.
+    split_labels: str | None = None  # What stands between the labels that share a cell.
     groups: str | None = None  # The column that says which rows belong together. It is not learned from.
 
     notations: Mapping[str, Notation] = field(default_factory=dict)  # What a trained model remembers.

@@ -16,27 +16,25 @@ from pyarrow import csv
 from ..errors import InputError
 from .inputs import UNDECODED, wrong_encoding
 from .margins import MARGIN_ROWS
-from .reader import strings
+from .reader import arrow_strings
 from .records import ALIGNED, UnclosedQuote, count_lines, records, regular_end
 
 Columns = list[pa.Array]
 
 _PIECE_BYTES = 1 << 19
-_RARE_BACKSLASHES = 500  # In one block.
-_CELLS_PER_BYTE = 16  # A real cell takes at least its separator, so this many mean blank lines.
+_RARE_BACKSLASHES = 500  # Up to so many in a block are looked at one by one.
+_CELLS_PER_BYTE = 16  # A cell takes at least a byte, so this many can only come from blank lines.
 
 
-class IrregularRows(NamedTuple):
-    columns: Columns  # Without blank rows, unless there is only one column.
-    numbers: list[int]
-    rows: int  # With the blank ones.
-    length: int  # In bytes.
+class ParsedRows(NamedTuple):
+    columns: Columns  # Some rows may be blank.
+    numbers: Sequence[int]  # Of the rows, as a spreadsheet shows them.
     ragged: dict[int, InputError]  # By number: short rows near an end, which may prove to be notes or totals.
 
 
 @dataclass
 class RowParser:
-    """What the start of a file has shown about its rows. The first two ways to parse give None if unsure."""
+    """Parses rows as the start of their file shows them to be. None means: try `parse_irregular`."""
 
     name: str
     separator: str
@@ -101,8 +99,8 @@ class RowParser:
         lines = count_lines(block) or cast(bytes, block.obj).count(b"\r")
         return lines * self.width > _CELLS_PER_BYTE * len(block)
 
-    def parse_irregular(self, data: bytes, first: int, *, final: bool) -> IrregularRows:
-        """The whole rows in `data`, of which the first has this number."""
+    def parse_irregular(self, data: bytes, first: int, *, final: bool) -> tuple[ParsedRows, int, int]:
+        """The whole rows in `data`, numbered from `first`; and how many rows and bytes that has used up."""
         text = data.decode(errors="surrogateescape")
         undecoded = None if text.isascii() else UNDECODED.search(text)
         rows: list[list[str]] = []
@@ -120,8 +118,8 @@ class RowParser:
         ragged = self._check_lengths(rows, first)
         numbers = [first + i for i, row in enumerate(rows) if row or self.columns == 1]
         kept, width = [rows[number - first] for number in numbers], min(self.columns, self.width)
-        columns = [strings(row[j] if j < len(row) else None for row in kept) for j in range(width)]
-        return IrregularRows(columns, numbers, len(rows), len(text[:end].encode()), ragged)
+        columns = [arrow_strings(row[j] if j < len(row) else None for row in kept) for j in range(width)]
+        return ParsedRows(columns, numbers, ragged), len(rows), len(text[:end].encode())
 
     def _check_lengths(self, rows: list[list[str]], first: int) -> dict[int, InputError]:
         """Refuse ragged rows, but not ones that differ only by separators at the end."""

@@ -57,27 +57,27 @@ class Layout:
     def has_row_names(self) -> bool:
         """Whether each row starts with a name that has no column in the header, as R writes tables.
 
-        Rows that all have an unquoted separator in their first cell look the same, so more is asked for.
+        Rows that all have an unquoted separator in their first cell look the same, so that is not enough.
         """
         below = self._below_header()
         if not (self.request.header and below):
             return False
         header = self.rows[self.header.row]
         width, named = len(header) + 1, named_width(header)
-        sound = [at for at in below if len(self.rows[at]) == width]
-        names = [self.rows[at][0] for at in sound]
-        if len(sound) <= 0.9 * len(below) or not all(names) or len(set(names)) < len(names):
+        full = [at for at in below if len(self.rows[at]) == width]
+        names = [self.rows[at][0] for at in full]
+        if len(full) <= 0.9 * len(below) or not all(names) or len(set(names)) < len(names):
             return False
-        if not any(self.rows[at][named].strip() for at in sound):  # The rows only end with a separator.
+        if not any(self.rows[at][named].strip() for at in full):  # The rows only end with a separator.
             return False
-        if all(self._starts_with_quote(at) for at in (self.header.row, *sound)) or self.separator == "\t":
+        if all(self._starts_with_quote(at) for at in (self.header.row, *full)) or self.separator == "\t":
             return True
         if not all(name.isdecimal() and len(name) < 10 for name in names):
             return False
         if self.separator != ",":
             return True
         # "1,5" and "2,5" may be two numbers, but hardly if they count up for long.
-        may_be_decimals = all(self.rows[at][1].isdecimal() for at in sound)
+        may_be_decimals = all(self.rows[at][1].isdecimal() for at in full)
         counts_up = all(int(a) + 1 == int(b) for a, b in pairwise(names))
         return named > 1 and counts_up and len(names) >= (4 if may_be_decimals else 2)
 
@@ -112,7 +112,7 @@ def best_layout(data: Input, request: Request) -> Layout:
         layout = Layout.of(text, declared[1], request, final=True)
         layout.rows[0] = []
         return layout
-    best = max(layouts, key=_merit)
+    best = max(layouts, key=_rank)
     if (best.header.matches and best.is_split) or (best.regularity and not request.header):
         return best
     # Spaces come last, since any text has them.
@@ -125,7 +125,8 @@ def best_layout(data: Input, request: Request) -> Layout:
     return best
 
 
-def _merit(layout: Layout) -> tuple[object, ...]:
+def _rank(layout: Layout) -> tuple[object, ...]:
+    """The greatest is the best. In a tie, a file has one column."""
     one_column = layout.separator == _NO_SEPARATOR
     if layout.header.matches:
         return layout.header, layout.is_split, one_column

@@ -26,7 +26,7 @@ _FORMATS: dict[str, Format] = {
     ".pq": "parquet",
 }
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
-_HARMLESS = re.compile(r" *[+-](?:(?:\d+(?:[.,]\d*)*|\.\d+)(?:[eE][+-]?\d+)?)? *")
+_SIGNED_NUMBER = re.compile(r" *[+-](?:(?:\d+(?:[.,]\d*)*|\.\d+)(?:[eE][+-]?\d+)?)? *")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -78,7 +78,7 @@ class _Csv:
             rows.insert(0, tuple(map(self._cell, columns)))
             self._started = True
         # A lone empty cell is quoted, because readers skip blank lines.
-        _send(self._file, [self._separator.join(row) or '""' for row in rows])
+        _write_lines(self._file, [self._separator.join(row) or '""' for row in rows])
 
     def _cell(self, value: object) -> str:
         if value is None or value != value:
@@ -86,7 +86,7 @@ class _Csv:
         if isinstance(value, int | float):
             return str(value)
         text = _json(value) if isinstance(value, list | dict) else str(value)
-        if _FORMULA.match(text) and not _HARMLESS.fullmatch(text):
+        if _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text):
             text = "'" + text
         if self._terminal:
             text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
@@ -102,13 +102,13 @@ class JsonLines:
         lines = [_json(dict(zip(columns, row, strict=True))) for row in rows]
         if self._terminal:
             lines = [_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", line) for line in lines]
-        _send(self._file, lines)
+        _write_lines(self._file, lines)
 
 
 class _Parquet:
     """Gathers rows into row groups. The first one fixes the types, so it waits for a value in each column."""
 
-    _GROUP_BYTES, _PATIENCE_BYTES = 8 << 20, 64 << 20
+    _GROUP_BYTES, _MOST_BYTES_HELD = 8 << 20, 64 << 20
 
     def __init__(self, file: IO[bytes], cleanup: ExitStack) -> None:
         self._file, self._cleanup = file, cleanup
@@ -121,12 +121,11 @@ class _Parquet:
         import pyarrow as pa
 
         table = pa.table(dict(columns))
-        typed = _typed()
-        untyped = {field.name for field in table.schema if field.type in typed}
+        untyped = {field.name for field in table.schema if field.type in _default_types()}
         self._untyped = untyped if self._untyped is None else self._untyped & untyped
         self._tables.append(table)
         self._size += table.nbytes
-        if self._size >= (self._PATIENCE_BYTES if self._untyped else self._GROUP_BYTES):
+        if self._size >= (self._MOST_BYTES_HELD if self._untyped else self._GROUP_BYTES):
             self.flush()
 
     def flush(self) -> None:
@@ -137,7 +136,7 @@ class _Parquet:
             if self._writer is None:
                 schemas = [table.schema for table in self._tables] or [pa.schema([])]
                 fields = pa.unify_schemas(schemas, promote_options="permissive")
-                schema = pa.schema(f.with_type(_typed().get(f.type, f.type)) for f in fields)
+                schema = pa.schema(f.with_type(_default_types().get(f.type, f.type)) for f in fields)
                 self._writer = self._cleanup.enter_context(pq.ParquetWriter(self._file, schema))
             tables = [table.cast(self._writer.schema) for table in self._tables]
         except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
@@ -150,7 +149,7 @@ class _Parquet:
         self._tables, self._untyped, self._size = [], set(), 0
 
 
-def _typed() -> dict[Any, Any]:
+def _default_types() -> dict[Any, Any]:
     """The types of columns that have shown no value, each with the type that it gets if they never do."""
     import pyarrow as pa
 
@@ -188,6 +187,6 @@ def _with_nulls(value: object) -> object:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _send(file: IO[bytes], lines: list[str]) -> None:
+def _write_lines(file: IO[bytes], lines: list[str]) -> None:
     file.write("\n".join([*lines, ""]).encode(errors="backslashreplace"))
     file.flush()
