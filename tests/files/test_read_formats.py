@@ -31,11 +31,6 @@ ROWS = [list(VALUES), ["café", 1.234, date(2024, 1, 31), "a"], [None, 2, None, 
 TEXT = {"text": "string"}
 
 
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def jsonl(*objects):
     return write("a.jsonl", "".join(json.dumps(row, default=str) + "\n" for row in objects))
 
@@ -164,6 +159,12 @@ def test_bad_parquet_is_refused():
 def test_json_keys_may_be_missing_or_spelt_differently():
     path = jsonl({"text": "a\ud83d\u2028b", "label": True}, {"Label": "b", "size": "2"})
     assert read(path) == {"text": ["a\ud83d\u2028b", None], "label": ["true", "b"], "size": [None, 2]}
+
+
+def test_the_exact_key_wins_in_a_later_block_too(monkeypatch):
+    monkeypatch.setattr(readers, "BLOCK_BYTES", 16)
+    rows = [{"text": "a"}] * 5 + [{"text": "b", "Text": "other"}, {"Text": "c"}]
+    assert read(jsonl(*rows), columns=TEXT) == read(rows, columns=TEXT) == {"text": list("aaaaabc")}
 
 
 @pytest.mark.parametrize("block", [1, 3, 1 << 20])

@@ -14,7 +14,7 @@ from .labels import Label, Labelled, composed, names_in, only, parse
 
 
 class Skipper:
-    """Filters the batches of one pass, and remembers enough to tell the user. Those of parts add up."""
+    """Filters the batches of one pass, and remembers enough to tell the user. Those of partitions add up."""
 
     def __init__(self, target: str, skip_labels: Iterable[Label] | None) -> None:
         names = [] if skip_labels is None else [skip_labels] if np.isscalar(skip_labels) else skip_labels
@@ -60,4 +60,7 @@ class Skipper:
 
 def _identity(label: Label) -> str:
     """The same for a label as typed on the command line and as stored: "-1", -1 and -1.0."""
-    return spell(parse(composed(label.strip())) if isinstance(label, str) else label)
+    if not isinstance(label, str):
+        return spell(label)
+    value = parse(text := composed(label.strip()))
+    return text if isinstance(value, float) else spell(value)  # 1.1 and 1.10 may be two classes.

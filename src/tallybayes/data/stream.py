@@ -76,7 +76,7 @@ class Stream:
             if self._may_hold:
                 held.append(rows)
                 size += rows.batch.nbytes
-                # Judging by the part that has been read, a large file is given up at once.
+                # The part read so far shows whether a file will be too large. A lone batch is held anyway.
                 if size > HELD_BYTES * (fraction or 1) and not (fraction == 1 and len(held) == 1):
                     self._may_hold, held = False, []
             yield rows
@@ -91,7 +91,7 @@ class Stream:
         """One pass over the files, with the fraction done after each batch."""
         assert self.target is not None
         classes = names_in(self.request.classes)
-        rename = matcher(classes) if classes or self.chunks.labels_are_typed else _plain_number
+        rename = matcher(classes) if classes or self.chunks.labels_are_typed else _without_zero_decimals
         known = set(classes)
         seen: set[Label] = set()
         skipper = Skipper(self.target, self.request.skip_labels)
@@ -150,7 +150,7 @@ def check_groups(groups: Any, target: str | None) -> None:
         raise InputError(f"Column {quote(groups)} is the target, so it cannot be the groups. Name another.")
 
 
-def _plain_number(label: Label) -> Label:
-    """So that 1 and 1.0 are one label."""
+def _without_zero_decimals(label: Label) -> Label:
+    """1 and 1.0 are one label. 1.1 and 1.10 are two, since they may number sections or be codes."""
     value = parse(label) if isinstance(label, str) else label
-    return label if isinstance(value, str | bool) else spell(value)
+    return spell(value) if type(value) is int else label

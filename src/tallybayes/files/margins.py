@@ -10,11 +10,12 @@ from typing import Any
 
 from ..errors import listing, notify
 from .reader import Blocks, Cells, RawBlock, Reader
+from .repeated_headers import RepeatedHeaders
 from .request import Request
 from .spellings import GAP_WORDS, is_value
 
-_TOP_ROWS = 3  # The most below a header.
-MARGIN_ROWS = 10  # The most at the end, where there may be footnotes.
+_TOP_ROWS = 3  # At most so many rows are left out below the header.
+MARGIN_ROWS = 10  # At most so many rows are left out at the end, where there may be footnotes.
 _ROWS_COMPARED = 200
 _ROWS_TO_KNOW_A_COLUMN = 20
 
@@ -22,17 +23,20 @@ _ROWS_TO_KNOW_A_COLUMN = 20
 class Grid(Reader):
     """A table as people lay one out, in CSV or a sheet."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, header: Sequence[str]) -> None:
+        """The reader's `names` must be set. `header` is the row that they were taken from."""
+        self._repeated_headers = RepeatedHeaders(self.names, header if request.header else ())
         remembered = (word for notation in request.notations.values() for word in notation.missing)
         self._gaps = {"", *GAP_WORDS, *(word.lower() for word in (*request.missing, *remembered))}
-        self._told: set[str] = set()
+        self._reported_rows: set[str] = set()  # Each gets one notice, however many passes there are.
 
     @abstractmethod
     def whole_rows(self) -> Blocks:
         """One pass over every column, so that which rows are data does not depend on what is asked for."""
 
     def blocks(self, names: Sequence[str]) -> Blocks:
-        with closing(self.whole_rows()) as blocks:
+        with closing(self.whole_rows()) as whole:
+            blocks = (block for block in map(self._repeated_headers.removed_from, whole) if block.rows)
             previous, block = None, next(blocks, None)
             while block:
                 # Reading ahead would delay the first block, so it waits until the input may have ended.
@@ -56,8 +60,8 @@ class Grid(Reader):
         if ragged := [error for row, error in block.ragged.items() if start <= row < stop]:
             raise ragged[0]
         for row in (*range(start), *range(stop, block.rows)):
-            if (place := block.place(row)) not in self._told:
-                self._told.add(place)
+            if (place := block.place(row)) not in self._reported_rows:
+                self._reported_rows.add(place)
                 shown = listing(self._row(block, row).values(), 3)
                 notify(f"{place} does not fit its columns, so it is left out as not data: {shown}.")
         return block.part(start, stop)
