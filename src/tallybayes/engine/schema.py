@@ -27,7 +27,7 @@ class Schema:
     inputs: tuple[str, ...] = ()  # The training table's columns, dropped ones too.
     notations: dict[str, Notation] = dataclasses.field(default_factory=dict)  # Of the columns that have one.
     separator: str = ""  # What parted the labels of one row, in a cell of the training table.
-    legacy: str = ""  # See `data.legacy`.
+    legacy: str = ""  # See `data.version_1_cells`.
 
     @cached_property
     def rows_per_piece(self) -> int:
