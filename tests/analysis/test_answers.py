@@ -155,3 +155,10 @@ def test_a_target_accuracy_never_answers_a_near_guess():
 )
 def test_thresholds_follow_the_curve_down_to_a_near_guess(accuracy, classes, expected):
     assert confidence_for(((0.9, 0.8, 0.995), (0.1, 1, 0.96)), accuracy, classes) == expected
+
+
+def test_a_cost_that_is_spelt_twice_counts_once():
+    model = textbook().fit(["a", "b"], [0, 1])  # "b" is 1 at two to one.
+    assert model.decide(["b"], costs={(0, 1): 1.6, ("0", "1"): 1.6}).tolist() == [1]
+    with pytest.raises(tb.InputError, match="two costs"):
+        model.decide(["b"], costs={(0, 1): 1.6, ("0", "1"): 3})

@@ -154,7 +154,8 @@ def extra_costs(costs: Any, classes: list[Label]) -> ExtraCosts:
     example = "Give {(truth, answer): cost}, such as {('ham', 'spam'): 9}."
     if not isinstance(costs, Mapping):
         raise InputError(f"costs is {quote(costs)}. {example}")
-    rename, index, extra = matcher(classes), {label: at for at, label in enumerate(classes)}, []
+    rename, index = matcher(classes), {label: at for at, label in enumerate(classes)}
+    by_pair: dict[tuple[int, int], float] = {}
     for key, cost in costs.items():
         if not (
             isinstance(key, tuple) and len(key) == 2 and isinstance(cost, Real) and 0 <= float(cost) < np.inf
@@ -165,8 +166,10 @@ def extra_costs(costs: Any, classes: list[Label]) -> ExtraCosts:
                 f"costs names {listing(unknown)}, but the classes are {listing(classes)}. Name only those."
             )
         truth, answer = (index[rename(label)] for label in key)
-        extra.append((truth, answer, float(cost) - (truth != answer)))
-    return extra
+        # Two keys can be one pair of classes, as (0, 1) and ("0", "1") are.
+        if by_pair.setdefault((truth, answer), float(cost)) != float(cost):
+            raise InputError(f"costs gives {quote(key)} two costs, under two spellings. Keep one.")
+    return [(truth, answer, cost - (truth != answer)) for (truth, answer), cost in by_pair.items()]
 
 
 def cheapest(probabilities: Array, costs: ExtraCosts) -> Array:
