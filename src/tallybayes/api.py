@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from .base import Model
 from .data.labels import Label, Labelled, SeveralLabels
 from .engine.inference import Features
@@ -165,16 +163,16 @@ def audit(model: Model, X: Any, y: Any = None, *, groups: Any = None, sample_wei
 
     Each has its `row` (from 0), its `label`, and the model's `suggestion` with its `confidence`.
     """
-    from .analysis.audit import audit
+    from .analysis.audit import audit, renumbered
 
     skipped: list[int] = []
-    with engine_of(model).answering() as predictor, one_job():
-        with to_judge(predictor.state, X, y, sample_weight, groups, learned=True, skipped=skipped) as batches:
-            rows = list(batches)
-        doubts = audit(predictor, rows, model.n_jobs)
-    # Rows without a label or a weight were skipped, but they still have a number.
-    given = np.delete(np.arange(sum(part.rows for part in rows) + len(skipped)), skipped)
-    return type(doubts)(replace(doubt, row=int(given[doubt.row])) for doubt in doubts)
+    with (
+        engine_of(model).answering() as predictor,
+        one_job(),
+        to_judge(predictor.state, X, y, sample_weight, groups, learned=True, skipped=skipped) as batches,
+    ):
+        doubts = audit(predictor, batches, model.n_jobs)
+    return renumbered(doubts, skipped)
 
 
 @contextmanager

@@ -40,3 +40,37 @@ def test_rows_are_counted_across_batches():
 def test_the_only_row_of_a_class_is_not_in_doubt():
     X, y = ["a b", "a c", "a b c", "a"], ["x", "x", "x", "alone"]
     assert tb.audit(textbook().fit(X, y), X, y) == []
+
+
+@pytest.mark.parametrize("weight, decay", [(1, 0.005), (0.001, 1), (1000, 1)])
+def test_doubts_are_found_whatever_the_scale_of_the_weights(weight, decay):
+    X, y = topics(300, 3, signal=0.8)
+    X, y = [*X, X[0] + " again"], [*y, "alone"]
+    plain = tb.audit(tb.NaiveBayes().fit(X, y), X, y)
+    clearest = {doubt.row for doubt in plain[:10]}
+    model = tb.NaiveBayes().fit(X, y, weights := np.full(301, weight)).decay(decay)
+    for given in None, weights:
+        found = {doubt.row for doubt in tb.audit(model, X, y, sample_weight=given)}
+        assert len(clearest) == 10 and clearest <= found and 300 not in found
+
+
+def test_a_row_that_is_audited_alone_can_be_in_doubt():
+    X, y = ["cheap pills", "cheap offer", "cheap now", "team now", "team lunch", "cheap"], list("ssshhh")
+    assert [doubt.suggestion for doubt in tb.audit(textbook().fit(X, y), X[5:], y[5:])] == ["s"]
+
+
+def test_rows_without_a_label_keep_their_numbers():
+    table = {
+        "text": [
+            "cheap pills",
+            "cheap offer",
+            "none",
+            "cheap now",
+            "team now",
+            "team lunch",
+            "none",
+            "cheap",
+        ],
+        "label": ["s", "s", None, "s", "h", "h", None, "h"],
+    }
+    assert tb.audit(tb.train(table, tune=False), table)[0].row == 7

@@ -3,11 +3,10 @@
 from typing import Any
 
 import click
-import numpy as np
 from rich.console import RenderableType
 
 from ..analysis import audit as auditing
-from ..analysis.audit import Doubt
+from ..analysis.audit import Doubt, renumbered
 from ..analysis.views.plain import count, percent, short
 from ..data.stream import Stream
 from ..files.writing import open_writer
@@ -73,14 +72,15 @@ def audit(
 
 def _located(doubts: list[Doubt], stream: Stream, keep: tuple[str, ...]) -> list[dict[str, Any]]:
     """Each doubt with its kept cells, its place in the files, and the number that `explain --row` takes."""
-    # The doubts count only labelled rows. This is how many of those come before each skipped one.
-    labelled_before = stream.skipped_rows - np.arange(len(stream.skipped_rows))
-    positions = [doubt.row + int(np.searchsorted(labelled_before, doubt.row, "right")) for doubt in doubts]
-    found = {at: (row.place(0), kept) for at, row, kept in rows_at(stream, positions)}
-    return [
-        doubt.to_dict() | {"row": at + 1, "place": found[at][0]} | {name: found[at][1][name] for name in keep}
-        for doubt, at in zip(doubts, positions, strict=True)
-    ]
+    doubts = renumbered(doubts, stream.skipped_rows)
+    found = {at: (row.place(0), kept) for at, row, kept in rows_at(stream, (doubt.row for doubt in doubts))}
+    located = []
+    for doubt in doubts:
+        place, kept = found[doubt.row]
+        located.append(
+            doubt.to_dict() | {"row": doubt.row + 1, "place": place} | {name: kept[name] for name in keep}
+        )
+    return located
 
 
 def _table(listed: list[dict[str, Any]], keep: tuple[str, ...]) -> RenderableType:
