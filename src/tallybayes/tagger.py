@@ -134,7 +134,7 @@ class Tagger(Model):
 
     retune = _Lacking("Fit it again on all the rows.")
     decide = _Lacking("Use predict, with min_confidence to set the cut yourself.")
-    threshold = _Lacking("Its cut is in summary().details.")
+    threshold = _Lacking("Its cut is summary().details.cut.")
     predict_log_proba = _Lacking("Use predict_proba or log_odds.")
     predict_joint_log_proba = _Lacking("Use predict_proba or log_odds.")
     log_evidence = _Lacking("Only a NaiveBayes with tune=False gives the probability of a row.")

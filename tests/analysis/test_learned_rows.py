@@ -42,4 +42,4 @@ def test_setting_remember_to_none_drops_the_rows_at_once():
     model = tb.NaiveBayes(remember=100).fit(X, Y)
     with_rows = len(saved(model))
     model.remember = None
-    assert model.summary().details["remember"] is None and len(saved(model)) < with_rows
+    assert model.summary().details.remember is None and len(saved(model)) < with_rows

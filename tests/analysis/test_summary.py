@@ -10,6 +10,7 @@ from support import T, people, textbook
 
 import tallybayes as tb
 from tallybayes.analysis.summary import Summary
+from tallybayes.analysis.views import summary_wording
 from tallybayes.engine.estimate import wilson_interval
 from tallybayes.engine.holdout import Holdout, Link, Sort
 from tallybayes.model import engine_of
@@ -97,7 +98,7 @@ def test_a_rare_class_leads_with_ranking_figures_and_how_to_flag(table):
     with pytest.warns(tb.Notice, match="flag='left', recall="):
         model = tb.NaiveBayes().fit(*churn(10_000))
     summary, tested = model.summary(), tb.evaluate(model, *churn(30_000, seed=1))
-    assert [figure.name for figure in summary.figures()[:2]] == ["Average precision", "Lift"]
+    assert [figure.name for figure in summary_wording.figures(summary)[:2]] == ["Average precision", "Lift"]
     assert summary.estimate["lift"] == pytest.approx(tested.lift, rel=0.12)
     assert "flag='left'" in str(summary) and "flag" not in str(table)
     for flag in summary.flags:

@@ -10,18 +10,23 @@ from ..engine.settings import Settings
 from ..errors import listing, quote
 
 
-def described(settings: Settings) -> dict[str, Any]:
-    """Empty if there is no estimate."""
+def as_dict(settings: Settings) -> dict[str, Any]:
+    """The expected sort of row's figures, and `known`, `new` and `sorts` if there are several sorts.
+
+    Empty if there is no estimate.
+    """
     holdout, expected = settings.holdout, settings.holdout.expected
-    figures = {sort: _figures(own, holdout, sort) for sort, own in settings.by_sort.items() if _estimate(own)}
+    figures = {
+        sort: _described(own, holdout, sort) for sort, own in settings.by_sort.items() if _figures(own)
+    }
     if len(figures) < 2 or expected not in figures:
         return figures.get(expected, {})
-    known, newest = min(figures), max(figures)
+    known, newest = min(figures), max(figures)  # Sorts are in order of how much about a row is new.
     both = {"known": figures[known], "new": figures[newest if expected == known else expected]}
     return figures[expected] | both | {"sorts": list(figures.values())}
 
 
-def _estimate(settings: Settings) -> dict[str, Any]:
+def _figures(settings: Settings) -> dict[str, Any]:
     if settings.tagging and settings.tagging.estimate:
         return asdict(settings.tagging.estimate) | {"cut": settings.tagging.cut}
     if not settings.estimate:
@@ -30,25 +35,23 @@ def _estimate(settings: Settings) -> dict[str, Any]:
     return figures | {"range": list(figures["range"]), "periods": list(figures["periods"])}
 
 
-def _figures(settings: Settings, holdout: Holdout, sort: Sort) -> dict[str, Any]:
-    figures = _estimate(settings)
+def _described(settings: Settings, holdout: Holdout, sort: Sort) -> dict[str, Any]:
+    """The figures of one sort of row, with how its rows were held out."""
     hidden = [link for link in holdout.hidden_links(sort) if link.by != "copies"]
     by: str | None
     if sort.later and holdout.time:
-        how, by, scored = (
-            "time",
-            holdout.time,
-            f"the latest by {quote(holdout.time)}, scored from earlier rows alone",
-        )
+        how, by = "time", holdout.time
+        scored = f"the latest by {quote(by)}, scored from earlier rows alone"
     elif hidden:
         by = hidden[-1].columns[0] if len(hidden[-1].columns) == 1 else None
-        how, scored = "groups", f"each scored as if {_group(hidden[-1])} had not been learned"
+        how, scored = "groups", f"each scored as if {_group_words(hidden[-1])} had not been learned"
     else:
         how, by, scored = "rows", None, "each scored as if it had not been learned"
-    return figures | {"held_out": how, "held_out_by": by, "scored": scored, "rows": _rows(holdout, sort)}
+    words = {"held_out": how, "held_out_by": by, "scored": scored, "rows": _sort_words(holdout, sort)}
+    return _figures(settings) | words
 
 
-def _group(link: Link) -> str:
+def _group_words(link: Link) -> str:
     if link.by == "key":
         return f"rows with its {listing(link.columns, 3)}"
     if link.by == "words":
@@ -56,7 +59,7 @@ def _group(link: Link) -> str:
     return "its group" if link.by == "groups" else "rows with nearly its numbers"
 
 
-def _rows(holdout: Holdout, sort: Sort) -> str:
+def _sort_words(holdout: Holdout, sort: Sort) -> str:
     """Words that complete "for rows"."""
     links, words = holdout.links, []
     if sort.new_links:

@@ -16,7 +16,7 @@ from ..engine.ranking import OperatingPoint, Ranking, Tallied, rejoined
 from ..errors import InputError, listing, notify
 from ..kernels import Array, _arrays
 from .scoring import scored
-from .summary import is_lopsided, whole
+from .summary import is_lopsided, rarer_class, whole
 from .views import markup, plain
 
 _BINS = 15  # The usual number for a calibration error, so that figures can be compared with others'.
@@ -110,8 +110,7 @@ class Evaluator:
     def __init__(self, predictor: Predictor, *, learned: bool) -> None:
         self._classes, self._sizes = predictor.tally.classes, predictor.tally.class_weights
         self._learned = bool(learned)
-        # The index of the rarer of two classes. Of equal ones it is the second, as "yes" and 1 are.
-        self.rarer = int(self._sizes[1] <= self._sizes[0]) if len(self._classes) == 2 else None
+        self.rarer = rarer_class(self._sizes)
         self._outcomes: dict[tuple[Label, Label], float] = defaultdict(float)  # By truth and answer.
         self._loss = 0.0
         self._bins = np.zeros((3, _BINS))  # Rows, their confidence, and those that were right.

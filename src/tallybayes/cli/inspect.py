@@ -9,6 +9,7 @@ from rich.console import RenderableType
 from ..analysis.decide import class_index
 from ..analysis.explain import top_features_by_class
 from ..analysis.summary import Summary
+from ..analysis.views import summary_wording
 from ..analysis.views.plain import amount, count, some, top_name
 from ..data.labels import Label
 from ..features.evidence import TopFeature
@@ -28,12 +29,11 @@ _MOST_COLUMNS, _MOST_CLASSES = 25, 100
 @options.as_json
 def inspect(path: str, top: int | None, labels: tuple[str, ...], as_json: bool) -> None:
     """Show what a model has learned."""
-    engine = engine_of(model := open_model(path))
-    summary, features = Summary.of(engine.trained(), model.priors), {}
+    model = open_model(path)
+    summary, features = model.summary(), {}
     chosen = filled = [at for at, rows in enumerate(summary.class_rows) if rows]
     if filled or labels:
-        with engine.answering() as predictor:
-            summary = Summary.of(predictor, model.priors)
+        with engine_of(model).answering() as predictor:
             if labels:
                 chosen = [class_index(predictor, label) for label in labels]
             elif not as_json:
@@ -44,12 +44,12 @@ def inspect(path: str, top: int | None, labels: tuple[str, ...], as_json: bool) 
         tops = [{"label": name, "features": list(map(asdict, found))} for name, found in features.items()]
         say_json(summary.by_column() | {"top_features": tops})
         return
-    pairs = [" & ".join(pair) for pair in summary.details["derived"].get("pair", ())]
+    pairs = [" & ".join(pair) for pair in summary.details.derived.get("pair", ())]
     hidden = 0 if labels else len(filled) - len(chosen)
     show(
         *overview(summary),
-        worded(summary.decisions()),
-        worded(summary.importances(_MOST_COLUMNS)),
+        worded(summary_wording.decisions(summary)),
+        worded(summary_wording.importances(summary, _MOST_COLUMNS)),
         facts([("Pairs", some(pairs, 30))]) if pairs else None,
         _features(features, summary) if features else None,
         f"Not shown: {count(hidden, 'smaller class', 'smaller classes')}. Name any with --class."
@@ -59,12 +59,12 @@ def inspect(path: str, top: int | None, labels: tuple[str, ...], as_json: bool) 
 
 
 def overview(summary: Summary) -> Iterator[RenderableType | None]:
-    yield facts(summary.facts())
-    yield figures("Estimate", summary.figures())
-    yield worded(summary.events())
-    yield "\n".join(map(plain, summary.notes()))
-    yield worded(summary.sorts())
-    yield worded(summary.periods())
+    yield facts(summary_wording.facts(summary))
+    yield figures("Estimate", summary_wording.figures(summary))
+    yield worded(summary_wording.events(summary))
+    yield "\n".join(map(plain, summary_wording.notes(summary)))
+    yield worded(summary_wording.sorts(summary))
+    yield worded(summary_wording.periods(summary))
 
 
 def _features(features: dict[Label, list[TopFeature]], summary: Summary) -> RenderableType:

@@ -58,7 +58,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], words: int =
     return made
 
 
-def worded(given: wording.Table) -> RenderableType | None:
+def worded(given: wording.TextTable) -> RenderableType | None:
     """A table as the library words it, or None if it has no rows."""
     listed = table(given.head, given.rows, given.words) if given.rows else None
     if listed and (rest := given.total - len(given.rows)) > 0:

@@ -13,7 +13,7 @@ from ...engine.predictor import Predictor
 from ..evaluate import ClassScore, Evaluation
 from ..explain import top_features_by_class
 from ..summary import Summary
-from ..views import markup, plain
+from ..views import markup, plain, summary_wording
 from . import charts, columns, images
 from .cases import Case, case_of
 from .confusion import confusion_matrix
@@ -72,9 +72,11 @@ def render(contents: dict[str, Any], title: str | None, model_name: str | None) 
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(markup=markup, plain=plain, drawn=images.drawn)
+    environment.globals.update(
+        markup=markup, plain=plain, summary_wording=summary_wording, drawn=images.drawn
+    )
     model = contents["summary"].details
-    page = environment.get_template("tags.html" if model["tagged"] else "classes.html").render(
+    page = environment.get_template("tags.html" if model.tagged else "classes.html").render(
         style=markup.Html(markup.STYLE),
         title=title or "Model report",
         model=model,

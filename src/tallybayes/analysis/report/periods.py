@@ -7,7 +7,7 @@ import numpy as np
 from ...data.labels import Labelled
 from ...engine.ranking import OperatingPoint
 from ...kernels import Array
-from ..views.plain import Table, amount, percent
+from ..views.plain import TextTable, amount, percent
 
 _MOST_KEPT = 200_000  # Of more rows, an even share stands for all.
 _MOST_PERIODS = 15
@@ -33,7 +33,7 @@ class Timeline:
             self._share /= 2
             self._kept = self._kept[:, self._kept[0] < self._share]
 
-    def table(self, cut: OperatingPoint | None) -> Table | None:
+    def table(self, cut: OperatingPoint | None) -> TextTable | None:
         """With a `cut`, also what flagging there gives. None if the rows are all of one day."""
         _, days, weights, right, is_rarer, risk = self._kept
         dates = np.floor(days).astype(np.int64).astype("M8[D]")
@@ -57,4 +57,4 @@ class Timeline:
             flagged = risk >= cut.threshold * (1 - 1e-9)
             columns |= {"Rate": shares(is_rarer), "Flagged": shares(flagged)}
             columns |= {"Precision": shares(is_rarer, flagged), "Recall": shares(flagged, is_rarer)}
-        return Table(list(columns), list(zip(*columns.values(), strict=True)), words=1)
+        return TextTable(list(columns), list(zip(*columns.values(), strict=True)), words=1)

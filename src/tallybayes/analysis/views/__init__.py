@@ -1,1 +1,1 @@
-"""Results as people see them: `plain` has the wording and the text, and `markup` the HTML."""
+"""Results as people see them: `plain` and `summary_wording` have the words, and `markup` the HTML."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...errors import listing
 from ..highlight import segments
-from . import plain
+from . import plain, summary_wording
 from .plain import MOST_LISTED, amount, count, percent, short, signed
 
 if TYPE_CHECKING:
@@ -55,10 +55,12 @@ STYLE = """
 
 
 def model_html(
-    made_by: str, summary: Summary | None, features: Mapping[Label, Sequence[TopFeature]] | None = None
+    constructor_call: str,
+    summary: Summary | None,
+    features: Mapping[Label, Sequence[TopFeature]] | None = None,
 ) -> str:
     """`features` are the telling ones of the classes to list. A model without a summary is not trained."""
-    call = _tag("p", _tag("code", made_by))
+    call = _tag("p", _tag("code", constructor_call))
     if summary is None:
         return _view(call, _note("Not trained yet."))
     sizes = dict(zip(summary.classes, summary.class_rows, strict=True))
@@ -116,16 +118,16 @@ def doubts_html(doubts: Sequence[Doubt]) -> str:
 
 
 def _summary(summary: Summary) -> Html:
-    facts = [(_tag("b", name), value) for name, value in summary.facts()]
+    facts = [(_tag("b", name), value) for name, value in summary_wording.facts(summary)]
     return _join(
         _table([], facts),
         _tag("p", _tag("b", "Estimate")) if summary.estimate else "",
-        _figures(summary.figures()),
-        _note(" ".join(summary.notes())),
-        table(summary.sorts()),
-        table(summary.periods()),
-        table(summary.decisions()),
-        table(summary.importances(_MOST_ROWS)),
+        _figures(summary_wording.figures(summary)),
+        _note(" ".join(summary_wording.notes(summary))),
+        table(summary_wording.sorts(summary)),
+        table(summary_wording.periods(summary)),
+        table(summary_wording.decisions(summary)),
+        table(summary_wording.importances(summary, _MOST_ROWS)),
     )
 
 
@@ -208,7 +210,7 @@ def telling(tops: Sequence[TopFeature], summary: Summary) -> Html:
     return _join(*chips)
 
 
-def table(shown: plain.Table) -> Html:
+def table(shown: plain.TextTable) -> Html:
     rows = [[_name(cell, 200) for cell in row] for row in shown.rows]
     return _table(shown.head, rows, numbers=range(shown.words, len(shown.head)), total=shown.total)
 

@@ -27,7 +27,7 @@ class Figure(NamedTuple):
     note: str
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     head: Sequence[str]
     rows: Sequence[Sequence[str]]
     words: int  # How many of the first columns hold words. The others hold figures, and align right.
@@ -99,7 +99,7 @@ def is_named(e: Explanation, text: str) -> bool:
 
 def top_name(top: TopFeature, summary: Summary) -> str:
     """A telling feature's name, in the words that an explanation would use."""
-    columns, free_form = summary.details["columns"], summary.details["free_form"]
+    columns, free_form = summary.details.columns, summary.details.free_form
     if top.column not in columns and not top.column.isdecimal():  # It is from a part of a column.
         return _name_within(top.column, top.feature, True, True)
     if top.column in free_form and len(columns) > 1 and not top.feature.startswith(f"{top.column} "):
@@ -179,7 +179,7 @@ def tag_figures(values: Mapping[str, Any]) -> list[Figure]:
     ]
 
 
-def flagging(e: Evaluation) -> Table:
+def flagging(e: Evaluation) -> TextTable:
     """What it takes to find more and more of the rarer class. It has no rows unless there are two classes."""
     cuts = dict.fromkeys(
         next(cut for cut in e.precision_recall if cut.recall >= recall - 1e-9)
@@ -190,7 +190,7 @@ def flagging(e: Evaluation) -> Table:
         (f"{c.recall:.0%}", percent(c.precision), percent(c.share), f"{c.lift:.1f}×", f"{c.threshold:.3g}")
         for c in cuts
     ]
-    return Table(["Recall", "Precision", "Flagged", "Lift", "Threshold"], rows, words=0)
+    return TextTable(["Recall", "Precision", "Flagged", "Lift", "Threshold"], rows, words=0)
 
 
 def how_to_flag(label: Label) -> str:
@@ -207,13 +207,13 @@ def evaluated_on(e: Evaluation | TagEvaluation) -> str:
     return count(e.rows, "row")
 
 
-def doubts_table(doubts: Sequence[Doubt]) -> Table:
+def doubts_table(doubts: Sequence[Doubt]) -> TextTable:
     rows = [
         (f"{d.row}", short(d.label), short(d.suggestion), percent(d.confidence), percent(d.label_probability))
         for d in doubts[:MOST_LISTED]
     ]
     head = ["Row", "Label", "Suggestion", "Confidence", "Label's probability"]
-    return Table(head, rows, words=3, total=len(doubts))
+    return TextTable(head, rows, words=3, total=len(doubts))
 
 
 # Results as text.
@@ -229,19 +229,19 @@ def call(name: str, parameters: Mapping[str, Any], defaults: Mapping[str, Any]) 
         return "{" + ", ".join(items + ["…"] * (len(value) > 3)) + "}"
 
     given = [f"{key}={spelt(value)}" for key, value in parameters.items() if value is not defaults.get(key)]
-    return _lines([f"{name}({', '.join(given)})"])
+    return joined([f"{name}({', '.join(given)})"])
 
 
-def model_repr(made_by: str, state: State | None) -> str:
+def model_repr(constructor_call: str, state: State | None) -> str:
     if state is None:
-        return made_by
+        return constructor_call
     tally = state.tally
     sizes = (
         count(tally.rows, "row"),
         count(tally.schema.width or len(tally.schema.columns), "column"),
         class_count(state),
     )
-    return f"{made_by} <{', '.join(sizes)}>"
+    return f"{constructor_call} <{', '.join(sizes)}>"
 
 
 def class_count(state: State) -> str:
@@ -249,49 +249,36 @@ def class_count(state: State) -> str:
     return count(max(n - 1, 0), "tag") if state.tally.schema.tagged else count(n, "class", "classes")
 
 
-def summary_repr(summary: Summary) -> str:
-    blocks = [
-        _aligned(Table([], list(summary.facts()), words=2)),
-        ["Estimate", *_figure_lines(summary.figures())] if summary.estimate else [],
-        summary.notes(),
-        _aligned(summary.sorts()),
-        _aligned(summary.periods()),
-        _aligned(summary.decisions()),
-        _aligned(summary.importances(15)),
-    ]
-    return "\n\n".join(filter(None, map(_lines, blocks)))
-
-
 def explanation_repr(e: Explanation) -> str:
     ignored = [f"  ignored: {listing(e.ignored, 8)}"] if e.ignored else []
-    return _lines([*_explanation_lines(e, 8), *ignored])
+    return joined([*_explanation_lines(e, 8), *ignored])
 
 
 def explanations_repr(explanations: Sequence[Explanation]) -> str:
     if len(explanations) <= 1:
         return repr(list(explanations))
-    shown = [_lines(_explanation_lines(e, 4)) for e in explanations[:MOST_LISTED]]
+    shown = [joined(_explanation_lines(e, 4)) for e in explanations[:MOST_LISTED]]
     return "\n".join([*shown, *_and_more(len(shown), len(explanations))])
 
 
 def evaluation_repr(e: Evaluation) -> str:
-    lines = [f"Evaluation on {evaluated_on(e)}", *_figure_lines(headline_figures(e))]
+    lines = [f"Evaluation on {evaluated_on(e)}", *figure_lines(headline_figures(e))]
     lines += [
         f"  {quote(c.truth)} taken for {quote(c.answer)}: {count(c.rows, 'row')}" for c in e.confusions[:3]
     ]
     lines += [f"  Never learned: {listing(e.unseen, 5)}"] if e.unseen else []
     if e.lopsided and e.precision_recall:
-        lines += [f"Flagging {quote(e.rarer)}", *(f"  {line}" for line in _aligned(flagging(e)))]
-    return _lines(lines)
+        lines += [f"Flagging {quote(e.rarer)}", *(f"  {line}" for line in aligned(flagging(e)))]
+    return joined(lines)
 
 
 def tag_evaluation_repr(e: TagEvaluation) -> str:
     unseen = [f"  Never learned: {listing(e.unseen, 5)}"] if e.unseen else []
-    return _lines([f"Evaluation on {evaluated_on(e)}", *_figure_lines(tag_figures(vars(e))), *unseen])
+    return joined([f"Evaluation on {evaluated_on(e)}", *figure_lines(tag_figures(vars(e))), *unseen])
 
 
 def doubts_repr(doubts: Sequence[Doubt]) -> str:
-    return _lines(_aligned(doubts_table(doubts))) or "[]"
+    return joined(aligned(doubts_table(doubts))) or "[]"
 
 
 def _explanation_lines(e: Explanation, most: int) -> list[str]:
@@ -301,11 +288,11 @@ def _explanation_lines(e: Explanation, most: int) -> list[str]:
     return [f"{quote(e.label)} ({percent(e.confidence)}){against}", *lines]
 
 
-def _figure_lines(shown: Iterable[Figure]) -> list[str]:
+def figure_lines(shown: Iterable[Figure]) -> list[str]:
     return [f"  {name:<20}{value:>7}  {note}".rstrip() for name, value, note in shown]
 
 
-def _aligned(table: Table) -> list[str]:
+def aligned(table: TextTable) -> list[str]:
     if not table.rows:
         return []
     rows = [table.head, *table.rows] if table.head else table.rows
@@ -322,6 +309,6 @@ def _and_more(shown: int, total: int) -> list[str]:
     return [f"and {total - shown:,} more"] if total > shown else []
 
 
-def _lines(lines: Iterable[str]) -> str:
+def joined(lines: Iterable[str]) -> str:
     """Users' text cannot start a line of its own, or send codes to the terminal."""
     return "\n".join("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines)
