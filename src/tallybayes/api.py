@@ -168,7 +168,6 @@ def audit(model: Model, X: Any, y: Any = None, *, groups: Any = None, sample_wei
     skipped: list[int] = []
     with (
         engine_of(model).answering() as predictor,
-        one_job(),
         to_judge(predictor.state, X, y, sample_weight, groups, learned=True, skipped=skipped) as batches,
     ):
         doubts = audit(predictor, batches, model.n_jobs)

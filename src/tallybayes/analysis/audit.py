@@ -11,7 +11,7 @@ from ..data.labels import Label, Labelled, positions
 from ..engine.predictor import Predictor
 from ..kernels import Array, _arrays
 from .results import Record, Results
-from .scoring import scored
+from .scoring import ScoredRows
 from .views import markup, plain
 
 
@@ -42,7 +42,7 @@ def audit(predictor: Predictor, batches: Iterable[Labelled], n_jobs: int | None)
     tally, classes = predictor.tally, predictor.tally.classes
     candidates: list[tuple[Doubt, int, bool]] = []
     rows_by_class, start = np.zeros(len(classes), int), 0
-    for rows, probabilities in scored(predictor, batches, n_jobs, learned=True):
+    for rows, probabilities in ScoredRows(predictor, batches, n_jobs, learned=True):
         _arrays.normalise(probabilities, False)
         given, suggested = positions(rows.labels, classes)[rows.codes], probabilities.argmax(axis=1)
         own, best = probabilities[np.arange(rows.rows), given], probabilities.max(axis=1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -13,25 +13,15 @@ from ..data.labels import Label, Labelled, parse, positions
 from ..engine.estimate import wilson_interval
 from ..engine.predictor import Predictor
 from ..engine.ranking import OperatingPoint, Ranking, Tallied, rejoined
-from ..errors import InputError, listing, notify
+from ..errors import InputError, notify
 from ..kernels import Array, _arrays
-from .scoring import scored
+from .measures import LEAST_PROBABILITY, Band, CalibrationBins, ClassScore
+from .scoring import ScoredRows
 from .summary import is_lopsided, rarer_class, whole
 from .views import markup, plain
 
 _BINS = 15  # The usual number for a calibration error, so that figures can be compared with others'.
 _COVERAGES = np.arange(1, 21) / 20
-
-
-@dataclass(frozen=True)
-class ClassScore:
-    """How one class fared. Precision is how often that answer is right; recall, how often it is found."""
-
-    label: Label
-    rows: float
-    precision: float
-    recall: float
-    f1: float
 
 
 @dataclass(frozen=True)
@@ -44,21 +34,14 @@ class Confusion:
 
 
 @dataclass(frozen=True)
-class Band:
-    """Some of the rows: their share of all, a confidence, and how often they were right."""
-
-    share: float
-    confidence: float
-    accuracy: float
-
-
-@dataclass(frozen=True)
 class Evaluation:
     """How a model did on labelled rows. It prints, shows in a notebook, and has `to_dict()`.
 
     A row with a sample weight counts as that many rows. `auc`, `average_precision`, `lift` and
     `precision_recall` are for a model of two classes, and need rows of both.
     """
+
+    tagged: ClassVar[Literal[False]] = False
 
     rows: float
     accuracy: float
@@ -78,10 +61,14 @@ class Evaluation:
     auc: float | None = None  # Area under the ROC curve.
     average_precision: float | None = None  # Of the rarer class.
     lift: float | None = None  # How much richer in the rarer class the riskiest tenth of the rows is.
-    precision_recall: list[OperatingPoint] = field(
-        default_factory=list
-    )  # Of the rarer class, by falling threshold.
+    # Of the rarer class, by falling threshold.
+    precision_recall: list[OperatingPoint] = field(default_factory=list)
     mean_absolute_error: float | None = None  # For over two classes that are whole numbers, such as stars.
+
+    @property
+    def has_rare_class(self) -> bool:
+        """Whether one of two classes is so rare that the job is to flag it, and these rows show how."""
+        return self.lopsided and bool(self.precision_recall)
 
     def __repr__(self) -> str:
         return plain.evaluation_repr(self)
@@ -99,7 +86,7 @@ def evaluate(
 ) -> Evaluation:
     """With `learned`, the rows are in the counts, and `batches` may be read more than once."""
     evaluator = Evaluator(predictor, learned=learned)
-    for rows, scores in scored(predictor, batches, n_jobs, learned):
+    for rows, scores in ScoredRows(predictor, batches, n_jobs, learned):
         evaluator.take(rows, scores)
     return evaluator.result()
 
@@ -109,11 +96,11 @@ class Evaluator:
 
     def __init__(self, predictor: Predictor, *, learned: bool) -> None:
         self._classes, self._sizes = predictor.tally.classes, predictor.tally.class_weights
-        self._learned = bool(learned)
+        self._learned = learned
         self.rarer = rarer_class(self._sizes)
         self._outcomes: dict[tuple[Label, Label], float] = defaultdict(float)  # By truth and answer.
         self._loss = 0.0
-        self._bins = np.zeros((3, _BINS))  # Rows, their confidence, and those that were right.
+        self._calibration = CalibrationBins(_BINS)
         self._by_confidence, self._by_risk = Tallied(), Tallied()
 
     def take(self, rows: Labelled, scores: Array) -> Array:
@@ -128,10 +115,9 @@ class Evaluator:
 
         _arrays.normalise(probabilities := scores, False)
         confidence, of_truth = probabilities.max(axis=1), probabilities[np.arange(rows.rows), truth] * known
-        self._loss -= float(weights @ np.log(of_truth.clip(1e-15)))
+        self._loss -= float(weights @ np.log(of_truth.clip(LEAST_PROBABILITY)))
         self._by_confidence.add(confidence, right, weights)
-        bins = (np.ceil(confidence * _BINS).astype(int) - 1).clip(0, _BINS - 1)
-        self._bins += [np.bincount(bins, weights * values, _BINS) for values in (1, confidence, right)]
+        self._calibration.add(confidence, right, weights)
 
         pairs, pair_of = np.unique(rows.codes * np.int64(len(self._classes)) + answer, return_inverse=True)
         for pair, weight in zip(pairs.tolist(), np.bincount(pair_of, weights).tolist(), strict=True):
@@ -140,14 +126,13 @@ class Evaluator:
         return right
 
     def result(self) -> Evaluation:
-        rows, _, right = self._bins.sum(axis=1).tolist()
+        rows = sum(self._outcomes.values())
+        right = sum(weight for (truth, answer), weight in self._outcomes.items() if truth == answer)
         if not rows:
             raise InputError("There are no rows to evaluate. Give at least one with a label.")
         per_class = self._per_class()
         if unseen := {score.label: score.rows for score in per_class[len(self._classes) :]}:
-            notify(
-                f"The model never learned these labels, so their rows count as mistakes: {listing(unseen)}."
-            )
+            notify(plain.never_learned(unseen, tagged=False))
         mistakes = [Confusion(*pair, whole(n)) for pair, n in self._outcomes.items() if pair[0] != pair[1]]
         return Evaluation(
             rows=whole(rows),
@@ -156,10 +141,10 @@ class Evaluator:
             baseline=per_class[self._sizes.argmax()].rows / rows,
             balanced_accuracy=float(np.mean([score.recall for score in per_class if score.rows])),
             log_loss=self._loss / rows,
-            ece=float(np.abs(self._bins[1] - self._bins[2]).sum() / rows),
+            ece=self._calibration.error(),
             per_class=per_class,
             confusions=sorted(mistakes, key=lambda c: (-c.rows, str(c.truth), str(c.answer))),
-            reliability=[Band(n / rows, sure / n, hits / n) for n, sure, hits in self._bins.T.tolist() if n],
+            reliability=self._calibration.bands(),
             coverage=self._coverage(),
             unseen=unseen,
             learned=self._learned,
@@ -186,12 +171,10 @@ class Evaluator:
             answers[answer] += weight
         known = set(self._classes)
         unseen = sorted((label for label in truths if label not in known), key=lambda label: -truths[label])
-        scores = []
-        for label in [*self._classes, *unseen]:
-            hits, rows, given = self._outcomes.get((label, label), 0), truths[label], answers[label]
-            figures = hits / (given or 1), hits / (rows or 1), 2 * hits / (rows + given or 1)
-            scores.append(ClassScore(label, whole(rows), *figures))
-        return scores
+        return [
+            ClassScore.of(label, truths[label], answers[label], self._outcomes.get((label, label), 0))
+            for label in [*self._classes, *unseen]
+        ]
 
     def _ranking_figures(self) -> dict[str, Any]:
         table = self._by_risk.table()

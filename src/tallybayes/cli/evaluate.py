@@ -5,20 +5,13 @@ from contextlib import contextmanager
 from typing import Any
 
 import click
-from rich.console import Group, RenderableType
+from rich.console import RenderableType
 
 from ..analysis import evaluate as evaluation
 from ..analysis.evaluate import Evaluation
 from ..analysis.tag_evaluation import TagEvaluation, evaluate_tags
-from ..analysis.views.plain import (
-    amount,
-    evaluated_on,
-    flagging,
-    headline_figures,
-    percent,
-    some,
-    tag_figures,
-)
+from ..analysis.views import plain
+from ..analysis.views.plain import amount, percent, some
 from ..base import Model
 from ..data.stream import Stream
 from ..engine.learned import are_learned
@@ -27,7 +20,7 @@ from ..engine.sources import Batches, judging
 from ..model import engine_of
 from . import options
 from .paths import open_data, open_model
-from .tables import facts, figures, show, table, text, worded
+from .tables import drawn, facts, figures, show, table
 from .terminal import say_json
 
 _MOST_CLASSES, _MOST_CONFUSIONS = 20, 10
@@ -64,10 +57,11 @@ def evaluate(
         result = measure(predictor, stream, jobs, learned=learned)
     if as_json:
         say_json(result.to_dict())
-    elif isinstance(result, TagEvaluation):
+    elif result.tagged:
         show(*headline(result), _classes(result))
     else:
-        show(*headline(result), _flagging(result), _classes(result), _confusions(result), _coverage(result))
+        confusions = drawn(plain.confusions(result, _MOST_CONFUSIONS))
+        show(*headline(result), _flagging(result), _classes(result), confusions, _coverage(result))
 
 
 @contextmanager
@@ -93,37 +87,19 @@ def rows_to_judge(
 
 def headline(result: Evaluation | TagEvaluation) -> list[RenderableType | None]:
     unseen = [f"{label} ({amount(rows)})" for label, rows in result.unseen.items()]
-    shown = tag_figures(vars(result)) if isinstance(result, TagEvaluation) else headline_figures(result)
     return [
-        figures(f"On {evaluated_on(result)}", shown),
+        figures(f"On {plain.evaluated_on(result)}", plain.headline_figures(result)),
         facts([("Never learned", some(unseen, 6))]) if unseen else None,
     ]
 
 
 def _flagging(result: Evaluation) -> RenderableType | None:
-    cuts = worded(flagging(result)) if result.lopsided else None
-    return cuts and Group(text(f"Flagging {result.rarer}", "bold"), cuts)
+    return drawn(plain.flagging(result), f"Flagging {result.rarer}") if result.has_rare_class else None
 
 
-def _classes(result: Evaluation | TagEvaluation) -> RenderableType:
-    scores, are_tags = result.per_class, isinstance(result, TagEvaluation)
-    if many := len(scores) > _MOST_CLASSES:
-        # The weakest of many tags are always those with a row or two.
-        scores = sorted((s for s in scores if s.rows), key=lambda s: -s.rows if are_tags else s.f1)[
-            :_MOST_CLASSES
-        ]
-    listed = table(
-        ["Tag" if are_tags else "Class", "Rows", "Precision", "Recall", "F1"],
-        [(s.label, amount(s.rows), *map(percent, (s.precision, s.recall, s.f1))) for s in scores],
-    )
-    which, what = ("commonest", "tags") if are_tags else ("weakest", "classes")
-    note = f"These are the {len(scores)} {which} of {len(result.per_class):,} {what}; --json lists them all."
-    return Group(listed, note) if many else listed
-
-
-def _confusions(result: Evaluation) -> RenderableType | None:
-    rows = [(c.truth, c.answer, amount(c.rows)) for c in result.confusions[:_MOST_CONFUSIONS]]
-    return table(["Truth", "Mistaken for", "Rows"], rows, words=2) if rows else None
+def _classes(result: Evaluation | TagEvaluation) -> RenderableType | None:
+    listed, how_chosen = plain.notable_scores(result, _MOST_CLASSES)
+    return drawn(plain.class_scores(result, listed), how_chosen)
 
 
 def _coverage(result: Evaluation) -> RenderableType:

@@ -16,7 +16,7 @@ from ..features.evidence import TopFeature
 from ..model import engine_of
 from . import options
 from .paths import open_model
-from .tables import facts, figures, show, table, text, worded
+from .tables import drawn, facts, figures, show, table, text
 from .terminal import plain, say_json
 
 _MOST_COLUMNS, _MOST_CLASSES = 25, 100
@@ -48,8 +48,8 @@ def inspect(path: str, top: int | None, labels: tuple[str, ...], as_json: bool) 
     hidden = 0 if labels else len(filled) - len(chosen)
     show(
         *overview(summary),
-        worded(summary_wording.decisions(summary)),
-        worded(summary_wording.importances(summary, _MOST_COLUMNS)),
+        drawn(summary_wording.decisions(summary)),
+        drawn(summary_wording.importances(summary, _MOST_COLUMNS)),
         facts([("Pairs", some(pairs, 30))]) if pairs else None,
         _features(features, summary) if features else None,
         f"Not shown: {count(hidden, 'smaller class', 'smaller classes')}. Name any with --class."
@@ -61,10 +61,10 @@ def inspect(path: str, top: int | None, labels: tuple[str, ...], as_json: bool) 
 def overview(summary: Summary) -> Iterator[RenderableType | None]:
     yield facts(summary_wording.facts(summary))
     yield figures("Estimate", summary_wording.figures(summary))
-    yield worded(summary_wording.events(summary))
+    yield drawn(summary_wording.events(summary))
     yield "\n".join(map(plain, summary_wording.notes(summary)))
-    yield worded(summary_wording.sorts(summary))
-    yield worded(summary_wording.periods(summary))
+    yield drawn(summary_wording.sorts(summary))
+    yield drawn(summary_wording.periods(summary))
 
 
 def _features(features: dict[Label, list[TopFeature]], summary: Summary) -> RenderableType:

@@ -8,7 +8,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from ..analysis.views import plain as wording
+from ..analysis.views.plain import Figure, TextTable
 from .terminal import plain
 
 _LONGEST_CELL = 200
@@ -24,12 +24,12 @@ def console() -> Console:
 def show(*blocks: RenderableType | None) -> None:
     """Print blocks with a blank line between them."""
     out = console()
-    with out.capture() as drawn:
+    with out.capture() as captured:
         for block in filter(None, blocks):
             out.print(block)
             out.line()
     # Rich pads lines with spaces, which wrap when a window is narrowed.
-    print("\n".join(line.rstrip(" ") for line in drawn.get().rstrip().split("\n")), flush=True)
+    print("\n".join(line.rstrip(" ") for line in captured.get().rstrip().split("\n")), flush=True)
 
 
 def text(value: object, style: str = "") -> Text:
@@ -58,15 +58,18 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], words: int =
     return made
 
 
-def worded(given: wording.TextTable) -> RenderableType | None:
-    """A table as the library words it, or None if it has no rows."""
-    listed = table(given.head, given.rows, given.words) if given.rows else None
-    if listed and (rest := given.total - len(given.rows)) > 0:
-        return Group(listed, f"and {rest:,} more; --json lists them all")
-    return listed
+def drawn(given: TextTable, title: str = "") -> RenderableType | None:
+    """A table that the library has worded, or None if it has no rows."""
+    if not given.rows:
+        return None
+    blocks: list[RenderableType] = [text(title, "bold")] if title else []
+    blocks.append(table(given.head, given.rows, given.words))
+    if (rest := given.total - len(given.rows)) > 0:
+        blocks.append(f"and {rest:,} more; --json lists them all")
+    return Group(*blocks)
 
 
-def figures(title: str, shown: Sequence[wording.Figure]) -> RenderableType | None:
+def figures(title: str, shown: Sequence[Figure]) -> RenderableType | None:
     """Each figure with its note, under a title."""
     rows = [(f"  {name}", value, Text(plain(note), "dim", justify="left")) for name, value, note in shown]
     listed = table(["", "", ""], rows)

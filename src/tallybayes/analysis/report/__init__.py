@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ...atomic import replacing
 from ...errors import require
+from ..scoring import ScoredRows
 
 if TYPE_CHECKING:
     from ...data.labels import Labelled
@@ -35,13 +36,14 @@ def write_report(
     from . import page, tags
     from .survey import survey
 
+    scored = ScoredRows(predictor, batches, n_jobs, learned)
     evaluation: Evaluation | TagEvaluation
     # The file is opened first, so that a bad path is found before a long read.
     with replacing(path) as file:
         if predictor.tally.schema.tagged:
-            evaluation, contents = tags.contents(predictor, batches, n_jobs, learned)
+            evaluation, contents = tags.contents(scored)
         else:
-            found = survey(predictor, batches, n_jobs, learned)
+            found = survey(scored)
             evaluation, contents = found.evaluation, page.contents(predictor, found)
         file.write(page.render(contents, title, model_name).encode())
     return evaluation

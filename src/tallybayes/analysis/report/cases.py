@@ -15,6 +15,7 @@ from ...engine.sources import Batches
 from ...engine.state import State
 from ...engine.tally import Tally
 from ..explain import Explanation, explain
+from ..scoring import ScoredRows
 
 # Leaving rows out copies the model, so a large one leaves out several at a time: up to this share of its
 # rows, which hardly changes what it says of each.
@@ -50,22 +51,24 @@ def label_of(row: Labelled) -> Label:
     return row.labels[row.codes[0]]
 
 
-def predictors_without(
-    predictor: Predictor, shown: Mapping[int, Labelled], batches: Iterable[Labelled]
-) -> Iterator[tuple[Predictor, list[int]]]:
+def explainers(scored: ScoredRows, shown: Mapping[int, Labelled]) -> Iterator[tuple[Predictor, list[int]]]:
     """Predictors that have not learned some of the shown rows or their groups, each with those rows' keys.
 
     The whole model would explain a learned row by its memory of that row's own label.
     """
+    predictor, batches = scored.predictor, scored.batches
+    if not scored.learned:
+        yield predictor, list(shown)
+        return
     whole, listing = as_learned(predictor.state, Batches(batches), 1)
     if listing:
         shown = {key: listing.weighted(row) for key, row in shown.items()}
         batches = map(listing.weighted, batches)
     state = State(whole.tally, whole.settings)  # A correction would be one more memory of a row.
-    units, most = list(_counts_to_leave_out(state.tally, shown, batches)), state.tally.rows
+    units, all_rows = list(_counts_to_leave_out(state.tally, shown, batches)), state.tally.rows
     while units:
         counts, keys = units.pop()
-        while units and counts.rows + units[-1][0].rows <= _LEFT_OUT_TOGETHER * most:
+        while units and counts.rows + units[-1][0].rows <= _LEFT_OUT_TOGETHER * all_rows:
             more, more_keys = units.pop()
             counts, keys = counts + more, keys + more_keys
         rest = state.minus(replace(state, tally=counts))

@@ -10,8 +10,9 @@ import numpy as np
 
 from ...data.labels import Labelled, positions
 from ...engine.predictor import Predictor
-from ..evaluate import ClassScore, Evaluation
+from ..evaluate import Evaluation
 from ..explain import top_features_by_class
+from ..measures import ClassScore
 from ..summary import Summary
 from ..views import markup, plain, summary_wording
 from . import charts, columns, images
@@ -98,7 +99,7 @@ def _from_sample(
         shown = {"rates": columns.rates(schema, rows, important, summary.classes.index(e.rarer), sizes)}
     else:
         shown = {"distributions": columns.distributions(schema, rows, important)}
-    if not (e.lopsided and e.precision_recall):  # Or the riskiest rows stand in their place.
+    if not e.has_rare_class:  # With one, the riskiest rows take the place of the examples.
         shown |= {"examples": _examples(predictor, rows)}
     has_pictures = case_of(predictor, rows[:1]).explanation.pictures
     return shown | {"maps": images.class_maps(predictor, rows, mapped) if has_pictures else {}}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,13 +10,11 @@ import numpy as np
 from ...data.batch import Batch
 from ...data.labels import Labelled, only, positions
 from ...data.sample import Sample
-from ...engine.drift import Drift
-from ...engine.predictor import Predictor
 from ...kernels import Array
 from ..evaluate import Evaluation, Evaluator
-from ..scoring import scored
+from ..scoring import ScoredRows
 from ..summary import is_lopsided
-from .cases import Case, case_of, label_of, predictors_without
+from .cases import Case, case_of, explainers, label_of
 from .periods import Timeline
 
 _MISTAKES = 12
@@ -33,7 +31,7 @@ class Survey:
     warning: str | None  # That the rows are unlike the training rows.
 
 
-class Highest:
+class HighestRows:
     """The few rows with the highest values, by their position among all rows."""
 
     def __init__(self, most: int) -> None:
@@ -41,6 +39,7 @@ class Highest:
         self._kept: list[tuple[float, int, Labelled]] = []
 
     def offer(self, rows: Labelled, start: int, values: Array, among: Array) -> None:
+        """`start` is the position of the first row, and `among` the indices of those that may be kept."""
         for at in among[np.argsort(-values[among], kind="stable")[: self._most]].tolist():
             row = only(rows[at : at + 1], np.ones(1, bool))
             # Joining copies the row; a slice would keep its whole batch alive.
@@ -52,16 +51,17 @@ class Highest:
         return {position: row for _, position, row in self._kept}
 
 
-def survey(predictor: Predictor, batches: Iterable[Labelled], n_jobs: int | None, learned: bool) -> Survey:
-    evaluator, classes = Evaluator(predictor, learned=learned), predictor.tally.classes
+def survey(scored: ScoredRows) -> Survey:
+    predictor = scored.predictor
+    evaluator, classes = Evaluator(predictor, learned=scored.learned), predictor.tally.classes
     rare = evaluator.rarer if is_lopsided(predictor.tally.class_weights) else None
-    wrong, risky = Highest(_MISTAKES), Highest(_RISKIEST)
+    wrong, risky = HighestRows(_MISTAKES), HighestRows(_RISKIEST)
     dates = [name for name, cells in predictor.tally.schema.columns.items() if cells == "date"]
-    timeline, drift = Timeline(dates[0]) if dates else None, Drift(predictor)
+    timeline = Timeline(dates[0]) if dates else None
 
     def evaluated() -> Iterator[Labelled]:
         start = 0
-        for rows, scores in scored(predictor, batches, n_jobs, learned):
+        for rows, scores in scored:
             right = evaluator.take(rows, probabilities := scores)
             wrong.offer(rows, start, probabilities.max(axis=1), np.flatnonzero(~right))
             if rare is not None:
@@ -71,8 +71,6 @@ def survey(predictor: Predictor, batches: Iterable[Labelled], n_jobs: int | None
                 timeline.add(
                     rows, start, right, codes == evaluator.rarer, probabilities[:, evaluator.rarer or 0]
                 )
-            if not learned:
-                drift.add(rows.batch)
             start += rows.rows
             known = Labelled(rows.batch, classes, codes, rows.weights)
             yield known if (codes >= 0).all() else known[np.flatnonzero(codes >= 0)]
@@ -81,16 +79,15 @@ def survey(predictor: Predictor, batches: Iterable[Labelled], n_jobs: int | None
     evaluation = evaluator.result()
 
     shown = wrong.rows | risky.rows
-    explainers = predictors_without(predictor, shown, batches) if learned else [(predictor, list(shown))]
     mistakes, riskiest = [], []
-    for explainer, chosen in explainers:
+    for explainer, chosen in explainers(scored, shown):
         misses = [shown[at] for at in chosen if at in wrong.rows]
         mistakes += [case_of(explainer, row, against=label_of(row)) for row in misses]
         riskiest += [case_of(explainer, shown[at], evaluation.rarer) for at in chosen if at in risky.rows]
     # A narrow mistake can come out right when other rows are left out with it.
     mistakes = [case for case in mistakes if case.explanation.label != case.truth]
     return Survey(
-        evaluation, _surest_first(mistakes), _surest_first(riskiest), sample, timeline, drift.remark()
+        evaluation, _surest_first(mistakes), _surest_first(riskiest), sample, timeline, scored.drift.remark()
     )
 
 

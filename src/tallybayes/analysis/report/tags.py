@@ -2,48 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from ...data.labels import Labelled
-from ...engine.drift import Drift
 from ...engine.predictor import Predictor
 from ..explain import explain, top_features_by_class
-from ..scoring import scored
+from ..scoring import ScoredRows
 from ..summary import Summary
 from ..tag_evaluation import TagEvaluation, TagEvaluator
 from ..views import markup
 from . import charts
-from .cases import Case, label_of, place_of, predictors_without
+from .cases import Case, explainers, label_of, place_of
 from .page import MOST_CLASSES, weakest
-from .survey import Highest
+from .survey import HighestRows
 from .verdict import tag_verdict
 
 _MISTAKES = 6  # Of each sort: tags that are given wrongly, and tags that are missed.
 
 
-def contents(
-    predictor: Predictor, batches: Iterable[Labelled], n_jobs: int | None, learned: bool
-) -> tuple[TagEvaluation, dict[str, Any]]:
-    evaluator, drift, start = TagEvaluator(predictor, learned=learned), Drift(predictor), 0
-    extra, missed = Highest(_MISTAKES), Highest(_MISTAKES)
-    for rows, scores in scored(predictor, batches, n_jobs, learned):
+def contents(scored: ScoredRows) -> tuple[TagEvaluation, dict[str, Any]]:
+    predictor = scored.predictor
+    evaluator, start = TagEvaluator(predictor, learned=scored.learned), 0
+    extra, missed = HighestRows(_MISTAKES), HighestRows(_MISTAKES)
+    for rows, scores in scored:
         truth, given = evaluator.take(rows, scores)
         for worst, wrong, sureness in (extra, given & ~truth, scores), (missed, truth & ~given, -scores):
             surest = sureness.max(axis=1, where=wrong, initial=-np.inf)
             worst.offer(rows, start, surest, np.flatnonzero(wrong.any(axis=1)))
-        if not learned:
-            drift.add(rows.batch)
         start += rows.rows
     e, summary = evaluator.result(), Summary.of(predictor)
 
     shown = extra.rows | missed.rows
-    explainers = predictors_without(predictor, shown, batches) if learned else [(predictor, list(shown))]
     cases = {
         (at, has_tag): _case(explainer, shown[at], has_tag)
-        for explainer, chosen in explainers
+        for explainer, chosen in explainers(scored, shown)
         for has_tag, worst in ((False, extra), (True, missed))
         for at in worst.rows.keys() & chosen
     }
@@ -55,7 +49,7 @@ def contents(
         "e": e,
         "summary": summary,
         "verdict": tag_verdict(e),
-        "warning": drift.remark(),
+        "warning": scored.drift.remark(),
         "reliability": e.reliability and charts.reliability(e),
         "scores": listed,
         "features": {tag: markup.telling(tops, summary) for tag, tops in features.items()},

@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ...errors import listing
 from ..highlight import segments
@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from ...data.labels import Label
     from ...features.evidence import TopFeature
     from ..audit import Doubt
-    from ..evaluate import ClassScore, Evaluation
+    from ..evaluate import Evaluation
     from ..explain import Explanation
+    from ..measures import ClassScore
     from ..summary import Summary
     from ..tag_evaluation import TagEvaluation
 
@@ -90,26 +91,13 @@ def explanations_html(explanations: Sequence[Explanation]) -> str:
     )
 
 
-def evaluation_html(e: Evaluation) -> str:
-    weakest = sorted(e.per_class, key=lambda score: score.f1) if len(e.per_class) > _MOST_ROWS else []
-    flagging = _join(_tag("p", "Flagging ", _tag("b", short(e.rarer))), table(plain.flagging(e)))
-    return _view(
-        _tag("p", _tag("b", f"Evaluation on {plain.evaluated_on(e)}")),
-        headline(e),
-        flagging if e.lopsided and e.precision_recall else "",
-        _note("The weakest classes come first.") if weakest else "",
-        scores_table((weakest or e.per_class)[:_MOST_ROWS], len(e.per_class)),
-        confusions_table(e, 5),
-    )
-
-
-def tag_evaluation_html(e: TagEvaluation) -> str:
-    commonest = sorted(e.per_class, key=lambda score: -score.rows)[:_MOST_ROWS]
-    return _view(
-        _tag("p", _tag("b", f"Evaluation on {plain.evaluated_on(e)}")),
-        tag_headline(e),
-        scores_table(commonest, len(e.per_class)),
-    )
+def evaluation_html(e: Evaluation | TagEvaluation) -> str:
+    parts: list[str] = [_tag("p", _tag("b", f"Evaluation on {plain.evaluated_on(e)}")), headline(e)]
+    if not e.tagged and e.has_rare_class:
+        parts += [_tag("p", "Flagging ", _tag("b", short(e.rarer))), table(plain.flagging(e))]
+    listed, how_chosen = plain.notable_scores(e, _MOST_ROWS)
+    parts += [_note(how_chosen) if how_chosen else "", scores_table(e, listed)]
+    return _view(*parts, "" if e.tagged else table(plain.confusions(e, 5), 60))
 
 
 def doubts_html(doubts: Sequence[Doubt]) -> str:
@@ -159,26 +147,21 @@ def bar(share: float, *, centred: bool = False) -> Html:
     return _tag("span", _tag("span", style=style), class_="tb-bar")
 
 
-def headline(e: Evaluation) -> Html:
-    unseen = f"The model never learned these labels, so their rows count as mistakes: {listing(e.unseen)}."
-    return _join(_figures(plain.headline_figures(e)), _tag("p", unseen) if e.unseen else "")
-
-
-def tag_headline(e: TagEvaluation) -> Html:
-    unseen = f"The model never learned these tags, so they count as missed: {listing(e.unseen)}."
-    return _join(_figures(plain.tag_figures(vars(e))), _tag("p", unseen) if e.unseen else "")
+def headline(e: Evaluation | TagEvaluation) -> Html:
+    unseen = _tag("p", plain.never_learned(e.unseen, tagged=e.tagged)) if e.unseen else ""
+    return _join(_figures(plain.headline_figures(e)), unseen)
 
 
 def verdict(e: Explanation) -> Html:
-    answer = _join(_chip(short(e.label), 0.6), _tag("b", percent(e.confidence)))
     if e.is_tag:
-        return risk(e)
+        return chance(e)
+    answer = _join(_chip(short(e.label), 0.6), _tag("b", percent(e.confidence)))
     if e.against is None:
         return _tag("p", answer, _tag("small", " the only class"))
     return _tag("p", answer, _tag("small", " rather than "), _chip(short(e.against), -0.6))
 
 
-def risk(e: Explanation) -> Html:
+def chance(e: Explanation) -> Html:
     """For an explanation toward a class that need not be the answer."""
     return _tag(
         "p", _tag("b", percent(e.confidence)), _tag("small", " chance of "), _chip(short(e.label), 0.6)
@@ -210,25 +193,21 @@ def telling(tops: Sequence[TopFeature], summary: Summary) -> Html:
     return _join(*chips)
 
 
-def table(shown: plain.TextTable) -> Html:
-    rows = [[_name(cell, 200) for cell in row] for row in shown.rows]
+def table(shown: plain.TextTable, longest_cell: int = 200) -> Html:
+    rows = [[_breakable(cell, longest_cell) for cell in row] for row in shown.rows]
     return _table(shown.head, rows, numbers=range(shown.words, len(shown.head)), total=shown.total)
 
 
 def scores_table(
-    scores: Sequence[ClassScore], total: int, features: Mapping[Any, Html] | None = None
+    e: Evaluation | TagEvaluation, listed: Sequence[ClassScore], features: Mapping[Label, Html] | None = None
 ) -> Html:
-    head = ["Class", "Rows", "Precision", "Recall", "F1"]
-    rows = [[_name(s.label), amount(s.rows), *map(percent, (s.precision, s.recall, s.f1))] for s in scores]
+    """With `features`, each class's telling ones stand in a last column."""
+    scores = plain.class_scores(e, listed)
+    head, rows = list(scores.head), [[_breakable(cell, 60) for cell in row] for row in scores.rows]
     if features:
         head.append("Most telling")
-        rows = [[*row, features.get(score.label, "")] for row, score in zip(rows, scores, strict=True)]
-    return _table(head, rows, numbers=[1, 2, 3, 4], total=total)
-
-
-def confusions_table(e: Evaluation, most: int) -> Html:
-    rows = [(_name(c.truth), _name(c.answer), amount(c.rows)) for c in e.confusions[:most]]
-    return _table(["Label", "Taken for", "Rows"], rows, numbers=[2], total=len(e.confusions))
+        rows = [[*row, features.get(score.label, Html())] for row, score in zip(rows, listed, strict=True)]
+    return _table(head, rows, numbers=range(scores.words, len(scores.head)), total=scores.total)
 
 
 def _coloured(e: Explanation, column: str) -> Html:
@@ -269,9 +248,9 @@ def _table(
     return _join(made if rows else "", _note(f"and {total - len(rows):,} more") if total > len(rows) else "")
 
 
-def _name(label: object, most: int = 60) -> Html:
+def _breakable(text: str, most: int) -> Html:
     """Browsers do not break a line at an underscore unless told that they may."""
-    return Html(html.escape(short(label, most)).replace("_", "_<wbr>"))
+    return Html(html.escape(short(text, most)).replace("_", "_<wbr>"))
 
 
 def _chip(text: str, share: float, title: str = "") -> Html:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ..audit import Doubt
     from ..evaluate import Evaluation
     from ..explain import Explanation
+    from ..measures import ClassScore
     from ..summary import Summary
     from ..tag_evaluation import TagEvaluation
 
@@ -154,7 +155,9 @@ def figures(
     return [Figure(name, spell(value), note) for (name, spell, note), value in chosen]
 
 
-def headline_figures(e: Evaluation) -> list[Figure]:
+def headline_figures(e: Evaluation | TagEvaluation) -> list[Figure]:
+    if e.tagged:
+        return tag_figures(vars(e))
     interval = "95% interval {} to {}".format(*map(percent, e.interval))
     chance = e.precision_recall[-1].precision if e.precision_recall else 0
     return figures(vars(e), lopsided=e.lopsided, rarer=e.rarer, chance=chance, accuracy_note=interval)
@@ -191,6 +194,33 @@ def flagging(e: Evaluation) -> TextTable:
         for c in cuts
     ]
     return TextTable(["Recall", "Precision", "Flagged", "Lift", "Threshold"], rows, words=0)
+
+
+def class_scores(e: Evaluation | TagEvaluation, listed: Sequence[ClassScore]) -> TextTable:
+    rows = [(str(s.label), amount(s.rows), *map(percent, (s.precision, s.recall, s.f1))) for s in listed]
+    head = ["Tag" if e.tagged else "Class", "Rows", "Precision", "Recall", "F1"]
+    return TextTable(head, rows, words=1, total=len(e.per_class))
+
+
+def notable_scores(e: Evaluation | TagEvaluation, most: int) -> tuple[list[ClassScore], str]:
+    """The classes to list, and if those are not all, a sentence on how they were chosen."""
+    if len(e.per_class) <= most:
+        return e.per_class, ""
+    with_rows = [score for score in e.per_class if score.rows]
+    if e.tagged:  # The weakest of many tags are always those with a row or two.
+        return sorted(with_rows, key=lambda score: -score.rows)[:most], "The commonest tags come first."
+    return sorted(with_rows, key=lambda score: score.f1)[:most], "The weakest classes come first."
+
+
+def confusions(e: Evaluation, most: int) -> TextTable:
+    rows = [(str(c.truth), str(c.answer), amount(c.rows)) for c in e.confusions[:most]]
+    return TextTable(["Label", "Taken for", "Rows"], rows, words=2, total=len(e.confusions))
+
+
+def never_learned(unseen: Iterable[Label], *, tagged: bool) -> str:
+    if tagged:
+        return f"The model never learned these tags, so they count as missed: {listing(unseen)}."
+    return f"The model never learned these labels, so their rows count as mistakes: {listing(unseen)}."
 
 
 def how_to_flag(label: Label) -> str:
@@ -261,20 +291,15 @@ def explanations_repr(explanations: Sequence[Explanation]) -> str:
     return "\n".join([*shown, *_and_more(len(shown), len(explanations))])
 
 
-def evaluation_repr(e: Evaluation) -> str:
+def evaluation_repr(e: Evaluation | TagEvaluation) -> str:
     lines = [f"Evaluation on {evaluated_on(e)}", *figure_lines(headline_figures(e))]
-    lines += [
-        f"  {quote(c.truth)} taken for {quote(c.answer)}: {count(c.rows, 'row')}" for c in e.confusions[:3]
-    ]
-    lines += [f"  Never learned: {listing(e.unseen, 5)}"] if e.unseen else []
-    if e.lopsided and e.precision_recall:
+    for c in [] if e.tagged else e.confusions[:3]:
+        lines.append(f"  {quote(c.truth)} taken for {quote(c.answer)}: {count(c.rows, 'row')}")
+    if e.unseen:
+        lines.append(f"  Never learned: {listing(e.unseen, 5)}")
+    if not e.tagged and e.has_rare_class:
         lines += [f"Flagging {quote(e.rarer)}", *(f"  {line}" for line in aligned(flagging(e)))]
     return joined(lines)
-
-
-def tag_evaluation_repr(e: TagEvaluation) -> str:
-    unseen = [f"  Never learned: {listing(e.unseen, 5)}"] if e.unseen else []
-    return joined([f"Evaluation on {evaluated_on(e)}", *figure_lines(tag_figures(vars(e))), *unseen])
 
 
 def doubts_repr(doubts: Sequence[Doubt]) -> str:
