@@ -27,9 +27,7 @@ _COLUMNS = ["row", "label", "suggestion", "confidence", "label_probability", "pl
 @options.keep
 @click.option("-o", "--output", metavar="FILE", help="Write CSV, JSON Lines or Parquet.")
 @options.as_json
-@options.groups
-@options.labels
-@options.reading
+@options.labelled_rows
 @options.encoder
 @options.jobs
 def audit(
@@ -39,9 +37,7 @@ def audit(
     keep: tuple[str, ...],
     output: str | None,
     as_json: bool,
-    groups: str | None,
-    labels: dict[str, Any],
-    reading: dict[str, Any],
+    request: dict[str, Any],
     encoder: str | None,
     jobs: int | None,
 ) -> None:
@@ -52,9 +48,7 @@ def audit(
     model = open_model(path, jobs, encoder=encoder)
     with (
         engine_of(model).answering() as predictor,
-        open_data(
-            "Auditing", model, data, once=False, keep=keep, groups=groups, **labels, **reading
-        ) as stream,
+        open_data("Auditing", model, data, once=False, keep=keep, **request) as stream,
     ):
         doubts = auditing.audit(predictor, stream, jobs)
         listed = _located(doubts[: top or (None if output or as_json else _MOST_SHOWN)], stream, keep)

@@ -1,8 +1,8 @@
 """tallybayes update, correct, forget and retune: the commands that change a model file in place."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import click
@@ -10,6 +10,7 @@ import click
 from ..analysis.summary import Summary
 from ..analysis.views.plain import class_count, count
 from ..base import Model
+from ..data.stream import Stream
 from ..model import engine_of
 from . import options
 from .inspect import overview
@@ -17,29 +18,25 @@ from .paths import locked, open_data, open_model, save
 from .tables import show
 from .terminal import say
 
+_lesson_options = options.together(
+    options.model, options.data, options.lesson_rows, options.encoder, options.jobs
+)
+
 
 @click.command(epilog=options.ABOUT_DATA)
-@options.model
-@options.data
 @click.option(
     "--decay", type=float, metavar="FACTOR", help="First multiply the old counts by this, such as 0.9."
 )
 @options.whole_number("--remember", 0, "From now on keep up to N rows, to retune on. 0 drops those kept.")
-@options.label
-@options.labels
 @options.prior
-@options.reading
-@options.encoder
-@options.jobs
+@_lesson_options
 def update(
     path: str,
     data: tuple[str, ...],
     decay: float | None,
     remember: int | None,
-    label: str | None,
-    labels: dict[str, Any],
     prior: tuple[str, ...],
-    reading: dict[str, Any],
+    request: dict[str, Any],
     encoder: str | None,
     jobs: int | None,
 ) -> None:
@@ -53,63 +50,35 @@ def update(
         # New priors may name classes that only the new rows have, so they are checked afterwards.
         if prior:
             model.priors = None
-        with open_data("Learning", model, data, **_labelling(label, labels), **reading) as stream:
+        with _open_lessons("Learning", model, data, request) as stream:
             engine_of(model).learn(stream)
         if prior:
             model.set_params(priors=options.parse_priors(prior))
-    say(f"Learned {count(_rows(model) - before, 'row')}. {holding(path, model)}")
+    say(f"Learned {count(_rows(model) - before, 'row')}. {describe_size(path, model)}")
 
 
 @click.command(epilog=options.ABOUT_DATA)
-@options.model
-@options.data
-@options.label
-@options.labels
-@options.reading
-@options.encoder
-@options.jobs
+@_lesson_options
 def forget(
-    path: str,
-    data: tuple[str, ...],
-    label: str | None,
-    labels: dict[str, Any],
-    reading: dict[str, Any],
-    encoder: str | None,
-    jobs: int | None,
+    path: str, data: tuple[str, ...], request: dict[str, Any], encoder: str | None, jobs: int | None
 ) -> None:
     """Take out rows that were learned."""
-    with _changing(path, jobs, encoder) as model:
+    with _changing(path, jobs, encoder) as model, _open_lessons("Forgetting", model, data, request) as stream:
         before = _rows(model)
-        with open_data("Forgetting", model, data, **_labelling(label, labels), **reading) as stream:
-            engine_of(model).forget(stream)
-    say(f"Forgot {count(before - _rows(model), 'row')}. {holding(path, model)}")
+        engine_of(model).forget(stream)
+    say(f"Forgot {count(before - _rows(model), 'row')}. {describe_size(path, model)}")
 
 
 @click.command(epilog=options.ABOUT_DATA)
-@options.model
-@options.data
-@options.label
-@options.labels
-@options.reading
-@options.encoder
-@options.jobs
+@_lesson_options
 def correct(
-    path: str,
-    data: tuple[str, ...],
-    label: str | None,
-    labels: dict[str, Any],
-    reading: dict[str, Any],
-    encoder: str | None,
-    jobs: int | None,
+    path: str, data: tuple[str, ...], request: dict[str, Any], encoder: str | None, jobs: int | None
 ) -> None:
     """Hold each row under this label and no other."""
-    with (
-        _changing(path, jobs, encoder) as model,
-        open_data("Correcting", model, data, **_labelling(label, labels), **reading) as stream,
-    ):
-        held_under = engine_of(model).correct(stream)
-    rows, n_new = count(len(held_under), "row"), sum(not labels for labels in held_under)
-    say(f"Settled the labels of {rows}, {n_new:,} of them new. {holding(path, model)}")
+    with _changing(path, jobs, encoder) as model, _open_lessons("Correcting", model, data, request) as stream:
+        old_labels = engine_of(model).correct(stream)
+    rows, n_new = count(len(old_labels), "row"), sum(not labels for labels in old_labels)
+    say(f"Settled the labels of {rows}, {n_new:,} of them new. {describe_size(path, model)}")
 
 
 @click.command(epilog=f"{options.ABOUT_DATA} Without it, the rows that --remember kept are used.")
@@ -118,23 +87,20 @@ def correct(
 @click.option(
     "--learned/--new", default=None, help="Whether the model has learned these rows. Default: ask its ledger."
 )
-@options.groups
-@options.labels
-@options.reading
+@options.labelled_rows
 @options.encoder
 @options.jobs
 def retune(
     path: str,
     data: tuple[str, ...],
     learned: bool | None,
-    groups: str | None,
-    labels: dict[str, Any],
-    reading: dict[str, Any],
+    request: dict[str, Any],
     encoder: str | None,
     jobs: int | None,
 ) -> None:
     """Fit the settings again; the counts stay."""
-    if not data and (learned is False or groups or any(labels.values())):
+    about_files = any(request[name] for name in ("groups", "target", "skip_labels", "split_labels"))
+    if not data and (learned is False or about_files):
         raise click.BadParameter(
             "--new, --target, --groups and --skip-label describe files.", param_hint="DATA"
         )
@@ -142,18 +108,21 @@ def retune(
         if not data:
             engine_of(model).retune()
         else:
-            with open_data("Tuning", model, data, once=False, groups=groups, **labels, **reading) as stream:
+            with open_data("Tuning", model, data, once=False, **request) as stream:
                 engine_of(model).retune(stream, learned)
     show(*overview(Summary.of(engine_of(model).trained(), model.priors)))
 
 
-def _labelling(label: str | None, labels: dict[str, Any]) -> dict[str, Any]:
-    if label is not None and (labels["target"] or labels["skip_labels"] or not label.strip()):
+def _open_lessons(
+    activity: str, model: Model, data: Sequence[str], request: dict[str, Any]
+) -> AbstractContextManager[Stream]:
+    label = request["label"]
+    if label is not None and (request["target"] or request["skip_labels"] or not label.strip()):
         raise click.BadParameter("give a name, and neither --target nor --skip-label.", param_hint="--label")
-    return labels | {"label": label}
+    return open_data(activity, model, data, **request)
 
 
-def holding(path: str, model: Model) -> str:
+def describe_size(path: str, model: Model) -> str:
     return f"{path} has {count(_rows(model), 'row')} in {class_count(engine_of(model).trained())}."
 
 

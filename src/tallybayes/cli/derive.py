@@ -8,7 +8,7 @@ from ..analysis.views.plain import amount, count
 from ..errors import InputError
 from ..model import engine_of, load
 from . import options
-from .change import holding
+from .change import describe_size
 from .paths import check_output, locked, save
 from .terminal import say
 
@@ -36,7 +36,7 @@ def merge(paths: tuple[str, ...], output: str, prior: tuple[str, ...]) -> None:
         if prior:
             total.set_params(priors=options.parse_priors(prior))
         save(total, output, found, paths)
-    say(f"Merged {count(len(paths), 'model')}. {holding(output, total)}")
+    say(f"Merged {count(len(paths), 'model')}. {describe_size(output, total)}")
 
 
 @click.command()

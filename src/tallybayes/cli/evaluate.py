@@ -31,10 +31,8 @@ _MOST_CLASSES, _MOST_CONFUSIONS = 20, 10
 @options.data
 @options.as_json
 @options.learned
-@options.groups
-@options.labels
 @options.prior
-@options.reading
+@options.labelled_rows
 @options.encoder
 @options.jobs
 def evaluate(
@@ -42,17 +40,14 @@ def evaluate(
     data: tuple[str, ...],
     as_json: bool,
     learned: bool | None,
-    groups: str | None,
-    labels: dict[str, Any],
     prior: tuple[str, ...],
-    reading: dict[str, Any],
+    request: dict[str, Any],
     encoder: str | None,
     jobs: int | None,
 ) -> None:
     """Measure a model on labelled rows."""
     model = open_model(path, jobs, prior, encoder)
-    judged = rows_to_judge("Evaluating", model, data, learned, groups, **labels, **reading)
-    with judged as (predictor, stream, learned):
+    with rows_to_judge("Evaluating", model, data, learned, request) as (predictor, stream, learned):
         measure = evaluate_tags if predictor.tally.schema.tagged else evaluation.evaluate
         result = measure(predictor, stream, jobs, learned=learned)
     if as_json:
@@ -66,18 +61,16 @@ def evaluate(
 
 @contextmanager
 def rows_to_judge(
-    activity: str, model: Model, data: Sequence[str], said: bool | None, groups: str | None, **reading: Any
+    activity: str, model: Model, data: Sequence[str], learned: bool | None, request: dict[str, Any]
 ) -> Iterator[tuple[Predictor, Stream, bool]]:
     """The model's predictor, the rows, and whether they are learned ones."""
     engine = engine_of(model)
     with (
         engine.answering() as predictor,
-        open_data(
-            activity, model, data, groups=groups, **judging(predictor.state, said), **reading
-        ) as stream,
+        open_data(activity, model, data, **judging(predictor.state, learned), **request) as stream,
     ):
-        learned = are_learned(predictor.state, Batches(stream), said, engine.threads)
-        if groups is not None and not learned:
+        learned = are_learned(predictor.state, Batches(stream), learned, engine.threads)
+        if request["groups"] is not None and not learned:
             raise click.BadParameter(
                 "it says which learned rows to leave out together. If these are such, add --learned.",
                 param_hint="--groups",

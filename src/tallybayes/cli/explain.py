@@ -32,7 +32,7 @@ _MOST_CHARACTERS, _BAR = 3000, 16
 @options.keep
 @options.prior
 @options.as_json
-@options.reading
+@options.unlabelled_rows
 @options.encoder
 def explain(
     path: str,
@@ -44,7 +44,7 @@ def explain(
     keep: tuple[str, ...],
     prior: tuple[str, ...],
     as_json: bool,
-    reading: dict[str, Any],
+    request: dict[str, Any],
     encoder: str | None,
 ) -> None:
     """Show why a text or a row gets its answer."""
@@ -53,7 +53,7 @@ def explain(
     model = open_model(path, None, prior, encoder)
     with engine_of(model).answering() as predictor:
         if data:
-            with open_data("Reading", model, data, labelled=False, keep=keep, **reading) as stream:
+            with open_data("Reading", model, data, labelled=False, keep=keep, **request) as stream:
                 ((_, batch, kept),) = rows_at(stream, [row - 1])
         else:
             batch, kept = text_batch(predictor, [text or ""], keep)[0], {}

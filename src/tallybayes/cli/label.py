@@ -23,18 +23,16 @@ from .terminal import say
     metavar="FILE",
     help="Where the labelled rows are kept. Default: beside the model, as NAME.labels.jsonl.",
 )
-@click.option("--encoder", metavar="NAME_OR_FOLDER", help="Add this pretrained encoder to every text column.")
+@options.new_encoder
 @click.option("--tags", is_flag=True, help="A row may have any number of labels.")
 @click.option("--split-labels", metavar="SEPARATOR", help="The same, where a label cell holds several.")
 @click.option("--target", default="label", show_default=True, metavar="COLUMN", help="The label column.")
-@click.option(
-    "--skip-label", "skip_labels", multiple=True, metavar="NAME", help="It means no label. Repeatable."
-)
+@options.skip_labels
 @click.option("--kind", multiple=True, metavar="COLUMN=KIND", help="As for train. Repeatable.")
 @click.option("--ignore", multiple=True, metavar="COLUMN", help="Show it, but do not learn it. Repeatable.")
-@click.option("--missing", multiple=True, metavar="WORD", help="A further word for a gap. Repeatable.")
+@options.missing
 @address_options
-@options.reading
+@options.unlabelled_rows
 @options.jobs
 def label(
     data: tuple[str, ...],
@@ -46,6 +44,7 @@ def label(
     host: str,
     port: int,
     names: tuple[str, ...],
+    request: dict[str, Any],
     **choices: Any,
 ) -> None:
     """Label rows on a page, and get a model of them.
@@ -54,7 +53,7 @@ def label(
     """
     labels_path = labels_path or f"{os.path.splitext(output)[0]}.labels.jsonl"
     check_output(output, data)
-    choices["reading"] |= {"missing": gap_words(missing)}
+    reading = request | {"missing": gap_words(missing)}
     session = None
     with until_stopped():
         from ..labelling.routes import LabellingRoutes
@@ -66,7 +65,8 @@ def label(
             say(f"Label the rows at {link(server)}")
             say(f"The labels go to {labels_path}, and their model to {output}. Stop with Ctrl-C.")
 
-        job = Job(data, output, labels_path, features=options.parse_features(kind, ignore), **choices)
+        features = options.parse_features(kind, ignore)
+        job = Job(data, output, labels_path, features=features, reading=reading, **choices)
         with opened(host, port, names, writes=True) as server, started(job) as session:
             server.run(LabellingRoutes(session).by_path(), Traffic(), announce)
     if session is None:
@@ -74,6 +74,5 @@ def label(
     labelled = count(sum(answer is not None for answer in session.labels.answers.values()), "label")
     if session.problem:
         raise InputError(f"{labels_path} has {labelled}, but {output} is not up to date. {session.problem}")
-    say(
-        f"{labels_path} has {labelled}. {f'Saved {output}.' if session.fit else 'A model needs two classes.'}"
-    )
+    outcome = f"Saved {output}." if session.fit else "A model needs two classes."
+    say(f"{labels_path} has {labelled}. {outcome}")

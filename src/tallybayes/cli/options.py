@@ -8,7 +8,7 @@ import json
 import re
 import sys
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import reduce, wraps
 from typing import Any, TypeAlias
 
 import click
@@ -31,12 +31,14 @@ def _bundle(name: str, **members: _Decorator) -> _Decorator:
             bundled = {member: given.pop(member) for member in members}
             command(**given, **{name: bundled})
 
-        decorated: _Function = gathering
-        for option in reversed(members.values()):
-            decorated = option(decorated)
-        return decorated
+        return together(*members.values())(gathering)
 
     return decorate
+
+
+def together(*decorators: _Decorator) -> _Decorator:
+    """Several options as one decorator. The help lists them in this order."""
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(decorators), command)
 
 
 def switch_off(flag: str, name: str, help: str) -> _Decorator:
@@ -83,11 +85,18 @@ prior = click.option(
 target = click.option(
     "--target", metavar="COLUMN", help="The label column. Default: the model's own, or else 'label'."
 )
-label = click.option("--label", metavar="NAME", help="Give every row this label.")
-groups = click.option(
-    "--groups",
-    metavar="COLUMN",
-    help="Rows that share a value here, such as a customer, are left out together.",
+missing = click.option(
+    "--missing", multiple=True, metavar="WORD", help="A further word for a gap. Repeatable."
+)
+new_encoder = click.option(
+    "--encoder", metavar="NAME_OR_FOLDER", help="Add this pretrained encoder to every text column."
+)
+skip_labels = click.option(
+    "--skip-label",
+    "skip_labels",
+    multiple=True,
+    metavar="NAME",
+    help="Rows with this label count as unlabelled. Repeatable.",
 )
 learned = click.option(
     "--learned/--new",
@@ -95,29 +104,33 @@ learned = click.option(
     help="Learned rows are each scored as if not learned. Default: the model tells.",
 )
 
-# The members of each bundle have the names that the library takes them by.
-reading = _bundle(
-    "reading",
-    encoding=click.option(
+_READING = {
+    "encoding": click.option(
         "--encoding", default="utf-8", metavar="NAME", help="Of text files. Default: utf-8."
     ),
-    sheet=click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
-    header=switch_off("--no-header", "header", "The first row is data; columns are 1, 2, ..."),
-)
-labels = _bundle(
-    "labels",
-    target=target,
-    skip_labels=click.option(
-        "--skip-label",
-        "skip_labels",
-        multiple=True,
-        metavar="NAME",
-        help="Rows with this label count as unlabelled. Repeatable.",
-    ),
-    split_labels=click.option(
+    "sheet": click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
+    "header": switch_off("--no-header", "header", "The first row is data; columns are 1, 2, ..."),
+}
+_LABELS = {
+    "target": target,
+    "skip_labels": skip_labels,
+    "split_labels": click.option(
         "--split-labels", metavar="SEPARATOR", help="A cell holds any number of tags, parted by this."
     ),
+}
+_groups = click.option(
+    "--groups",
+    metavar="COLUMN",
+    help="Rows that share a value here, such as a customer, are left out together.",
 )
+_label = click.option("--label", metavar="NAME", help="Give every row this label.")
+
+# How to read DATA. With any of these, the command's `request` has fields of a `Request`, by their names.
+unlabelled_rows = _bundle("request", **_READING)
+labelled_rows = _bundle("request", groups=_groups, **_LABELS, **_READING)
+lesson_rows = _bundle("request", label=_label, **_LABELS, **_READING)
+
+# The options of a `Rule`, by their names.
 deciding = _bundle(
     "deciding",
     min_confidence=_probability("--min-confidence", "Answer only with at least this probability."),

@@ -36,7 +36,7 @@ from .terminal import tell
 @options.keep
 @options.deciding
 @options.prior
-@options.reading
+@options.unlabelled_rows
 @options.encoder
 @options.jobs
 def predict(
@@ -50,7 +50,7 @@ def predict(
     keep: tuple[str, ...],
     deciding: dict[str, Any],
     prior: tuple[str, ...],
-    reading: dict[str, Any],
+    request: dict[str, Any],
     encoder: str | None,
     jobs: int | None,
 ) -> None:
@@ -62,7 +62,7 @@ def predict(
         check_output(output, [path, *data, *([costs] if costs else ())])
     model = open_model(path, jobs, prior, encoder)
     with engine_of(model).answering() as predictor:
-        rule = Rule(predictor, costs=read_costs(costs, reading["encoding"]), top=top, proba=proba, **deciding)
+        rule = Rule(predictor, costs=read_costs(costs, request["encoding"]), top=top, proba=proba, **deciding)
         if (deciding["accuracy"], deciding["flag"]) != (None, None) and (thresholds := rule.describe()):
             tell(f"Note: {thresholds}")
         check_kept(keep, rule.names)
@@ -81,7 +81,7 @@ def predict(
             return
         # A bar would be mixed up with answers that reach the same terminal, even through a pager.
         activity = "Predicting" if output != "-" or _redirected_to_file() else None
-        with open_data(activity, model, data, labelled=False, keep=keep, **reading) as stream:
+        with open_data(activity, model, data, labelled=False, keep=keep, **request) as stream:
             piped = data[0] == "-" or not os.path.isfile(data[0])
             if piped and output == "-" and stream.chunks.format == "jsonl":
                 format = format or "jsonl"

@@ -18,10 +18,8 @@ from .terminal import plain
 @click.option("-o", "--output", required=True, metavar="FILE", help="The HTML file to write.")
 @click.option("--title", metavar="TEXT", help="The page's heading.")
 @options.learned
-@options.groups
-@options.labels
 @options.prior
-@options.reading
+@options.labelled_rows
 @options.encoder
 @options.jobs
 def report(
@@ -30,10 +28,8 @@ def report(
     output: str,
     title: str | None,
     learned: bool | None,
-    groups: str | None,
-    labels: dict[str, Any],
     prior: tuple[str, ...],
-    reading: dict[str, Any],
+    request: dict[str, Any],
     encoder: str | None,
     jobs: int | None,
 ) -> None:
@@ -42,8 +38,7 @@ def report(
 
     check_output(output, [path, *data])
     model = open_model(path, jobs, prior, encoder)
-    judged = rows_to_judge("Reporting", model, data, learned, groups, **labels, **reading)
-    with judged as (predictor, stream, learned):
+    with rows_to_judge("Reporting", model, data, learned, request) as (predictor, stream, learned):
         name = os.path.basename(path)
         result = write_report(
             predictor, stream, output, n_jobs=jobs, title=title, model_name=name, learned=learned

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -18,27 +18,26 @@ if TYPE_CHECKING:
     from ..server.running import Server
 
 
-def address_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The command gets `host`, `port` and `names`."""
-    host = click.option(
+address_options = options.together(
+    click.option(
         "--host", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="Where to listen."
-    )
-    port = click.option(
+    ),
+    click.option(
         "--port",
         type=click.IntRange(0, 65535),
         default=8000,
         show_default=True,
         metavar="N",
         help="0 picks a free port.",
-    )
-    names = click.option(
+    ),
+    click.option(
         "--allow-host",
         "names",
         multiple=True,
         metavar="NAME",
         help="A name that the server goes by, such as a proxy's. Repeatable.",
-    )
-    return host(port(names(command)))
+    ),
+)
 
 
 @contextmanager

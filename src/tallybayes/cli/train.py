@@ -17,12 +17,11 @@ from .terminal import plain, progress
 @click.command(epilog=options.ABOUT_DATA)
 @options.data
 @options.new_model
-@options.labels
-@options.groups
+@options.labelled_rows
 @options.switch_off("--no-tune", "tune", "Train the textbook model.")
 @options.switch_off("--no-interactions", "interactions", "Read each column on its own, and still tune.")
 @options.whole_number("--remember", 1, "Keep up to N rows in the model, so that it can retune itself.")
-@click.option("--encoder", metavar="NAME_OR_FOLDER", help="Add this pretrained encoder to every text column.")
+@options.new_encoder
 @click.option("--event", metavar="NAME", help="For text: multinomial, bernoulli or complement.")
 @click.option(
     "--kind",
@@ -32,16 +31,14 @@ from .terminal import plain, progress
     "KIND alone is for all columns. Repeatable.",
 )
 @click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave it out. Repeatable.")
-@click.option("--missing", multiple=True, metavar="WORD", help="A further word for a gap. Repeatable.")
+@options.missing
 @options.prior
 @click.option("--like", metavar="MODEL", help="Use this model's schema and settings, so that the two merge.")
-@options.reading
 @options.jobs
 def train(
     data: tuple[str, ...],
     output: str,
-    labels: dict[str, Any],
-    groups: str | None,
+    request: dict[str, Any],
     tune: bool,
     interactions: bool,
     remember: int | None,
@@ -52,7 +49,6 @@ def train(
     missing: tuple[str, ...],
     prior: tuple[str, ...],
     like: str | None,
-    reading: dict[str, Any],
     jobs: int | None,
 ) -> None:
     """Learn a model from labelled rows."""
@@ -66,14 +62,12 @@ def train(
             n_jobs=jobs,
             interactions=interactions,
             remember=remember,
-            groups=groups,
             missing=missing,
             encoder=encoder,
             event=event and event.lower(),
             like=None if like is None else load(like),
             progress=advance,
-            **labels,
-            **reading,
+            **request,
         )
     with locked(output):
         save(model, output)
