@@ -10,12 +10,12 @@ from ..analysis import explain as reasons
 from ..analysis.decide import class_index
 from ..analysis.explain import Explanation
 from ..analysis.highlight import segments
-from ..analysis.views.plain import percent, short, signed, some, terms
+from ..analysis.views.plain import percent, printable, short, signed, some, terms
 from ..model import engine_of
 from . import options
 from .paths import open_data, open_model, rows_at, text_batch
 from .tables import console, facts, show, table
-from .terminal import plain, say_json
+from .terminal import say_json
 
 # Blue and orange stay apart for colour-blind readers, and these two show on dark and light backgrounds.
 _FOR, _AGAINST = "dodger_blue1", "dark_orange3"
@@ -91,9 +91,9 @@ def _highlighted(explanation: Explanation, column: str, named: bool) -> Text:
     strongest = max((abs(weight) for _, weight in pieces), default=0)
     shown, room = Text(), _MOST_CHARACTERS
     if named and pieces:
-        shown.append(f"{plain(column)}: ", "bold")
+        shown.append(f"{printable(column)}: ", "bold")
     for piece, weight in pieces:
-        words = "\n".join(map(plain, piece[:room].replace("\r\n", "\n").replace("\t", " ").split("\n")))
+        words = "\n".join(map(printable, piece[:room].replace("\r\n", "\n").replace("\t", " ").split("\n")))
         if abs(weight) <= strongest / 8 or piece.isspace():
             shown.append(words)
         elif coloured:

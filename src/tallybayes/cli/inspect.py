@@ -10,14 +10,14 @@ from ..analysis.decide import class_index
 from ..analysis.explain import top_features_by_class
 from ..analysis.summary import Summary
 from ..analysis.views import summary_wording
-from ..analysis.views.plain import amount, count, some, top_name
+from ..analysis.views.plain import amount, count, printable, some, top_name
 from ..data.labels import Label
 from ..features.evidence import TopFeature
 from ..model import engine_of
 from . import options
 from .paths import open_model
 from .tables import drawn, facts, figures, show, table, text
-from .terminal import plain, say_json
+from .terminal import say_json
 
 _MOST_COLUMNS, _MOST_CLASSES = 25, 100
 
@@ -62,7 +62,7 @@ def overview(summary: Summary) -> Iterator[RenderableType | None]:
     yield facts(summary_wording.facts(summary))
     yield figures("Estimate", summary_wording.figures(summary))
     yield drawn(summary_wording.events(summary))
-    yield "\n".join(map(plain, summary_wording.notes(summary)))
+    yield "\n".join(map(printable, summary_wording.notes(summary)))
     yield drawn(summary_wording.sorts(summary))
     yield drawn(summary_wording.periods(summary))
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
+from ..analysis.views.plain import printable
 from . import options
 from .evaluate import headline, rows_to_judge
 from .paths import check_output, open_model
 from .tables import show
-from .terminal import plain
 
 
 @click.command(epilog=options.ABOUT_DATA)
@@ -43,4 +43,4 @@ def report(
         result = write_report(
             predictor, stream, output, n_jobs=jobs, title=title, model_name=name, learned=learned
         )
-    show(*headline(result), plain(f"Saved {output}."))
+    show(*headline(result), printable(f"Saved {output}."))

@@ -8,8 +8,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from ..analysis.views.plain import Figure, TextTable
-from .terminal import plain
+from ..analysis.views.plain import Figure, TextTable, printable
 
 _LONGEST_CELL = 200
 
@@ -33,7 +32,7 @@ def show(*blocks: RenderableType | None) -> None:
 
 
 def text(value: object, style: str = "") -> Text:
-    whole = plain(value)
+    whole = printable(value)
     return Text(whole if len(whole) <= _LONGEST_CELL else whole[:_LONGEST_CELL] + "...", style)
 
 
@@ -42,7 +41,7 @@ def facts(rows: Iterable[tuple[str, str]]) -> Table:
     grid.add_column(style="bold", no_wrap=True)
     grid.add_column(overflow="fold")
     for name, value in rows:
-        grid.add_row(text(name), Text(plain(value)))
+        grid.add_row(text(name), Text(printable(value)))
     return grid
 
 
@@ -71,7 +70,7 @@ def drawn(given: TextTable, title: str = "") -> RenderableType | None:
 
 def figures(title: str, shown: Sequence[Figure]) -> RenderableType | None:
     """Each figure with its note, under a title."""
-    rows = [(f"  {name}", value, Text(plain(note), "dim", justify="left")) for name, value, note in shown]
+    rows = [(f"  {name}", value, Text(printable(note), "dim", justify="left")) for name, value, note in shown]
     listed = table(["", "", ""], rows)
     listed.show_header, listed.columns[2].no_wrap = False, False
     return Group(text(title, "bold"), listed) if rows else None

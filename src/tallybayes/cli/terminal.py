@@ -6,14 +6,12 @@ import errno
 import io
 import json
 import os
-import re
 import stat
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-# Control characters, line separators, marks that reorder text, and lone surrogates.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from ..analysis.views.plain import printable
 
 
 def prepare_streams() -> None:
@@ -31,20 +29,16 @@ def is_closed_pipe(error: OSError) -> bool:
     return isinstance(error, BrokenPipeError)
 
 
-def plain(value: object) -> str:
-    """One line that a terminal shows and does not obey."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(value))
-
-
 def say(result: str) -> None:
-    print(plain(result), flush=True)
+    """One line of a result, on standard output."""
+    print(printable(result), flush=True)
 
 
 def tell(message: str) -> None:
-    """A message that cannot be shown is dropped, and does not change how the command ends."""
+    """A notice or an error, on standard error. If it cannot be shown, the command goes on regardless."""
     if sys.stderr:
         with suppress(OSError):
-            print(plain(message), file=sys.stderr)
+            print(printable(message), file=sys.stderr)
 
 
 def say_json(result: object) -> None:

@@ -6,12 +6,13 @@ import click
 
 from .. import api
 from ..analysis.summary import Summary
+from ..analysis.views.plain import printable
 from ..model import engine_of, load
 from . import options
 from .inspect import overview
 from .paths import check_output, locked, save
 from .tables import show
-from .terminal import plain, progress
+from .terminal import progress
 
 
 @click.command(epilog=options.ABOUT_DATA)
@@ -71,4 +72,4 @@ def train(
         )
     with locked(output):
         save(model, output)
-    show(*overview(Summary.of(engine_of(model).trained(), model.priors)), plain(f"Saved {output}."))
+    show(*overview(Summary.of(engine_of(model).trained(), model.priors)), printable(f"Saved {output}."))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from ..tag_evaluation import TagEvaluation
 
 MOST_LISTED = 10  # Of a long list of results, how many are displayed.
+# Control characters, line separators, marks that reorder text, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Figure(NamedTuple):
@@ -36,6 +39,11 @@ class TextTable(NamedTuple):
 
 
 # Values.
+
+
+def printable(value: object) -> str:
+    """With escapes, so that users' text cannot start a line of its own or send codes to a terminal."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(value))
 
 
 def percent(share: float) -> str:
@@ -335,5 +343,4 @@ def _and_more(shown: int, total: int) -> list[str]:
 
 
 def joined(lines: Iterable[str]) -> str:
-    """Users' text cannot start a line of its own, or send codes to the terminal."""
-    return "\n".join("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines)
+    return "\n".join(map(printable, lines))
