@@ -1,4 +1,4 @@
-"""The functions beside `NaiveBayes`: training on files, evaluating and reporting."""
+"""The functions beside the models: training on files, evaluating, reporting and auditing."""
 
 from __future__ import annotations
 
@@ -100,7 +100,8 @@ def train(
                 return model
             except SeveralLabels:
                 stream.read_tags()
-        engine_of(tagger := as_tagger(model)).train(stream, event=event, encoder=encoder)
+        tagger = as_tagger(model)
+        engine_of(tagger).train(stream, event=event, encoder=encoder)
         return tagger
 
 
@@ -133,7 +134,7 @@ def evaluate(
     from .analysis.evaluate import evaluate
     from .analysis.tag_evaluation import evaluate_tags
 
-    with _evaluated(model, X, y, learned, groups, sample_weight) as (predictor, rows, learned):
+    with _rows_to_judge(model, X, y, learned, groups, sample_weight) as (predictor, rows, learned):
         measure = evaluate_tags if isinstance(model, Tagger) else evaluate
         return measure(predictor, rows, model.n_jobs, learned=learned)
 
@@ -154,7 +155,7 @@ def report(
     """
     from .analysis.report import write_report
 
-    with _evaluated(model, X, y, learned, groups, sample_weight) as (predictor, rows, learned):
+    with _rows_to_judge(model, X, y, learned, groups, sample_weight) as (predictor, rows, learned):
         return write_report(predictor, rows, path, n_jobs=model.n_jobs, learned=learned)
 
 
@@ -175,17 +176,17 @@ def audit(model: Model, X: Any, y: Any = None, *, groups: Any = None, sample_wei
 
 
 @contextmanager
-def _evaluated(
-    model: Model, X: Any, y: Any, said: bool | None, groups: Any, sample_weight: Any
+def _rows_to_judge(
+    model: Model, X: Any, y: Any, learned: bool | None, groups: Any, sample_weight: Any
 ) -> Iterator[tuple[Predictor, Iterable[Labelled], bool]]:
     """The model's predictor, the rows, and whether they are learned ones."""
     engine = engine_of(model)
     with (
         engine.answering() as predictor,
         one_job(),
-        to_judge(predictor.state, X, y, sample_weight, groups, learned=said) as rows,
+        to_judge(predictor.state, X, y, sample_weight, groups, learned=learned) as rows,
     ):
-        learned = are_learned(predictor.state, Batches(rows), said, engine.threads)
+        learned = are_learned(predictor.state, Batches(rows), learned, engine.threads)
         if groups is not None and not learned:
             notify("groups says which learned rows to leave out together, so it does nothing for new rows.")
         yield predictor, rows, learned
@@ -203,9 +204,12 @@ def as_tagger(asked: NaiveBayes) -> Tagger:
     return tagger
 
 
-def blank_like(like: NaiveBayes | Tagger, asked: NaiveBayes, shared_option: object) -> NaiveBayes | Tagger:
-    """`like` without its counts, and with those of the `asked` model's arguments that may differ."""
-    if asked.features is not None or shared_option or not (asked.tune and asked.interactions):
+def blank_like(like: NaiveBayes | Tagger, asked: NaiveBayes, sets_schema: object) -> NaiveBayes | Tagger:
+    """`like` without its counts, and with the `asked` model's priors, threads and `remember`.
+
+    `sets_schema` is true if some other option was given that only a new schema could follow.
+    """
+    if asked.features is not None or sets_schema or not (asked.tune and asked.interactions):
         raise InputError(
             "With like, the kinds and the tuning are that model's, as are its words for a gap. "
             "Leave out the options that set them."

@@ -46,7 +46,8 @@ class Model(Estimator):
             groups: A value for each row, such as its customer. Rows that share one never vouch for each
                 other in tuning, so the estimate holds for new groups.
         """
-        self._engine.train(self._source(X, y, sample_weight, groups))
+        y, named = self._read_labels(y, [], None)
+        self._engine.train(sources.in_memory(X, y, sample_weight, self.features, groups), named=named)
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -61,8 +62,9 @@ class Model(Estimator):
         """
         engine, declared = self._engine, [] if classes is None else read_labels(classes, "classes")[0]
         with engine.learning:
+            y, declared = self._read_labels(y, declared, engine.state)
             if engine.state is None:
-                engine.train(self._source(X, y, sample_weight), declared)
+                engine.train(sources.in_memory(X, y, sample_weight, self.features), declared)
             else:
                 engine.learn([engine.state.labelled(X, y, sample_weight)], declared)
         return self
@@ -119,7 +121,7 @@ class Model(Estimator):
         >>> model.predict_top(["my card is lost"], 2)[0].tolist()
         [['lost', 'theft']]
         """
-        answers = self._answers(X, top=0 if k is None else k)
+        answers = self._answers(X, top=0 if k is None else k)  # A rule refuses 0, but takes None for no list.
         return answers.top_labels, answers.top_probabilities
 
     def top_features(self, label: Label, n: int = 10) -> list[TopFeature]:
@@ -143,7 +145,7 @@ class Model(Estimator):
         """
         from .analysis.summary import Summary
 
-        with self._shown() as shown:
+        with self._predictor_or_state() as shown:
             return Summary.of(shown, self.priors)
 
     def blank(self) -> Self:
@@ -167,7 +169,9 @@ class Model(Estimator):
         tally.ledger = tally.ledger and tally.ledger.without_rows()
         tally.tag_sets.drop_all_but_untagged()
         pruned = self._with(
-            State(tally, state.settings, state.target, state.decayed, True, corrections=state.corrections)
+            State(
+                tally, state.settings, state.target, state.decayed, pruned=True, corrections=state.corrections
+            )
         )
         pruned.remember = None
         return pruned
@@ -184,8 +188,9 @@ class Model(Estimator):
             return NotImplemented
         with self._engine.reading() as ours, other._engine.reading() as theirs:
             state = ours.plus(theirs)
-        prior_probabilities(self.priors, state.tally)
-        (total := self._with(state))._engine.keep_in_tune()
+        prior_probabilities(self.priors, state.tally)  # It refuses priors that lack a new class.
+        total = self._with(state)
+        total._engine.keep_in_tune()
         return total
 
     def __radd__(self, other: int) -> Self:
@@ -209,12 +214,12 @@ class Model(Estimator):
         its owner alone.
         """
         parts = self._dump()
-        private = bool(self.remember)
-        with (
-            replacing(path, private=private)
-            if isinstance(path, str | bytes | os.PathLike)
-            else binary(path) as file
-        ):
+        opened: AbstractContextManager[BinaryIO]
+        if isinstance(path, str | bytes | os.PathLike):
+            opened = replacing(path, private=bool(self.remember))
+        else:
+            opened = borrowed_file(path)
+        with opened as file:
             for part in parts:
                 file.write(part)
 
@@ -236,24 +241,28 @@ class Model(Estimator):
     def __repr__(self) -> str:
         from .analysis.views.plain import model_repr
 
-        return model_repr(self._call(), self._engine.state)
+        return model_repr(self._constructor_call(), self._engine.state)
 
     def __str__(self) -> str:
-        return self._call() if self._engine.state is None else f"{self._call()}\n\n{self.summary()}"
+        return (
+            self._constructor_call()
+            if self._engine.state is None
+            else f"{self._constructor_call()}\n\n{self.summary()}"
+        )
 
     def _repr_html_(self) -> str:
         from .analysis.summary import model_html
 
-        with nullcontext() if self._engine.state is None else self._shown() as shown:
-            return model_html(self._call(), shown, self.priors)
+        with nullcontext() if self._engine.state is None else self._predictor_or_state() as shown:
+            return model_html(self._constructor_call(), shown, self.priors)
 
-    def _call(self) -> str:
-        from .analysis.views.plain import call
+    def _constructor_call(self) -> str:
+        from .analysis.views.plain import constructor_call
 
-        return call(type(self).__name__, self.get_params(), DEFAULTS)
+        return constructor_call(type(self).__name__, self.get_params(), DEFAULTS)
 
     @contextmanager
-    def _shown(self) -> Iterator[Predictor | State]:
+    def _predictor_or_state(self) -> Iterator[Predictor | State]:
         """The predictor, or the state of a model that has no rows or bad priors, which can still be shown."""
         with ExitStack() as held:
             try:
@@ -262,35 +271,37 @@ class Model(Estimator):
                 shown = held.enter_context(self._engine.reading())
             yield shown
 
-    def _source(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> sources.Source:
-        """The rows of a new model."""
-        return sources.in_memory(X, y, sample_weight, self.features, groups)
+    def _read_labels(self, y: Any, declared: list[Label], state: State | None) -> tuple[Any, list[Label]]:
+        """`y` and the `declared` classes as the engine takes them, for rows to be added to `state`."""
+        return y, declared
 
     def _with(self, state: State) -> Self:
+        """A new model of this state, with this one's parameters."""
         model = type(self)(**self.get_params())
         model._engine.begin(state)
         return model
 
     def _scores(self, X: Any) -> tuple[Predictor, Array]:
         with self._engine.answering() as predictor:
-            return predictor, predictor.scores(asked(predictor, X), self.n_jobs)[0]
+            return predictor, predictor.scores(read_to_answer(predictor, X), self.n_jobs)[0]
 
     def _answers(self, X: Any, **options: Any) -> Answers:
         with self._engine.answering() as predictor:
-            return Rule(predictor, **options).answer(predictor, asked(predictor, X), self.n_jobs)
+            return Rule(predictor, **options).answer(predictor, read_to_answer(predictor, X), self.n_jobs)
 
     def _dump(self) -> list[bytes]:
         with self._engine.reading() as state:
-            prior_probabilities(self.priors, state.tally)
+            prior_probabilities(self.priors, state.tally)  # Priors that do not fit must not be saved.
             return list(header.dump(header.Saved(state, self.features, self.priors, self.interactions)))
 
 
-def asked(predictor: Predictor, X: Any) -> Batch:
+def read_to_answer(predictor: Predictor, X: Any) -> Batch:
+    """The rows, with a notice if they are unlike the training rows."""
     notice_drift(predictor, batch := predictor.state.read(X))
     return batch
 
 
-def binary(file: Any) -> AbstractContextManager[BinaryIO]:
+def borrowed_file(file: Any) -> AbstractContextManager[BinaryIO]:
     """The user's own file object, which stays open."""
     if isinstance(file, io.TextIOBase) or not (hasattr(file, "read") or hasattr(file, "write")):
         raise InputError(f"{quote(file)} cannot hold a model. Give a path, or a file opened in binary mode.")
@@ -298,6 +309,6 @@ def binary(file: Any) -> AbstractContextManager[BinaryIO]:
 
 
 def _unpickled(cls: type[Model], params: dict[str, Any], data: bytes | None) -> Model:
-    """Pickles name this function, so it must keep its name, and be found in `model` too."""
+    """Pickles name this function, so it must keep its name. Those of earlier releases look in `model`."""
     model = cls(**params)
     return model._with(header.parse(data, "The pickled model").state) if data else model

@@ -85,7 +85,7 @@ def require(module: str, extra: str) -> ModuleType:
 
 
 def _install_command(extra: str) -> str:
-    """It names the extra's own packages, so it works wherever tallybayes itself came from."""
+    """The command names the extra's own packages, so it works wherever tallybayes itself came from."""
     from importlib import metadata
 
     try:

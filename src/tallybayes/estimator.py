@@ -39,7 +39,7 @@ class _Parameter(Generic[Value]):
 
     def __set__(self, model: Estimator, value: Value) -> None:
         if self.name not in model._parameter_names and value != DEFAULTS[self.name]:
-            model.set_params(**{self.name: value})  # It refuses.
+            model.set_params(**{self.name: value})  # This raises: a tagger takes only some of the parameters.
         elif self.name == "remember":  # Rows that are no longer wanted must go at once.
             model._engine.set_parameters(remember=value)
         else:

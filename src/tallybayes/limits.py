@@ -6,7 +6,7 @@ MATRIX_WIDTH = 2**31 - 1
 VECTOR_WIDTH = 4096
 REMEMBERED_ROWS = 1_000_000
 CLASSES = 100_000
-NESTING = 64
+NESTING = 64  # Levels of lists and objects within each other.
 IMAGE_PIXELS = 80_000_000
 
 # Mail is never refused. What lies past these limits in a message is left unread.

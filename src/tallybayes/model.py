@@ -11,7 +11,8 @@ import numpy as np
 from .analysis.answers import Rule, likeliest
 from .analysis.decide import Costs, class_index
 from .atomic import reading
-from .base import Model, _unpickled, asked, binary  # noqa: F401  (Older pickles look for _unpickled here.)
+from .base import Model, borrowed_file, read_to_answer
+from .base import _unpickled as _unpickled  # Pickles of earlier releases look for it here.
 from .data.labels import Label
 from .engine.core import Engine, Parameters
 from .engine.drift import notice_drift
@@ -85,7 +86,7 @@ class NaiveBayes(Model):
     def predict(self, X: Any) -> Array:
         """Each row's likeliest label. A `Notice` says so if the rows are unlike the training rows."""
         with self._engine.answering() as predictor:
-            return likeliest(predictor, asked(predictor, X), self.n_jobs)
+            return likeliest(predictor, read_to_answer(predictor, X), self.n_jobs)
 
     def predict_proba(self, X: Any) -> Array:
         """Each row's probabilities, as rows x classes, in the order of `classes_`.
@@ -196,7 +197,8 @@ class NaiveBayes(Model):
         """
         with self._engine.answering() as predictor:
             rule = Rule(predictor, accuracy=accuracy, flag=flag, recall=recall, precision=precision)
-        if (found := rule.threshold if flag is None else rule.flag_threshold) is None:
+        found = rule.threshold if flag is None else rule.flag_threshold
+        if found is None:
             raise InputError("threshold needs a target. Give accuracy, or flag with recall or precision.")
         return found
 
@@ -238,7 +240,7 @@ def load(
     if isinstance(path, str | bytes | os.PathLike):
         name, opened = os.fsdecode(path), reading(path)
     else:
-        name, opened = str(getattr(path, "name", "The file")), binary(path)
+        name, opened = str(getattr(path, "name", "The file")), borrowed_file(path)
     with opened as file:
         data = container.read(file, name)
     saved = header.parse(data, name, {"encoder": os.fspath(encoder)} if encoder else {})

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from .analysis.decide import class_index
 from .base import Model
-from .data.labels import Label, read_labels
+from .data.labels import Label
 from .data.tags import classes_of, read_tags
-from .engine import sources
 from .engine.core import Parameters
 from .engine.inference import Features
+from .engine.state import State
 from .errors import InputError
 from .kernels import Array
 from .tagging.block import sigmoid
@@ -24,7 +24,7 @@ class NotForTaggers(InputError, AttributeError):
     """Also an AttributeError, so that `hasattr` tells the truth."""
 
 
-class _Lacking:
+class _Unsupported:
     """A member of `NaiveBayes` that a tagger lacks, with what to do instead."""
 
     def __init__(self, remedy: str) -> None:
@@ -51,6 +51,8 @@ class Tagger(Model):
     >>> tagger = Tagger().fit(texts, [["bread"], ["bread", "cheese"], ["cheese"], []])
     >>> tagger.predict(["cheese on rye bread", "a knife"])
     [['bread', 'cheese'], []]
+    >>> tagger.partial_fit(["red wine"], [["drink", "wine"]]).classes_.tolist()
+    ['bread', 'cheese', 'drink', 'wine']
     """
 
     _engine_type: ClassVar = TagEngine
@@ -58,32 +60,6 @@ class Tagger(Model):
 
     def __init__(self, features: Features = None, *, n_jobs: int | None = None) -> None:
         self._engine.parameters = Parameters(features, n_jobs=n_jobs)
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Learn these rows, starting afresh. `sample_weight` and `groups` are as for `NaiveBayes.fit`."""
-        labels, columns = read_tags(y)
-        source = sources.in_memory(X, labels, sample_weight, self.features, groups)
-        self._engine.train(source, named=classes_of(columns))
-        return self
-
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Learn more rows, with any new words, categories and tags.
-
-        `classes` is never needed; those named have a probability of 0 until they have rows.
-
-        >>> tagger = Tagger().partial_fit(["rye bread"], [["bread"]])
-        >>> tagger.partial_fit(["red wine"], [["drink", "wine"]]).classes_.tolist()
-        ['bread', 'drink', 'wine']
-        """
-        engine, named = self._engine, [] if classes is None else read_labels(classes, "classes")[0]
-        with engine.learning:
-            labels, columns = read_tags(y, named if engine.state is None else engine.state.names)
-            declared = classes_of([*named, *columns])
-            if engine.state is None:
-                engine.train(sources.in_memory(X, labels, sample_weight, self.features), declared)
-            else:
-                engine.learn([engine.state.labelled(X, labels, sample_weight)], declared)
-        return self
 
     def predict(self, X: Any, *, min_confidence: float | None = None) -> list[list[Label]]:
         """Each row's tags, in the order of `classes_`.
@@ -125,6 +101,10 @@ class Tagger(Model):
             toward = None if label is None else class_index(predictor, label)
             return explain(predictor, predictor.state.read(X), toward)
 
+    def _read_labels(self, y: Any, declared: list[Label], state: State | None) -> tuple[Any, list[Label]]:
+        tag_sets, columns = read_tags(y, declared if state is None else state.names)
+        return tag_sets, classes_of([*declared, *columns])
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         # For a classifier, scikit-learn would stratify its folds, and refuse lists of tags.
@@ -132,11 +112,11 @@ class Tagger(Model):
         tags.target_tags.multi_output = True
         return tags
 
-    retune = _Lacking("Fit it again on all the rows.")
-    decide = _Lacking("Use predict, with min_confidence to set the cut yourself.")
-    threshold = _Lacking("Its cut is summary().details.cut.")
-    predict_log_proba = _Lacking("Use predict_proba or log_odds.")
-    predict_joint_log_proba = _Lacking("Use predict_proba or log_odds.")
-    log_evidence = _Lacking("Only a NaiveBayes with tune=False gives the probability of a row.")
-    predict_left_out = _Lacking("To measure it on learned rows, use tallybayes.evaluate.")
-    feature_importances_ = _Lacking("Use top_features or explain.")
+    retune = _Unsupported("Fit it again on all the rows.")
+    decide = _Unsupported("Use predict, with min_confidence to set the cut yourself.")
+    threshold = _Unsupported("Its cut is summary().details.cut.")
+    predict_log_proba = _Unsupported("Use predict_proba or log_odds.")
+    predict_joint_log_proba = _Unsupported("Use predict_proba or log_odds.")
+    log_evidence = _Unsupported("Only a NaiveBayes with tune=False gives the probability of a row.")
+    predict_left_out = _Unsupported("To measure it on learned rows, use tallybayes.evaluate.")
+    feature_importances_ = _Unsupported("Use top_features or explain.")

@@ -257,7 +257,7 @@ def doubts_table(doubts: Sequence[Doubt]) -> TextTable:
 # Results as text.
 
 
-def call(name: str, parameters: Mapping[str, Any], defaults: Mapping[str, Any]) -> str:
+def constructor_call(name: str, parameters: Mapping[str, Any], defaults: Mapping[str, Any]) -> str:
     """How a model was made, without the parameters that are None or have their default."""
 
     def spelt(value: object) -> str:
@@ -270,16 +270,16 @@ def call(name: str, parameters: Mapping[str, Any], defaults: Mapping[str, Any]) 
     return joined([f"{name}({', '.join(given)})"])
 
 
-def model_repr(constructor_call: str, state: State | None) -> str:
+def model_repr(call: str, state: State | None) -> str:
     if state is None:
-        return constructor_call
+        return call
     tally = state.tally
     sizes = (
         count(tally.rows, "row"),
         count(tally.schema.width or len(tally.schema.columns), "column"),
         class_count(state),
     )
-    return f"{constructor_call} <{', '.join(sizes)}>"
+    return f"{call} <{', '.join(sizes)}>"
 
 
 def class_count(state: State) -> str:
