@@ -33,13 +33,12 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Answers:
-    """What some rows were answered. What was not asked for has no columns."""
+    """What some rows were answered. The last three arrays have no columns unless they were asked for."""
 
     names: list[str]  # Those of `columns`.
     labels: Array  # None for a row that got no answer. From a tagger, each is a list of tags.
-    confidence: (
-        Array  # The probability of the answer, or of the one that was withheld; or a list, beside the tags.
-    )
+    # The probability of the answer, even if it was withheld. From a tagger, a list with one for each tag.
+    confidence: Array
     top_labels: Array  # rows x top, the likeliest first
     top_probabilities: Array
     probabilities: Array  # rows x classes
@@ -88,8 +87,8 @@ class Rule:
                 "flag cannot go with costs or accuracy, which choose answers another way. Give one."
             )
         if isinstance(predictor, TagPredictor):
-            _refuse_for_tags(accuracy=accuracy, costs=costs, flag=flag, recall=recall, precision=precision)
-        classes, self._cut = names_in(predictor.tally.classes), min_confidence
+            _refuse_for_tagger(accuracy=accuracy, costs=costs, flag=flag, recall=recall, precision=precision)
+        classes, self._tag_cut = names_in(predictor.tally.classes), min_confidence
         self._thresholds = decide.least_confidence(predictor, min_confidence, accuracy)
         self._costs = None if costs is None else decide.extra_costs(costs, classes)
         self._flag = decide.flag_for(predictor, flag, recall, precision)
@@ -110,7 +109,7 @@ class Rule:
 
     @property
     def flag_threshold(self) -> float | None:
-        """For such a row, the probability of the flagged class from which it is the answer."""
+        """The probability of the flagged class from which it is the answer, for the expected sort of row."""
         return None if self._flag is None else float(self._flag.thresholds[0])
 
     def describe(self) -> str | None:
@@ -146,21 +145,20 @@ class Rule:
         chosen = self._flag.best_other(scores) if self._flag else scores.argmax(axis=1)
         ranked = _best_first(scores, self._top)
         _arrays.normalise(probabilities := scores, False)
-        sorts = np.maximum(informed, 1) - 1 if self._abstains else informed
-        if self._flag:
-            chosen[probabilities[:, self._flag.index] >= self._flag.thresholds[sorts]] = self._flag.index
+        if flag := self._flag:
+            chosen[probabilities[:, flag.index] >= flag.thresholds[_sorts(informed)]] = flag.index
         elif self._costs:
             chosen = decide.cheapest(probabilities, self._costs)
         rows = np.arange(len(chosen))
         labels, confidence = self._labels.take(chosen), probabilities[rows, chosen]
         if self._abstains:
             labels = labels.astype(object)
-            least = 0 if self._thresholds is None else self._thresholds[sorts]
+            least = 0 if self._thresholds is None else self._thresholds[_sorts(informed)]
             labels[(informed == 0) | (confidence < least)] = None
         return labels, confidence, *self._extras(probabilities, ranked)
 
     def _tag_piece(self, predictor: TagPredictor, scores: Array, informed: Array) -> tuple[Array, ...]:
-        rows, tags = np.nonzero(predictor.given(scores, np.maximum(informed, 1) - 1, self._cut))
+        rows, tags = np.nonzero(predictor.given(scores, _sorts(informed), self._tag_cut))
         bounds = np.searchsorted(rows, np.arange(len(scores) + 1)).tolist()
 
         def by_row(values: list[Any]) -> Array:
@@ -179,7 +177,12 @@ class Rule:
         return self._labels[ranked], np.take_along_axis(probabilities, ranked, axis=1), everything
 
 
-def _refuse_for_tags(**options: object) -> None:
+def _sorts(informed: Array) -> Array:
+    """Each row's place in `Predictor.by_sort`. A row without evidence counts as the expected sort."""
+    return np.maximum(informed, 1) - 1
+
+
+def _refuse_for_tagger(**options: object) -> None:
     for name, value in options.items():
         if value is not None:
             raise InputError(

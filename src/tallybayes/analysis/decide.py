@@ -41,8 +41,10 @@ def _check_probabilities(**options: object) -> None:
 def least_confidence(
     predictor: Predictor, min_confidence: float | None, accuracy: float | None
 ) -> Array | None:
-    """For each sort of row, the confidence from which it is answered: infinite if none is enough. None if any
-    is."""
+    """For each sort of row, the confidence from which it is answered. None if no limit is asked for.
+
+    It is infinite where tuning never reached the accuracy.
+    """
     _check_probabilities(min_confidence=min_confidence, accuracy=accuracy)
     if accuracy is None:
         return None if min_confidence is None else np.full(len(predictor.by_sort), float(min_confidence))
@@ -118,11 +120,8 @@ def flag_for(
         for own in predictor.by_sort
     ]
     if recall is not None:
-        return Flag(
-            label,
-            index,
-            np.array([curve[curve[:, 1] >= recall - 1e-9, 0].max(initial=0) for curve in curves]),
-        )
+        thresholds = np.array([curve[curve[:, 1] >= recall - 1e-9, 0].max(initial=0) for curve in curves])
+        return Flag(label, index, thresholds)
     thresholds = np.array([curve[curve[:, 2] >= precision, 0].min(initial=math.inf) for curve in curves])
     if np.isinf(thresholds).all():
         notify(
@@ -137,7 +136,7 @@ def flag_curve(predictor: Predictor, index: int) -> Array:
     curve = np.array(predictor.settings.flag_curves[predictor.tally.classes[index]])
     # Other class frequencies than tuning's multiply the odds of this class, and so those of a right flag.
     factor = _odds(math.exp(predictor.log_priors[index])) / _odds(predictor.classes.shares[index])
-    probabilities = curve[:, ::2]
+    probabilities = curve[:, ::2]  # The thresholds and the precisions.
     curve[:, ::2] = probabilities * factor / (probabilities * factor + (1 - probabilities))
     return curve
 
@@ -174,6 +173,7 @@ def extra_costs(costs: Any, classes: list[Label]) -> ExtraCosts:
 
 def cheapest(probabilities: Array, costs: ExtraCosts) -> Array:
     """Each row's answer of least expected cost."""
+    # With the default costs, an answer's expected cost is 1 less its probability. This is 1 less the cost.
     merit = probabilities.copy()
     for truth, answer, extra in costs:
         merit[:, answer] -= extra * probabilities[:, truth]

@@ -93,6 +93,7 @@ def _explain_row(predictor: Predictor, row: Batch, toward: int | None, against: 
 
     own = predictor.by_sort[predictor.sorts(row)[0]]
     reasons, base = Reasons(), own.base
+    # A term is a feature's score for the label less its score for the rival.
     contrast = (np.arange(len(base)) == label) - 1.0 * (np.arange(len(base)) == against)
     if own.mixing:
         contrast = own.mixing.unmixed(contrast)
@@ -114,9 +115,9 @@ def _explain_tag(predictor: TagPredictor, row: Batch, toward: int | None) -> Exp
     (scores,), _ = predictor.scores(row)
     tag = int(scores.argmax()) if toward is None else toward
     own = predictor.by_sort[predictor.sorts(row)[0]]
-    labels = predictor.tags[tag], None
+    reasons, log_odds = own.reasons(row, tag), scores[tag]
     return _explanation(
-        predictor, row, own.reasons(row, tag), labels, float(scores[tag]), sigmoid(scores[tag])
+        predictor, row, reasons, (predictor.tags[tag], None), float(log_odds), sigmoid(log_odds)
     )
 
 
@@ -124,7 +125,7 @@ def _explanation(
     predictor: Predictor,
     row: Batch,
     reasons: Reasons,
-    labels: tuple[Label, Label],
+    label_and_rival: tuple[Label, Label],
     margin: float,
     confidence: Any,
 ) -> Explanation:
@@ -133,7 +134,7 @@ def _explanation(
         terms.append(Contribution(None, "correction", margin - sum(term.weight for term in terms)))
     terms.sort(key=lambda term: -abs(term.weight))
     return Explanation(
-        *labels,
+        *label_and_rival,
         margin=margin,
         confidence=float(confidence),
         contributions=terms,

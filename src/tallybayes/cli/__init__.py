@@ -80,7 +80,8 @@ def _run(words: list[str]) -> int:
     except OSError as error:
         if is_closed_pipe(error):
             return 1
-        problem = f"{f'{error.filename}: ' if error.filename else ''}{error.strerror or error}."
+        place = f"{error.filename}: " if error.filename else ""
+        problem = f"{place}{error.strerror or error}."
     except MemoryError:
         problem = "Out of memory. For a huge vocabulary, train with --kind COLUMN=text:buckets=1000000."
     except Exception:  # A fault of ours. It is caught so that the status still keeps its promises.

@@ -134,6 +134,6 @@ def _rows(model: Model) -> float:
 def _changing(path: str, jobs: int | None, encoder: str | None) -> Iterator[Model]:
     """Locked from load to save, so that concurrent changes all count. After an error nothing is saved."""
     os.stat(path)  # A mistyped name should leave no lock file.
-    with locked(path) as found:
+    with locked(path) as version:
         yield (model := open_model(path, jobs, encoder=encoder))
-        save(model, path, found)
+        save(model, path, version)

@@ -23,7 +23,7 @@ def merge(paths: tuple[str, ...], output: str, prior: tuple[str, ...]) -> None:
     The first one's settings are kept.
     """
     check_output(output, ())
-    with locked(output) as found:  # From before loading, since the output may be one of the models.
+    with locked(output) as version:  # From before loading, since the output may be one of the models.
         total = load(paths[0])
         if prior:
             total.priors = None  # The old ones may lack a class that is about to be added.
@@ -35,7 +35,7 @@ def merge(paths: tuple[str, ...], output: str, prior: tuple[str, ...]) -> None:
                 raise InputError(f"Cannot merge {path} into {paths[0]}. {error}") from None
         if prior:
             total.set_params(priors=options.parse_priors(prior))
-        save(total, output, found, paths)
+        save(total, output, version, paths)
     say(f"Merged {count(len(paths), 'model')}. {describe_size(output, total)}")
 
 
@@ -48,10 +48,10 @@ def merge(paths: tuple[str, ...], output: str, prior: tuple[str, ...]) -> None:
 def prune(path: str, output: str, min_count: float) -> None:
     """Drop rare features, for a small file to ship."""
     check_output(output, ())
-    with locked(output) as found:
+    with locked(output) as version:
         model, old_size = load(path), os.path.getsize(path)
         pruned = model.prune(min_count)
-        save(pruned, output, found, [path])
+        save(pruned, output, version, [path])
     before, after = (amount(engine_of(each).trained().tally.size) for each in (model, pruned))
     say(f"Kept {after} of {before} features: {os.path.getsize(output):,} bytes, from {old_size:,}.")
     say(f"{output} predicts and explains, but cannot be updated, forget, retune or merge.")

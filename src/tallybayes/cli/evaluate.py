@@ -7,7 +7,7 @@ from typing import Any
 import click
 from rich.console import RenderableType
 
-from ..analysis import evaluate as evaluation
+from ..analysis import evaluate as evaluating
 from ..analysis.evaluate import Evaluation
 from ..analysis.tag_evaluation import TagEvaluation, evaluate_tags
 from ..analysis.views import plain
@@ -48,7 +48,7 @@ def evaluate(
     """Measure a model on labelled rows."""
     model = open_model(path, jobs, prior, encoder)
     with rows_to_judge("Evaluating", model, data, learned, request) as (predictor, stream, learned):
-        measure = evaluate_tags if predictor.tally.schema.tagged else evaluation.evaluate
+        measure = evaluate_tags if predictor.tally.schema.tagged else evaluating.evaluate
         result = measure(predictor, stream, jobs, learned=learned)
     if as_json:
         say_json(result.to_dict())

@@ -6,7 +6,7 @@ import click
 from rich.console import RenderableType
 from rich.text import Text
 
-from ..analysis import explain as reasons
+from ..analysis import explain as explaining
 from ..analysis.decide import class_index
 from ..analysis.explain import Explanation
 from ..analysis.highlight import segments
@@ -57,7 +57,7 @@ def explain(
                 ((_, batch, kept),) = rows_at(stream, [row - 1])
         else:
             batch, kept = text_batch(predictor, [text or ""], keep)[0], {}
-        (explanation,) = reasons.explain(
+        (explanation,) = explaining.explain(
             predictor, batch, None if label is None else class_index(predictor, label)
         )
     if as_json:

@@ -88,15 +88,13 @@ def predict(
             write(_chunks(stream, keep, predictor.tally.schema.read([])), format)
 
 
-def _chunks(
-    stream: Stream, keep: tuple[str, ...], nothing: Batch
-) -> Iterator[tuple[Batch, Mapping[str, Any]]]:
-    """Each batch with its kept cells. A file of no rows gives `nothing`, and so gets a header."""
+def _chunks(stream: Stream, keep: tuple[str, ...], empty: Batch) -> Iterator[tuple[Batch, Mapping[str, Any]]]:
+    """Each batch with its kept cells. A file of no rows gives `empty`, so that it gets a header."""
     chunk = None
     for chunk in stream.chunks:
         yield chunk.batch, chunk.kept
     if chunk is None:
-        yield nothing, {name: [] for name in keep}
+        yield empty, {name: [] for name in keep}
 
 
 def _redirected_to_file() -> bool:

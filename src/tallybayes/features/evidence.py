@@ -33,7 +33,7 @@ class Picture:
 
 @dataclass
 class Reasons:
-    """What the features have to say about one row. Each adds to it, in any order."""
+    """One row's explanation in the making. Each feature adds to it, in any order."""
 
     contributions: list[Contribution] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)  # The names of what gave no evidence.
@@ -41,7 +41,7 @@ class Reasons:
     _credits: list[Contribution] = field(default_factory=list)
 
     def show(self, column: str, exhibit: str | Picture) -> None:
-        """Give what a column's terms lie in: the text that their spans index, or a picture."""
+        """Attach the text that a column's spans index, or the picture that its evidence lies in."""
         self.exhibits[column] = exhibit
 
     def credit(self, column: str, name: str, weight: float, span: tuple[int, int] | None = None) -> None:
@@ -53,7 +53,7 @@ class Reasons:
         self._credits.append(Contribution(column, name, float(weight), (span,) if span else ()))
 
     def settle(self) -> None:
-        """Once every feature has spoken, move the credits into the contributions."""
+        """Once every feature has added its terms, move the credits into the contributions."""
         if not self._credits:
             return
         terms = self.contributions
@@ -76,7 +76,7 @@ class Reasons:
                 by_name[name] = by_place[place] = len(terms)
                 terms.append(credit)
                 added.add(credit.feature.casefold() if credit.spans else _subject(credit.feature))
-        # What gave no evidence alone may have given some here.
+        # A cell or a word that its own feature ignored is no longer ignored once a credit gives it a term.
         self.ignored = [name for name in self.ignored if added.isdisjoint((name, _subject(name)))]
         self._credits = []
 
@@ -95,7 +95,7 @@ def _terms_by_place(terms: list[Contribution]) -> dict[tuple[str | None, int | N
 
 
 def _subject(name: str) -> str:
-    """The column that a name such as "age = 31" or "age is missing" is about."""
+    """What a name such as "age = 31" or "age is missing" is about: a column, or one view of a date."""
     return name.partition(" = ")[0].removesuffix(" is missing")
 
 

@@ -60,16 +60,16 @@ def explainers(scored: ScoredRows, shown: Mapping[int, Labelled]) -> Iterator[tu
     if not scored.learned:
         yield predictor, list(shown)
         return
-    whole, listing = as_learned(predictor.state, Batches(batches), 1)
+    with_all, listing = as_learned(predictor.state, Batches(batches), 1)
     if listing:
         shown = {key: listing.weighted(row) for key, row in shown.items()}
         batches = map(listing.weighted, batches)
-    state = State(whole.tally, whole.settings)  # A correction would be one more memory of a row.
-    units, all_rows = list(_counts_to_leave_out(state.tally, shown, batches)), state.tally.rows
-    while units:
-        counts, keys = units.pop()
-        while units and counts.rows + units[-1][0].rows <= _LEFT_OUT_TOGETHER * all_rows:
-            more, more_keys = units.pop()
+    state = State(with_all.tally, with_all.settings)  # A correction would be one more memory of a row.
+    pending, all_rows = list(_counts_to_leave_out(state.tally, shown, batches)), state.tally.rows
+    while pending:
+        counts, keys = pending.pop()
+        while pending and counts.rows + pending[-1][0].rows <= _LEFT_OUT_TOGETHER * all_rows:
+            more, more_keys = pending.pop()
             counts, keys = counts + more, keys + more_keys
         rest = state.minus(replace(state, tally=counts))
         if rest.tally.class_weights.any():

@@ -17,12 +17,12 @@ from ...features.kind import Field, number_text
 from ...kernels import Array
 from . import charts
 
-_COLUMNS = 6
-_CLASSES = 5
-_VALUES = 7
+# The most that the distributions show.
+_COLUMNS, _CLASSES, _VALUES, _BINS = 6, 5, 7, 24
+# The most that the rates show.
 _RATED_COLUMNS, _RATED_VALUES, _RANGES = 9, 12, 8
-_LEAST_SHOWN = 0.15  # The commonest few ticket numbers cover too few rows to say anything.
-_BINS = 24
+# A column is shown only if its commonest values cover this share of the rows, which ticket numbers do not.
+_LEAST_SHOWN = 0.15
 _MISSING = "(missing)"
 
 
@@ -92,10 +92,12 @@ def distributions(schema: Schema, rows: Labelled, columns: Iterable[str]) -> lis
     sizes = np.bincount(rows.codes, rows.weights)
     codes = np.sort(np.argsort(-sizes, kind="stable")[: min(_CLASSES, np.count_nonzero(sizes))])
     rows = rows[np.flatnonzero(np.isin(rows.codes, codes))]
-    # What each row adds to its class's distribution.
-    parts = (rows.codes == codes[:, None]) * rows.weights / sizes[codes, None]
+    # Classes x rows: each row's share of its own class.
+    class_shares = (rows.codes == codes[:, None]) * rows.weights / sizes[codes, None]
     classes = [rows.labels[code] for code in codes]
-    found = (_distribution(rows, *plottable, classes, parts) for plottable in _plottable(schema, columns))
+    found = (
+        _distribution(rows, *plottable, classes, class_shares) for plottable in _plottable(schema, columns)
+    )
     return list(islice(filter(None, found), _COLUMNS))
 
 
@@ -113,25 +115,25 @@ def _plottable(schema: Schema, columns: Iterable[str]) -> Iterator[tuple[str, Fi
 
 
 def _distribution(
-    rows: Labelled, column: str, field: Field, classes: list[Label], parts: Array
+    rows: Labelled, column: str, field: Field, classes: list[Label], class_shares: Array
 ) -> Distribution | None:
     if field.kind.cells == "string":
         values = _categories(rows.batch.strings(column).tolist(), field.kind.case_matters)
-        order = _commonest_first(values, parts.mean(axis=0))
-        return Distribution(column, classes, None, _shares(values, order, parts)) if order else None
+        order = _commonest_first(values, class_shares.mean(axis=0))
+        return Distribution(column, classes, None, _shares(values, order, class_shares)) if order else None
     numbers = _numbers(rows, column, field)
     distinct, at = np.unique(numbers, return_inverse=True)
     if len(distinct) <= _VALUES:
         order = [_number(x, field.view) for x in distinct]
-        shares = _shares([order[code] for code in at], list(dict.fromkeys(order)), parts)
+        shares = _shares([order[code] for code in at], list(dict.fromkeys(order)), class_shares)
         return Distribution(column, classes, None, shares)
     # A value that most rows have, such as 0, would flatten every other bar. It is listed, as gaps are.
-    apart = np.isnan(distinct) | (np.bincount(at, parts.mean(axis=0)) > 0.5)
+    apart = np.isnan(distinct) | (np.bincount(at, class_shares.mean(axis=0)) > 0.5)
     shares = [
-        (_number(distinct[code], field.view), _in_each_class(parts[:, at == code]))
+        (_number(distinct[code], field.view), _in_each_class(class_shares[:, at == code]))
         for code in np.flatnonzero(apart)
     ]
-    chart = _histograms(numbers[~apart[at]], parts[:, ~apart[at]], classes, field.view)
+    chart = _histograms(numbers[~apart[at]], class_shares[:, ~apart[at]], classes, field.view)
     return Distribution(column, classes, chart, shares)
 
 
@@ -164,16 +166,16 @@ def _lumped(values: list[str], order: list[str], most: int) -> tuple[list[str], 
     return names, np.array([index[value] for value in values])
 
 
-def _shares(values: list[str], order: list[str], parts: Array) -> list[tuple[str, list[float]]]:
+def _shares(values: list[str], order: list[str], class_shares: Array) -> list[tuple[str, list[float]]]:
     names, codes = _lumped(values, order, _VALUES)
-    return [(name, _in_each_class(parts[:, codes == code])) for code, name in enumerate(names)]
+    return [(name, _in_each_class(class_shares[:, codes == code])) for code, name in enumerate(names)]
 
 
-def _in_each_class(parts: Array) -> list[float]:
-    return parts.sum(axis=1).round(9).tolist()  # Rounded, so that all of a class is exactly 1.
+def _in_each_class(class_shares: Array) -> list[float]:
+    return class_shares.sum(axis=1).round(9).tolist()  # Rounded, so that all of a class is exactly 1.
 
 
-def _histograms(numbers: Array, parts: Array, classes: list[Label], view: str) -> charts.Chart:
+def _histograms(numbers: Array, class_shares: Array, classes: list[Label], view: str) -> charts.Chart:
     # The outer bins take in the extremes, which would otherwise squeeze the rest into one bar.
     low, high = np.quantile(numbers, [0.005, 0.995], method="nearest")
     if low == high:
@@ -183,7 +185,7 @@ def _histograms(numbers: Array, parts: Array, classes: list[Label], view: str) -
     step = np.ceil((high - low + 1) / _BINS) if whole else (high - low) / _BINS
     bins = int((high - low) // step) + 1 if whole else _BINS
     at = ((numbers - low) / step).clip(0, bins - 1).astype(int)
-    shares = np.array([np.bincount(at, part, bins) for part in parts])
+    shares = np.array([np.bincount(at, own, bins) for own in class_shares])
     marks = MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole or high - low > 3).tick_values(low, high)
     ticks = [((x - low + whole / 2) / step, _number(x, view)) for x in marks if low <= x <= high]
     stride = 1 + sum(len(text) + 2 for _, text in ticks) // 36  # Long numbers and dates need room.

@@ -10,12 +10,12 @@ from ...data.labels import Label
 from ..evaluate import Evaluation
 
 _ROOMY = 16  # Up to this many classes keep their order and have full-sized cells.
-_WHOLE = 100  # Past this many, only the most confused are shown.
-_PART = 40
+_MOST_IN_FULL = 100  # The most classes whose matrix is shown in full.
+_MOST_CONFUSED = 40  # How many classes of a larger matrix are shown.
 
 
 @dataclass(frozen=True)
-class Matrix:
+class ConfusionMatrix:
     labels: list[Label]
     totals: list[float]  # Each label's rows, whether or not their answers are among those shown.
     counts: list[list[float]]  # By label, then by answer.
@@ -25,12 +25,13 @@ class Matrix:
         return len(self.labels) > _ROOMY
 
 
-def confusion_matrix(e: Evaluation) -> Matrix:
+def confusion_matrix(e: Evaluation) -> ConfusionMatrix:
     scores = {score.label: score for score in e.per_class}
     labels = list(scores)
-    if len(labels) > _WHOLE:
+    if len(labels) > _MOST_IN_FULL:
         confused = [label for c in e.confusions for label in (c.truth, c.answer)]
-        labels = list(dict.fromkeys(confused + sorted(labels, key=lambda label: -scores[label].rows)))[:_PART]
+        by_size = sorted(labels, key=lambda label: -scores[label].rows)
+        labels = list(dict.fromkeys(confused + by_size))[:_MOST_CONFUSED]
     index = {label: at for at, label in enumerate(labels)}
     counts = np.diag([round(scores[label].recall * scores[label].rows, 6) for label in labels])
     for c in e.confusions:
@@ -43,4 +44,4 @@ def confusion_matrix(e: Evaluation) -> Matrix:
         distances = 1 / (1 + (counts + counts.T)[np.triu_indices(len(labels), 1)])
         order = leaves_list(linkage(distances, "average", optimal_ordering=True))
         labels, counts = [labels[at] for at in order], counts[np.ix_(order, order)]
-    return Matrix(labels, [scores[label].rows for label in labels], counts.tolist())
+    return ConfusionMatrix(labels, [scores[label].rows for label in labels], counts.tolist())

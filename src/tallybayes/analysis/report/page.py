@@ -38,8 +38,8 @@ def contents(predictor: Predictor, survey: Survey) -> dict[str, Any]:
     if survey.sample and len(classes) > 1:
         sampled |= _from_sample(predictor, summary, e, survey.sample.rows, sorted(known[:_MOST_MAPS]))
     # A list of pixel patterns says nothing; the evidence maps take its place.
-    described = [] if sampled["maps"] and len(summary.columns) == 1 else listed[listed >= 0].tolist()
-    features = top_features_by_class(predictor, described, 12 if len(known) < 8 else 6)
+    with_features = [] if sampled["maps"] and len(summary.columns) == 1 else listed[listed >= 0].tolist()
+    features = top_features_by_class(predictor, with_features, 12 if len(known) < 8 else 6)
     cut = advised_cut(e)
     return sampled | {
         "e": e,

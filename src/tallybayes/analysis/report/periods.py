@@ -20,7 +20,9 @@ class Timeline:
 
     def __init__(self, column: str) -> None:
         self.column = column
-        self._kept, self._share = np.empty((6, 0)), 1.0
+        # Of each kept row: a draw from 0 to 1, its day, its weight, and the three arrays given to `add`.
+        self._kept = np.empty((6, 0))
+        self._share = 1.0  # The rows whose draw is below this are kept.
 
     def add(self, rows: Labelled, start: int, right: Array, is_rarer: Array, risk: Array) -> None:
         """`start` is the position of the first row. `risk` is the probability of the rarer class."""

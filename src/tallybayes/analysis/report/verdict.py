@@ -1,4 +1,4 @@
-"""The sentences that open the report: what the model is good for, in no term of art."""
+"""The sentences that open the report: what the model is good for, in everyday words."""
 
 from __future__ import annotations
 
@@ -39,15 +39,15 @@ def verdict(e: Evaluation) -> list[str]:
 
 
 def _flagging(e: Evaluation, cut: OperatingPoint) -> list[str]:
-    usual, name = e.precision_recall[-1].precision, _named(e.rarer)
+    base_rate, name = e.precision_recall[-1].precision, _named(e.rarer)
     # By chance the AUC is a half, with this standard error (Mann and Whitney).
-    error = (12 * e.rows * usual * (1 - usual)) ** -0.5
+    error = (12 * e.rows * base_rate * (1 - base_rate)) ** -0.5
     if e.auc is None or e.auc < 0.5 + 2 * error:
         return [f"These rows do not show that it finds {name} better than chance, so do not rely on it yet."]
     return [
-        f"Flag the {share(cut.share)} of rows that it ranks highest, and {share(cut.precision)} of those are "
-        f"{name}, against {share(usual)} of all rows.",
-        f"That finds {share(cut.recall)} of all the {name} rows.",
+        f"Flag the {_rounded(cut.share)} of rows that it ranks highest, and {_rounded(cut.precision)} of "
+        f"those are {name}, against {_rounded(base_rate)} of all rows.",
+        f"That finds {_rounded(cut.recall)} of all the {name} rows.",
         _accuracy(e)
         if e.interval[0] > e.baseline + _SLIGHT
         else "Use it to rank rows: its likeliest answer is hardly better than always giving the commonest.",
@@ -56,10 +56,12 @@ def _flagging(e: Evaluation, cut: OperatingPoint) -> list[str]:
 
 def _accuracy(e: Evaluation) -> str:
     low, high = e.interval
-    doubt = f" (with only {count(e.rows, 'row')}, anywhere from {share(low)} to {share(high)})"
+    caveat = ""
+    if high - low > _WIDE:
+        caveat = f" (with only {count(e.rows, 'row')}, anywhere from {_rounded(low)} to {_rounded(high)})"
     return (
-        f"It gives the right answer for {share(e.accuracy)} of rows{doubt * (high - low > _WIDE)}, "
-        f"where always giving the commonest answer would be right for {share(e.baseline)}."
+        f"It gives the right answer for {_rounded(e.accuracy)} of rows{caveat}, "
+        f"where always giving the commonest answer would be right for {_rounded(e.baseline)}."
     )
 
 
@@ -70,8 +72,8 @@ def _when_sure(e: Evaluation) -> str:
         reliable = [band for band in e.coverage if band.accuracy >= target]
         if reliable and (band := reliable[-1]).share * e.rows >= _ENOUGH_ROWS:
             return (
-                f"Let it answer the {share(band.share)} of rows that it is surest of, where it is "
-                f"{share(band.accuracy)} right, and pass the rest to a person."
+                f"Let it answer the {_rounded(band.share)} of rows that it is surest of, where it is "
+                f"{_rounded(band.accuracy)} right, and pass the rest to a person."
             )
     return "Even its surest answers are wrong more than one time in ten, so have a person check them."
 
@@ -85,7 +87,7 @@ def _weakness(e: Evaluation) -> list[str]:
     weakest = min(judged, key=lambda score: score.recall)
     taken_for = next(mistake.answer for mistake in e.confusions if mistake.truth == weakest.label)
     return [
-        f"It misses {_named(weakest.label)} most: it finds {share(weakest.recall)} of those rows, "
+        f"It misses {_named(weakest.label)} most: it finds {_rounded(weakest.recall)} of those rows, "
         f"and most often takes them for {_named(taken_for)}."
     ]
 
@@ -95,18 +97,20 @@ def tag_verdict(e: TagEvaluation) -> list[str]:
         return ["It finds none of these rows' tags, so do not rely on it yet."]
     is_reliable = min(e.precision, e.recall) >= min(_TARGETS)
     sentences = [
-        f"Of the tags that it gives, {share(e.precision)} are right, and it finds {share(e.recall)} of "
-        "those that the rows should have.",
-        f"It tags {share(e.exact_match)} of rows perfectly"
+        f"Of the tags that it gives, {_rounded(e.precision)} are right, and it finds {_rounded(e.recall)} "
+        "of those that the rows should have.",
+        f"It tags {_rounded(e.exact_match)} of rows perfectly"
         + ("." if is_reliable else ", so offer its tags as suggestions for a person to check."),
     ]
     if judged := [score for score in e.per_class if score.rows >= _ENOUGH_ROWS and score.recall < 1]:
         weakest = min(judged, key=lambda score: (score.recall, -score.rows))
-        sentences += [f"It misses {_named(weakest.label)} most: it finds {share(weakest.recall)} of those."]
+        sentences += [
+            f"It misses {_named(weakest.label)} most: it finds {_rounded(weakest.recall)} of those."
+        ]
     return sentences
 
 
-def share(part: float) -> str:
+def _rounded(part: float) -> str:
     """In whole percents, except near the ends, where a tenth matters."""
     return percent(part) if 0 < part < 0.03 or 0.97 < part < 1 else f"{part:.0%}"
 

@@ -216,7 +216,7 @@ def _coloured(e: Explanation, column: str) -> Html:
     strongest = max([0.5, *(abs(weight) for _, weight in pieces)])
     # A long text's evidence is spread over many small terms, so its sum says more than the largest of them.
     total = sum(term.weight for term in e.contributions if term.column == column)
-    shown: list[str] = [_tag("small", f"{short(column)} ({signed(total)}): ")] * plain.is_named(e, column)
+    shown: list[str] = [_tag("small", f"{short(column)} ({signed(total)}): ")] * plain.needs_name(e, column)
     room = _MOST_CHARACTERS // len(e.texts)
     for piece, weight in pieces:
         # An underline tells "against" without colour.

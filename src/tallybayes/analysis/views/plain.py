@@ -32,6 +32,8 @@ class Figure(NamedTuple):
 
 
 class TextTable(NamedTuple):
+    """Cells that are already worded, for a front to lay out."""
+
     head: Sequence[str]
     rows: Sequence[Sequence[str]]
     words: int  # How many of the first columns hold words. The others hold figures, and align right.
@@ -69,6 +71,7 @@ def short(value: object, most: int = 60) -> str:
 
 
 def some(items: Sequence[str], most: int) -> str:
+    """The first few, and how many more there are."""
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(map(short, items[:most])) + rest
 
@@ -85,14 +88,15 @@ def terms(e: Explanation, most: int = 8) -> list[tuple[str, float]]:
     """The names and weights of the largest terms and then the rest as one, which add up to the margin."""
     if not e.has_terms:
         return []
-    shown = e.contributions[: most + (len(e.contributions) == most + 1)]
-    is_alone = len({term.column for term in e.contributions} - {None}) == 1
+    # A line for the rest is no shorter than one last term.
+    shown = e.contributions if len(e.contributions) <= most + 1 else e.contributions[:most]
+    has_one_column = len({term.column for term in e.contributions} - {None}) == 1
 
     def name(term: Contribution) -> str:
         if term.column is None or not (term.column in e.texts or term.column in e.pictures):
             return _cell_name(term.column, term.feature)
-        if is_named(e, term.column) or not is_alone:
-            return _name_within(term.column, term.feature, bool(term.spans), is_named(e, term.column))
+        if needs_name(e, term.column) or not has_one_column:
+            return _name_within(term.column, term.feature, bool(term.spans), needs_name(e, term.column))
         return short(term.feature, 90)
 
     named = [(name(term), term.weight) for term in shown]
@@ -101,8 +105,8 @@ def terms(e: Explanation, most: int = 8) -> list[tuple[str, float]]:
     return named
 
 
-def is_named(e: Explanation, text: str) -> bool:
-    """Whether a text goes by its name: it is part of a column, or one of several and not just "text"."""
+def needs_name(e: Explanation, text: str) -> bool:
+    """Whether a text is shown with its name: if it is part of a column, or one of several and not "text"."""
     return text in e.parts or (len(e.texts) > 1 and text != "text")
 
 
@@ -110,7 +114,7 @@ def top_name(top: TopFeature, summary: Summary) -> str:
     """A telling feature's name, in the words that an explanation would use."""
     columns, free_form = summary.details.columns, summary.details.free_form
     if top.column not in columns and not top.column.isdecimal():  # It is from a part of a column.
-        return _name_within(top.column, top.feature, True, True)
+        return _name_within(top.column, top.feature, is_words=True, names_text=True)
     if top.column in free_form and len(columns) > 1 and not top.feature.startswith(f"{top.column} "):
         is_words, texts = free_form[top.column] == "string", list(free_form.values()).count("string")
         return _name_within(top.column, top.feature, is_words, texts > 1 and top.column != "text")
@@ -123,13 +127,16 @@ def _cell_name(column: str | None, feature: str) -> str:
     return short(f"column {feature}" if numbered else feature, 90)
 
 
-def _name_within(column: str, feature: str, is_words: bool, is_named: bool) -> str:
-    """For a feature inside a text or an image, beside other columns. Quotes tell words from the rest."""
+def _name_within(column: str, feature: str, is_words: bool, names_text: bool) -> str:
+    """For a feature inside a text or an image, beside other columns.
+
+    Words go in quotes, and are followed by their column only with `names_text`. Anything else always is.
+    """
     where = f" in {short(column, 30)}"
     if not is_words:
         return short(feature) + where
     words, negated, _ = feature.partition(" (negated)")
-    return f"“{short(words)}”{negated}{where if is_named else ''}"
+    return f"“{short(words)}”{negated}{where if names_text else ''}"
 
 
 # Figures.
@@ -315,10 +322,12 @@ def doubts_repr(doubts: Sequence[Doubt]) -> str:
 
 
 def _explanation_lines(e: Explanation, most: int) -> list[str]:
-    against = "" if e.against is None else f" against {quote(e.against)}, margin {signed(e.margin)}"
-    against += f", log-odds {signed(e.margin)}" * e.is_tag
-    lines = [f"  {signed(weight):>8}  {name}" for name, weight in terms(e, most)]
-    return [f"{quote(e.label)} ({percent(e.confidence)}){against}", *lines]
+    title = f"{quote(e.label)} ({percent(e.confidence)})"
+    if e.is_tag:
+        title += f", log-odds {signed(e.margin)}"
+    elif e.against is not None:
+        title += f" against {quote(e.against)}, margin {signed(e.margin)}"
+    return [title, *(f"  {signed(weight):>8}  {name}" for name, weight in terms(e, most))]
 
 
 def figure_lines(shown: Iterable[Figure]) -> list[str]:
