@@ -6,16 +6,16 @@ import click
 from rich.console import RenderableType
 from rich.text import Text
 
-from ..analysis import explain as reasons
+from ..analysis import explain as explaining
 from ..analysis.decide import class_index
 from ..analysis.explain import Explanation
 from ..analysis.highlight import segments
-from ..analysis.views.plain import percent, short, signed, some, terms
+from ..analysis.views.plain import percent, printable, short, signed, some, terms
 from ..model import engine_of
 from . import options
 from .paths import open_data, open_model, rows_at, text_batch
 from .tables import console, facts, show, table
-from .terminal import plain, say_json
+from .terminal import say_json
 
 # Blue and orange stay apart for colour-blind readers, and these two show on dark and light backgrounds.
 _FOR, _AGAINST = "dodger_blue1", "dark_orange3"
@@ -32,7 +32,7 @@ _MOST_CHARACTERS, _BAR = 3000, 16
 @options.keep
 @options.prior
 @options.as_json
-@options.reading
+@options.unlabelled_rows
 @options.encoder
 def explain(
     path: str,
@@ -44,7 +44,7 @@ def explain(
     keep: tuple[str, ...],
     prior: tuple[str, ...],
     as_json: bool,
-    reading: dict[str, Any],
+    request: dict[str, Any],
     encoder: str | None,
 ) -> None:
     """Show why a text or a row gets its answer."""
@@ -53,11 +53,11 @@ def explain(
     model = open_model(path, None, prior, encoder)
     with engine_of(model).answering() as predictor:
         if data:
-            with open_data("Reading", model, data, labelled=False, keep=keep, **reading) as stream:
+            with open_data("Reading", model, data, labelled=False, keep=keep, **request) as stream:
                 ((_, batch, kept),) = rows_at(stream, [row - 1])
         else:
             batch, kept = text_batch(predictor, [text or ""], keep)[0], {}
-        (explanation,) = reasons.explain(
+        (explanation,) = explaining.explain(
             predictor, batch, None if label is None else class_index(predictor, label)
         )
     if as_json:
@@ -91,9 +91,9 @@ def _highlighted(explanation: Explanation, column: str, named: bool) -> Text:
     strongest = max((abs(weight) for _, weight in pieces), default=0)
     shown, room = Text(), _MOST_CHARACTERS
     if named and pieces:
-        shown.append(f"{plain(column)}: ", "bold")
+        shown.append(f"{printable(column)}: ", "bold")
     for piece, weight in pieces:
-        words = "\n".join(map(plain, piece[:room].replace("\r\n", "\n").replace("\t", " ").split("\n")))
+        words = "\n".join(map(printable, piece[:room].replace("\r\n", "\n").replace("\t", " ").split("\n")))
         if abs(weight) <= strongest / 8 or piece.isspace():
             shown.append(words)
         elif coloured:

@@ -10,10 +10,11 @@ import numpy as np
 
 from ...data.labels import Labelled, positions
 from ...engine.predictor import Predictor
-from ..evaluate import ClassScore, Evaluation
+from ..evaluate import Evaluation
 from ..explain import top_features_by_class
+from ..measures import ClassScore
 from ..summary import Summary
-from ..views import markup, plain
+from ..views import markup, plain, summary_wording
 from . import charts, columns, images
 from .cases import Case, case_of
 from .confusion import confusion_matrix
@@ -37,8 +38,8 @@ def contents(predictor: Predictor, survey: Survey) -> dict[str, Any]:
     if survey.sample and len(classes) > 1:
         sampled |= _from_sample(predictor, summary, e, survey.sample.rows, sorted(known[:_MOST_MAPS]))
     # A list of pixel patterns says nothing; the evidence maps take its place.
-    described = [] if sampled["maps"] and len(summary.columns) == 1 else listed[listed >= 0].tolist()
-    features = top_features_by_class(predictor, described, 12 if len(known) < 8 else 6)
+    with_features = [] if sampled["maps"] and len(summary.columns) == 1 else listed[listed >= 0].tolist()
+    features = top_features_by_class(predictor, with_features, 12 if len(known) < 8 else 6)
     cut = advised_cut(e)
     return sampled | {
         "e": e,
@@ -72,9 +73,11 @@ def render(contents: dict[str, Any], title: str | None, model_name: str | None) 
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(markup=markup, plain=plain, drawn=images.drawn)
+    environment.globals.update(
+        markup=markup, plain=plain, summary_wording=summary_wording, drawn=images.drawn
+    )
     model = contents["summary"].details
-    page = environment.get_template("tags.html" if model["tagged"] else "classes.html").render(
+    page = environment.get_template("tags.html" if model.tagged else "classes.html").render(
         style=markup.Html(markup.STYLE),
         title=title or "Model report",
         model=model,
@@ -96,7 +99,7 @@ def _from_sample(
         shown = {"rates": columns.rates(schema, rows, important, summary.classes.index(e.rarer), sizes)}
     else:
         shown = {"distributions": columns.distributions(schema, rows, important)}
-    if not (e.lopsided and e.precision_recall):  # Or the riskiest rows stand in their place.
+    if not e.has_rare_class:  # With one, the riskiest rows take the place of the examples.
         shown |= {"examples": _examples(predictor, rows)}
     has_pictures = case_of(predictor, rows[:1]).explanation.pictures
     return shown | {"maps": images.class_maps(predictor, rows, mapped) if has_pictures else {}}

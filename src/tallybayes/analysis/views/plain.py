@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,10 +16,13 @@ if TYPE_CHECKING:
     from ..audit import Doubt
     from ..evaluate import Evaluation
     from ..explain import Explanation
+    from ..measures import ClassScore
     from ..summary import Summary
     from ..tag_evaluation import TagEvaluation
 
 MOST_LISTED = 10  # Of a long list of results, how many are displayed.
+# Control characters, line separators, marks that reorder text, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Figure(NamedTuple):
@@ -27,7 +31,9 @@ class Figure(NamedTuple):
     note: str
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
+    """Cells that are already worded, for a front to lay out."""
+
     head: Sequence[str]
     rows: Sequence[Sequence[str]]
     words: int  # How many of the first columns hold words. The others hold figures, and align right.
@@ -35,6 +41,11 @@ class Table(NamedTuple):
 
 
 # Values.
+
+
+def printable(value: object) -> str:
+    """With escapes, so that users' text cannot start a line of its own or send codes to a terminal."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(value))
 
 
 def percent(share: float) -> str:
@@ -60,6 +71,7 @@ def short(value: object, most: int = 60) -> str:
 
 
 def some(items: Sequence[str], most: int) -> str:
+    """The first few, and how many more there are."""
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(map(short, items[:most])) + rest
 
@@ -76,14 +88,15 @@ def terms(e: Explanation, most: int = 8) -> list[tuple[str, float]]:
     """The names and weights of the largest terms and then the rest as one, which add up to the margin."""
     if not e.has_terms:
         return []
-    shown = e.contributions[: most + (len(e.contributions) == most + 1)]
-    is_alone = len({term.column for term in e.contributions} - {None}) == 1
+    # A line for the rest is no shorter than one last term.
+    shown = e.contributions if len(e.contributions) <= most + 1 else e.contributions[:most]
+    has_one_column = len({term.column for term in e.contributions} - {None}) == 1
 
     def name(term: Contribution) -> str:
         if term.column is None or not (term.column in e.texts or term.column in e.pictures):
             return _cell_name(term.column, term.feature)
-        if is_named(e, term.column) or not is_alone:
-            return _name_within(term.column, term.feature, bool(term.spans), is_named(e, term.column))
+        if needs_name(e, term.column) or not has_one_column:
+            return _name_within(term.column, term.feature, bool(term.spans), needs_name(e, term.column))
         return short(term.feature, 90)
 
     named = [(name(term), term.weight) for term in shown]
@@ -92,16 +105,16 @@ def terms(e: Explanation, most: int = 8) -> list[tuple[str, float]]:
     return named
 
 
-def is_named(e: Explanation, text: str) -> bool:
-    """Whether a text goes by its name: it is part of a column, or one of several and not just "text"."""
+def needs_name(e: Explanation, text: str) -> bool:
+    """Whether a text is shown with its name: if it is part of a column, or one of several and not "text"."""
     return text in e.parts or (len(e.texts) > 1 and text != "text")
 
 
 def top_name(top: TopFeature, summary: Summary) -> str:
     """A telling feature's name, in the words that an explanation would use."""
-    columns, free_form = summary.details["columns"], summary.details["free_form"]
+    columns, free_form = summary.details.columns, summary.details.free_form
     if top.column not in columns and not top.column.isdecimal():  # It is from a part of a column.
-        return _name_within(top.column, top.feature, True, True)
+        return _name_within(top.column, top.feature, is_words=True, names_text=True)
     if top.column in free_form and len(columns) > 1 and not top.feature.startswith(f"{top.column} "):
         is_words, texts = free_form[top.column] == "string", list(free_form.values()).count("string")
         return _name_within(top.column, top.feature, is_words, texts > 1 and top.column != "text")
@@ -114,13 +127,16 @@ def _cell_name(column: str | None, feature: str) -> str:
     return short(f"column {feature}" if numbered else feature, 90)
 
 
-def _name_within(column: str, feature: str, is_words: bool, is_named: bool) -> str:
-    """For a feature inside a text or an image, beside other columns. Quotes tell words from the rest."""
+def _name_within(column: str, feature: str, is_words: bool, names_text: bool) -> str:
+    """For a feature inside a text or an image, beside other columns.
+
+    Words go in quotes, and are followed by their column only with `names_text`. Anything else always is.
+    """
     where = f" in {short(column, 30)}"
     if not is_words:
         return short(feature) + where
     words, negated, _ = feature.partition(" (negated)")
-    return f"“{short(words)}”{negated}{where if is_named else ''}"
+    return f"“{short(words)}”{negated}{where if names_text else ''}"
 
 
 # Figures.
@@ -154,7 +170,9 @@ def figures(
     return [Figure(name, spell(value), note) for (name, spell, note), value in chosen]
 
 
-def headline_figures(e: Evaluation) -> list[Figure]:
+def headline_figures(e: Evaluation | TagEvaluation) -> list[Figure]:
+    if e.tagged:
+        return tag_figures(vars(e))
     interval = "95% interval {} to {}".format(*map(percent, e.interval))
     chance = e.precision_recall[-1].precision if e.precision_recall else 0
     return figures(vars(e), lopsided=e.lopsided, rarer=e.rarer, chance=chance, accuracy_note=interval)
@@ -179,7 +197,7 @@ def tag_figures(values: Mapping[str, Any]) -> list[Figure]:
     ]
 
 
-def flagging(e: Evaluation) -> Table:
+def flagging(e: Evaluation) -> TextTable:
     """What it takes to find more and more of the rarer class. It has no rows unless there are two classes."""
     cuts = dict.fromkeys(
         next(cut for cut in e.precision_recall if cut.recall >= recall - 1e-9)
@@ -190,7 +208,34 @@ def flagging(e: Evaluation) -> Table:
         (f"{c.recall:.0%}", percent(c.precision), percent(c.share), f"{c.lift:.1f}×", f"{c.threshold:.3g}")
         for c in cuts
     ]
-    return Table(["Recall", "Precision", "Flagged", "Lift", "Threshold"], rows, words=0)
+    return TextTable(["Recall", "Precision", "Flagged", "Lift", "Threshold"], rows, words=0)
+
+
+def class_scores(e: Evaluation | TagEvaluation, listed: Sequence[ClassScore]) -> TextTable:
+    rows = [(str(s.label), amount(s.rows), *map(percent, (s.precision, s.recall, s.f1))) for s in listed]
+    head = ["Tag" if e.tagged else "Class", "Rows", "Precision", "Recall", "F1"]
+    return TextTable(head, rows, words=1, total=len(e.per_class))
+
+
+def notable_scores(e: Evaluation | TagEvaluation, most: int) -> tuple[list[ClassScore], str]:
+    """The classes to list, and if those are not all, a sentence on how they were chosen."""
+    if len(e.per_class) <= most:
+        return e.per_class, ""
+    with_rows = [score for score in e.per_class if score.rows]
+    if e.tagged:  # The weakest of many tags are always those with a row or two.
+        return sorted(with_rows, key=lambda score: -score.rows)[:most], "The commonest tags come first."
+    return sorted(with_rows, key=lambda score: score.f1)[:most], "The weakest classes come first."
+
+
+def confusions(e: Evaluation, most: int) -> TextTable:
+    rows = [(str(c.truth), str(c.answer), amount(c.rows)) for c in e.confusions[:most]]
+    return TextTable(["Label", "Taken for", "Rows"], rows, words=2, total=len(e.confusions))
+
+
+def never_learned(unseen: Iterable[Label], *, tagged: bool) -> str:
+    if tagged:
+        return f"The model never learned these tags, so they count as missed: {listing(unseen)}."
+    return f"The model never learned these labels, so their rows count as mistakes: {listing(unseen)}."
 
 
 def how_to_flag(label: Label) -> str:
@@ -207,19 +252,19 @@ def evaluated_on(e: Evaluation | TagEvaluation) -> str:
     return count(e.rows, "row")
 
 
-def doubts_table(doubts: Sequence[Doubt]) -> Table:
+def doubts_table(doubts: Sequence[Doubt]) -> TextTable:
     rows = [
         (f"{d.row}", short(d.label), short(d.suggestion), percent(d.confidence), percent(d.label_probability))
         for d in doubts[:MOST_LISTED]
     ]
     head = ["Row", "Label", "Suggestion", "Confidence", "Label's probability"]
-    return Table(head, rows, words=3, total=len(doubts))
+    return TextTable(head, rows, words=3, total=len(doubts))
 
 
 # Results as text.
 
 
-def call(name: str, parameters: Mapping[str, Any], defaults: Mapping[str, Any]) -> str:
+def constructor_call(name: str, parameters: Mapping[str, Any], defaults: Mapping[str, Any]) -> str:
     """How a model was made, without the parameters that are None or have their default."""
 
     def spelt(value: object) -> str:
@@ -229,19 +274,19 @@ def call(name: str, parameters: Mapping[str, Any], defaults: Mapping[str, Any]) 
         return "{" + ", ".join(items + ["…"] * (len(value) > 3)) + "}"
 
     given = [f"{key}={spelt(value)}" for key, value in parameters.items() if value is not defaults.get(key)]
-    return _lines([f"{name}({', '.join(given)})"])
+    return joined([f"{name}({', '.join(given)})"])
 
 
-def model_repr(made_by: str, state: State | None) -> str:
+def model_repr(call: str, state: State | None) -> str:
     if state is None:
-        return made_by
+        return call
     tally = state.tally
     sizes = (
         count(tally.rows, "row"),
         count(tally.schema.width or len(tally.schema.columns), "column"),
         class_count(state),
     )
-    return f"{made_by} <{', '.join(sizes)}>"
+    return f"{call} <{', '.join(sizes)}>"
 
 
 def class_count(state: State) -> str:
@@ -249,63 +294,47 @@ def class_count(state: State) -> str:
     return count(max(n - 1, 0), "tag") if state.tally.schema.tagged else count(n, "class", "classes")
 
 
-def summary_repr(summary: Summary) -> str:
-    blocks = [
-        _aligned(Table([], list(summary.facts()), words=2)),
-        ["Estimate", *_figure_lines(summary.figures())] if summary.estimate else [],
-        summary.notes(),
-        _aligned(summary.sorts()),
-        _aligned(summary.periods()),
-        _aligned(summary.decisions()),
-        _aligned(summary.importances(15)),
-    ]
-    return "\n\n".join(filter(None, map(_lines, blocks)))
-
-
 def explanation_repr(e: Explanation) -> str:
     ignored = [f"  ignored: {listing(e.ignored, 8)}"] if e.ignored else []
-    return _lines([*_explanation_lines(e, 8), *ignored])
+    return joined([*_explanation_lines(e, 8), *ignored])
 
 
 def explanations_repr(explanations: Sequence[Explanation]) -> str:
     if len(explanations) <= 1:
         return repr(list(explanations))
-    shown = [_lines(_explanation_lines(e, 4)) for e in explanations[:MOST_LISTED]]
+    shown = [joined(_explanation_lines(e, 4)) for e in explanations[:MOST_LISTED]]
     return "\n".join([*shown, *_and_more(len(shown), len(explanations))])
 
 
-def evaluation_repr(e: Evaluation) -> str:
-    lines = [f"Evaluation on {evaluated_on(e)}", *_figure_lines(headline_figures(e))]
-    lines += [
-        f"  {quote(c.truth)} taken for {quote(c.answer)}: {count(c.rows, 'row')}" for c in e.confusions[:3]
-    ]
-    lines += [f"  Never learned: {listing(e.unseen, 5)}"] if e.unseen else []
-    if e.lopsided and e.precision_recall:
-        lines += [f"Flagging {quote(e.rarer)}", *(f"  {line}" for line in _aligned(flagging(e)))]
-    return _lines(lines)
-
-
-def tag_evaluation_repr(e: TagEvaluation) -> str:
-    unseen = [f"  Never learned: {listing(e.unseen, 5)}"] if e.unseen else []
-    return _lines([f"Evaluation on {evaluated_on(e)}", *_figure_lines(tag_figures(vars(e))), *unseen])
+def evaluation_repr(e: Evaluation | TagEvaluation) -> str:
+    lines = [f"Evaluation on {evaluated_on(e)}", *figure_lines(headline_figures(e))]
+    for c in [] if e.tagged else e.confusions[:3]:
+        lines.append(f"  {quote(c.truth)} taken for {quote(c.answer)}: {count(c.rows, 'row')}")
+    if e.unseen:
+        lines.append(f"  Never learned: {listing(e.unseen, 5)}")
+    if not e.tagged and e.has_rare_class:
+        lines += [f"Flagging {quote(e.rarer)}", *(f"  {line}" for line in aligned(flagging(e)))]
+    return joined(lines)
 
 
 def doubts_repr(doubts: Sequence[Doubt]) -> str:
-    return _lines(_aligned(doubts_table(doubts))) or "[]"
+    return joined(aligned(doubts_table(doubts))) or "[]"
 
 
 def _explanation_lines(e: Explanation, most: int) -> list[str]:
-    against = "" if e.against is None else f" against {quote(e.against)}, margin {signed(e.margin)}"
-    against += f", log-odds {signed(e.margin)}" * e.is_tag
-    lines = [f"  {signed(weight):>8}  {name}" for name, weight in terms(e, most)]
-    return [f"{quote(e.label)} ({percent(e.confidence)}){against}", *lines]
+    title = f"{quote(e.label)} ({percent(e.confidence)})"
+    if e.is_tag:
+        title += f", log-odds {signed(e.margin)}"
+    elif e.against is not None:
+        title += f" against {quote(e.against)}, margin {signed(e.margin)}"
+    return [title, *(f"  {signed(weight):>8}  {name}" for name, weight in terms(e, most))]
 
 
-def _figure_lines(shown: Iterable[Figure]) -> list[str]:
+def figure_lines(shown: Iterable[Figure]) -> list[str]:
     return [f"  {name:<20}{value:>7}  {note}".rstrip() for name, value, note in shown]
 
 
-def _aligned(table: Table) -> list[str]:
+def aligned(table: TextTable) -> list[str]:
     if not table.rows:
         return []
     rows = [table.head, *table.rows] if table.head else table.rows
@@ -322,6 +351,5 @@ def _and_more(shown: int, total: int) -> list[str]:
     return [f"and {total - shown:,} more"] if total > shown else []
 
 
-def _lines(lines: Iterable[str]) -> str:
-    """Users' text cannot start a line of its own, or send codes to the terminal."""
-    return "\n".join("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines)
+def joined(lines: Iterable[str]) -> str:
+    return "\n".join(map(printable, lines))
