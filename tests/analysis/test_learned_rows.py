@@ -43,3 +43,15 @@ def test_setting_remember_to_none_drops_the_rows_at_once():
     with_rows = len(saved(model))
     model.remember = None
     assert model.summary().details.remember is None and len(saved(model)) < with_rows
+
+
+@pytest.mark.parametrize("label", ["a new label", "zero rows"])
+def test_a_training_file_may_have_gained_a_label_that_the_model_lacks(model, label):
+    more_X, more_y = [*X[:300], "brand new", "quite new"], [*Y[:300], label, label]
+    e = tb.evaluate(model, more_X, more_y)
+    assert e.learned and e.unseen == {label: 2}
+    assert e.accuracy == pytest.approx(tb.evaluate(model, X[:300], Y[:300]).accuracy, abs=0.02)
+    assert model.predict_left_out(more_X, more_y).shape == (302, len(model.classes_))
+    assert all(doubt.label == more_y[doubt.row] for doubt in tb.audit(model, more_X, more_y))
+    tagger = tb.Tagger().fit(X[:300], [[tag] for tag in Y[:300]])
+    assert tb.evaluate(tagger, more_X, [[tag] for tag in more_y]).unseen == {label: 2}

@@ -76,7 +76,10 @@ def left_out_scores(
     `batches` is read several times. 24 bytes are kept for each row, and more for near copies.
     Raises `NotLearned` if the counts cannot have come from these rows.
     """
+    names = names_in(state.tally.classes)
     state, listing = as_learned(state, Batches(batches), threads)
+    # Rows that were never learned may have brought classes of their own, which the model cannot answer.
+    columns = positions(names, names_in(state.tally.classes))
     given, batches = batches, _Weighted(batches, listing) if listing else batches
     state = replace(state, settings=state.settings.alone(state.settings.holdout), corrections=Corrections())
     if (learned := _Learned.read(state, batches, threads)) is None:
@@ -87,7 +90,7 @@ def left_out_scores(
     for rows in given:
         for start in range(0, rows.rows, most_rows):
             piece = rows.piece(slice(start, start + most_rows))
-            yield piece, score(listing.weighted(piece) if listing else piece)
+            yield piece, score(listing.weighted(piece) if listing else piece).take(columns, axis=1)
 
 
 @dataclass(frozen=True)
