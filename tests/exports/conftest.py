@@ -4,6 +4,7 @@ from functools import cache
 from importlib.util import find_spec
 
 import pytest
+from browsers import launched_chromium
 from running import Chromium, Node, Onnx
 
 
@@ -21,12 +22,7 @@ def node():
 
 @pytest.fixture(scope="module")
 def chromium():
-    require(find_spec("playwright") and shutil.which("chromium"), "playwright, and chromium on PATH")
-    from playwright.sync_api import sync_playwright
-
-    flags = ["--no-first-run", "--disable-background-networking", "--disable-component-update"]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+    with launched_chromium() as browser:
         yield Chromium(browser.new_page())
 
 

@@ -1,25 +1,13 @@
-"""A real browser for the pages' tests, and small web servers of our own to stand beside the real one."""
+"""Checks for the pages' tests, and small web servers of our own to stand beside the real one."""
 
-import os
-import shutil
 import ssl
 import subprocess
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from importlib.util import find_spec
 
 import httpx
-import pytest
 
-needs_browser = pytest.mark.skipif(
-    not (os.environ.get("CI") or (find_spec("playwright") and shutil.which("chromium"))),
-    reason="needs playwright, and chromium on PATH",
-)
-
-FLAGS = (
-    "--disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
-)
 TEXT = "<script>document.title='run'</script><img class=own src=x onerror=\"document.title='run'\"> 😀 cheap"
 LABELS = ['"><i class=own>好', "</b><u class=own>" + "long" * 40]
 COLUMN = "<s class=own>size"

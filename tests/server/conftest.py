@@ -1,15 +1,11 @@
-import shutil
-
 import pytest
-from browsing import FLAGS
+from browsers import launched_chromium
 
 
 @pytest.fixture(scope="module")
 def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS.split())
+    with launched_chromium() as browser:
+        yield browser
 
 
 @pytest.fixture

@@ -36,6 +36,13 @@ class Server:
         found = re.search(rf"^{re.escape(series)} (\S+)$", self.client.get("/metrics").text, re.M)
         return float(found[1]) if found else 0
 
+    def switch_to(self, model):
+        """Save another model over the served one, and wait until it answers."""
+        before = self.metric("tallybayes_reloads_total")
+        model.save(self.model)
+        eventually(lambda: self.metric("tallybayes_reloads_total") > before)
+        return self
+
     def log(self):
         return self.model.with_suffix(".log").read_text()
 

@@ -4,14 +4,12 @@ import csv
 import json
 
 import pytest
-from browsing import COLUMN, LABELS, TEXT, assert_fits_and_runs_no_markup, expect, needs_browser
+from browsing import COLUMN, LABELS, TEXT, assert_fits_and_runs_no_markup, expect
 from serving import serving
 from support import topics
 
 import tallybayes as tb
 from tallybayes.cli import main
-
-pytestmark = needs_browser
 
 
 def write(path, rows):

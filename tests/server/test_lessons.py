@@ -39,10 +39,7 @@ def shared_server(tmp_path_factory):
 @pytest.fixture
 def server(shared_server):
     """With the model of three rows."""
-    before = shared_server.metric("tallybayes_reloads_total")
-    spam_model(shared_server.model.parent)
-    eventually(lambda: shared_server.metric("tallybayes_reloads_total") > before)
-    return shared_server
+    return shared_server.switch_to(textbook().fit(*T))
 
 
 def test_learning_makes_up_a_token(server):

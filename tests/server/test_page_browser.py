@@ -2,22 +2,11 @@
 
 import numpy as np
 import pytest
-from browsing import (
-    COLUMN,
-    LABELS,
-    TEXT,
-    assert_fits_and_runs_no_markup,
-    expect,
-    needs_browser,
-    site,
-    tls_proxy,
-)
-from serving import eventually, serving, spam_model
+from browsing import COLUMN, LABELS, TEXT, assert_fits_and_runs_no_markup, expect, site, tls_proxy
+from serving import serving, spam_model
 from support import people, textbook
 
 import tallybayes as tb
-
-pytestmark = needs_browser
 
 CARDS = ["my card is gone", "card was stolen", "refund me please", "where is my refund"]
 INTENTS = ["lost_or_stolen_card", "lost_or_stolen_card", "refund", "refund"]
@@ -34,9 +23,7 @@ def show(page, shared_server):
     """Serves a model, and opens the page."""
 
     def show(model, url=f"{shared_server.url}/"):
-        before = shared_server.metric("tallybayes_reloads_total")
-        model.save(shared_server.model)
-        eventually(lambda: shared_server.metric("tallybayes_reloads_total") > before)
+        shared_server.switch_to(model)
         page.goto(f"{url}#token={shared_server.token}")
         expect(page.locator("#row :focus")).to_be_visible()
         return shared_server

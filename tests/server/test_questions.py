@@ -36,14 +36,7 @@ def spam(tmp_path_factory):
 def serve_model(tmp_path_factory):
     """Puts any model in service, in one process that has no token."""
     with serving(spam_model(tmp_path_factory.mktemp("any")), token=None) as server:
-
-        def replace(model):
-            before = server.metric("tallybayes_reloads_total")
-            model.save(server.model)
-            eventually(lambda: server.metric("tallybayes_reloads_total") > before)
-            return server
-
-        yield replace
+        yield server.switch_to
 
 
 def test_texts_and_objects_get_the_hand_worked_answer(spam):
