@@ -144,6 +144,13 @@ def test_a_tagger_is_measured_on_the_random_rows_and_resumes(tmp_path):
         assert again.tagging and again.labels.answers == session.labels.answers
 
 
+def test_tags_in_one_cell_are_read_as_train_reads_them(tmp_path):
+    data = parquet(tmp_path, text=list("abcde"), label=["bug; login", "['bug', 'crash']", "[]", "bug", ""])
+    with session_of(data, split_labels=";") as session:
+        assert session.labels.answers == {0: ("bug", "login"), 1: ("bug", "crash"), 2: (), 3: ("bug",)}
+    assert session.fit.model.classes_.tolist() == tb.train(data, split_labels=";").classes_.tolist()
+
+
 def test_rows_that_came_labelled_count_but_are_not_taken_for_a_fair_draw(tmp_path):
     texts, labels = topics(600)
     with session_of(parquet(tmp_path, text=texts, label=[*map(str, labels[:100]), *[None] * 500])) as session:

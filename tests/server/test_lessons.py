@@ -80,6 +80,8 @@ def test_a_tagger_takes_lists_or_cells_as_its_table_had_them(server, tmp_path):
     assert server.post("/correct", rows).json() == {"rows": 4, "was": [[["bread"]], []]}
     assert [answer["prediction"] for answer in server.answers(["loaf", "fondue"])] == [[], ["cheese", "wine"]]
     assert server.post("/forget", [{"text": "fondue", "label": ["wine", "cheese"]}]).json() == {"rows": 3}
+    server.post("/correct", [{"text": "raclette", "label": "['cheese', 'wine']"}])
+    assert server.answers(["raclette"])[0]["prediction"] == ["cheese", "wine"]
 
 
 def test_rows_are_counted_by_the_weights_that_they_were_given(server):

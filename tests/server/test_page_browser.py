@@ -135,6 +135,9 @@ def test_a_model_of_an_array_takes_its_numbers_in_one_field(page, show):
     expect(page.get_by_label("Row", exact=True)).to_have_accessible_description("Type 2 numbers.")
     page.keyboard.type(", 6")
     expect(page.locator("#answers bdi")).to_have_text([str(2**60 + 1), str(2**60)])
+    page.keyboard.type(", 7")
+    expect(page.get_by_label("Row", exact=True)).to_have_accessible_description("Type 2 numbers.")
+    expect(page.locator("#answers li")).to_have_count(0)
 
 
 def test_stale_answers_cannot_be_clicked_and_a_lesson_whose_response_is_lost_counts_once(page, show):

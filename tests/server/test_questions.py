@@ -131,6 +131,8 @@ def test_an_image_comes_in_base64_and_never_as_a_path(serve_model, tmp_path):
 def test_a_model_of_an_array_takes_lists(serve_model):
     server = serve_model(tb.NaiveBayes(tune=False).fit([[0], [2], [4], [6]], list("aabb")))
     assert server.answers([[2]]) == [{"prediction": "a", "confidence": pytest.approx(0.982014)}]
+    for too_long in [2, 6], {"0": 2, "1": 6}:
+        assert server.post("/predict", [too_long]).status_code == 400
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -16,6 +17,7 @@ from ..engine.state import State
 from ..errors import InputError, notify
 from ..features.memo import one_job
 from ..model import engine_of, load
+from ..server.rows import tags_in_cell
 from .encoding import Encoding
 from .fitting import Fitter, TagFitter
 from .labels import Labels, class_name, tags_of
@@ -64,8 +66,8 @@ def started(job: Job) -> Iterator[Session]:
             raise InputError(
                 f"These labels cannot go in {job.labels}. End --labels with {' or '.join(suffixes)}."
             )
-        given = pool.given([_answer(label, job, tagging) for label in data.labels])
-        answers = {row: _answer(label, job, tagging) for row, label in saved.items()}
+        given = pool.given(_answers(data.labels, job, tagging))
+        answers = dict(zip(saved, _answers(saved.values(), job, tagging), strict=True))
         if differing := sum(answers.get(row, answer) != answer for row, answer in given.items()):
             notify(f"For {differing:,} rows, the label in {job.labels} takes the place of the data's own.")
         answers |= {row: answer for row, answer in given.items() if row not in answers}
@@ -147,9 +149,13 @@ def _saved(job: Job, data: Table, pool: Pool) -> dict[int, Any]:
     return {pool.rows[id]: label for id, label in zip(ids, saved.labels, strict=True)}
 
 
-def _answer(label: Any, job: Job, tagging: bool) -> Answer:
-    if isinstance(label, list):
-        return tags_of(label)
-    if not (name := class_name(label)) or name in job.skip_labels:
-        return None
-    return tags_of(name.split(job.split_labels) if job.split_labels else [name]) if tagging else name
+def _answers(cells: Iterable[Any], job: Job, tagging: bool) -> list[Answer]:
+    """What the cells of a label column say. An empty one is still to be labelled."""
+
+    @cache
+    def answer_named(name: str) -> Answer:
+        if not name or name in job.skip_labels:
+            return None
+        return tags_of(tags_in_cell(name, job.split_labels) or ()) if tagging else name
+
+    return [tags_of(cell) if isinstance(cell, list) else answer_named(class_name(cell)) for cell in cells]

@@ -5,10 +5,12 @@ from __future__ import annotations
 import base64
 from typing import Any
 
+from ..data.labels import TagSet
 from ..data.memory import JsonRows
 from ..data.names import match
 from ..engine.state import State
 from ..errors import InputError, listing, quote
+from ..files.request import Request
 from .wire import Refusal
 
 # A row that leaves out every column is two bytes in a body, but a whole row of cells in memory.
@@ -23,6 +25,9 @@ def unlabelled(rows: list[Any], state: State) -> Any:
     for at, row in enumerate(rows):
         if not isinstance(row, str | dict | list):
             raise InputError(f"Row {at} is neither an object nor a text. Send each row as one of those.")
+        # An array's columns are named 0, 1 and so on. Like any other key, one past the last would be ignored.
+        if schema.width and isinstance(row, dict) and len(row) > width and str(width) in row:
+            raise InputError(f"Row {at} has more numbers than the model reads. Send {width}.")
     if "image" in schema.columns.values():
         images = [name for name, cells in schema.columns.items() if cells == "image"]
         rows = [_with_images_decoded(row, at, images) for at, row in enumerate(rows)]
@@ -48,13 +53,17 @@ def labelled(rows: list[Any], state: State, target: str) -> tuple[Any, list[Any]
                 f"Row {at} has none of the model's columns. Give it some of {listing(schema.columns)}."
             )
         objects.append({name: cell for name, cell in row.items() if name != key})
-        labels.append(_split(row[key], schema.separator))
+        is_tag_cell = schema.tagged and isinstance(row[key], str)
+        labels.append(tags_in_cell(row[key], schema.separator or None) if is_tag_cell else row[key])
     return unlabelled(objects, state), labels
 
 
-def _split(label: Any, separator: str) -> Any:
-    """A tagger takes a list, or a cell as its training table had them."""
-    return [tag.strip() for tag in label.split(separator)] if separator and isinstance(label, str) else label
+def tags_in_cell(cell: str, separator: str | None) -> TagSet | None:
+    """As training reads such a cell: one tag, several with a separator between, or a list written out."""
+    from ..data.raw import as_labels  # It imports PyArrow, which a server needs for nothing else.
+
+    (tags,) = as_labels([cell], str, False, Request(tagged=True, split_labels=separator))
+    return tags
 
 
 def _with_images_decoded(row: Any, at: int, images: list[str]) -> Any:
