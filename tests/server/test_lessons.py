@@ -84,6 +84,17 @@ def test_a_tagger_takes_lists_or_cells_as_its_table_had_them(server, tmp_path):
     assert server.answers(["raclette"])[0]["prediction"] == ["cheese", "wine"]
 
 
+def test_the_pages_undo_restores_a_taggers_earlier_correction(server):
+    X, y = ["loaf", "brie", "toastie"], [["bread"], ["cheese"], ["bread", "cheese"]]
+    server.switch_to(tb.Tagger().fit(X, y).correct(["loaf"], [[]]))
+    before, rows = server.answers(X, proba=True), [{"text": "loaf", "label": ["cheese"]}]
+    done = server.post("/page/correct", rows).json()
+    for bad_rows, options in (rows, {}), (rows * 2, {"was": [], "pinned": []}):
+        assert server.post("/page/undo", bad_rows, **options).status_code == 400
+    server.post("/page/undo", rows, was=done["was"][0], pinned=done["pinned"]).raise_for_status()
+    assert server.answers(X, proba=True) == before
+
+
 def test_rows_are_counted_by_the_weights_that_they_were_given(server):
     tb.NaiveBayes().fit(*T, sample_weight=[1000] * 3).save(server.model)
     eventually(lambda: server.metric("tallybayes_model_rows") == 3000)

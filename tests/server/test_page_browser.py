@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from browsing import COLUMN, LABELS, TEXT, assert_fits_and_runs_no_markup, expect, site, tls_proxy
 from serving import serving, spam_model
-from support import people, textbook
+from support import people, textbook, topics
 
 import tallybayes as tb
 
@@ -87,6 +87,27 @@ def test_each_lesson_keeps_its_undo_and_a_second_click_corrects_the_first(page, 
     press(page, "Undo")
     expect(lessons).to_have_count(0)
     assert sizes(server) == {"lost_or_stolen_card": 2, "refund": 2}
+
+
+@pytest.mark.parametrize("history", ["new", "learned", "learned twice", "confirmed", "corrected"])
+def test_after_undo_the_row_and_its_near_copies_are_answered_as_before(page, show, history):
+    (texts, labels), (new, *_) = topics(300), topics(1, seed=1)[0]
+    text = new if history == "new" else texts[0]
+    model, asked = tb.NaiveBayes().fit(texts, labels), [text, f"{text} please", *texts[1:4]]
+    runner_up = model.predict_top([text], 2)[0][0, 1]
+    if history == "learned twice":
+        model.partial_fit([text], labels[:1])
+    elif history in ("confirmed", "corrected"):
+        model.correct([text], labels[:1] if history == "confirmed" else [runner_up])
+    server = show(model)
+    before, least_likely = tb.load(server.model).predict_proba(asked), model.predict_top([text], 3)[0][0, 2]
+    page.keyboard.insert_text(text)
+    press(page, least_likely)
+    expect(page.locator("#lessons li")).to_have_count(1)
+    assert server.answers([text])[0]["prediction"] == least_likely
+    press(page, "Undo")
+    expect(page.locator("#lessons li")).to_have_count(0)
+    np.testing.assert_allclose(tb.load(server.model).predict_proba(asked), before, rtol=1e-5)
 
 
 def test_a_near_miss_of_a_class_is_queried_and_a_new_class_is_confirmed(page, show):
@@ -238,4 +259,5 @@ def test_a_taggers_tags_are_marked_taught_and_taken_back(page, show):
     press(page, "Undo")
     expect(marked).to_have_text([str(2**60 + 1)])
     assert sizes(server) == {1: 2, 2**60 + 1: 2}
+    np.testing.assert_allclose(tb.load(server.model).predict_proba(X), tb.Tagger().fit(X, y).predict_proba(X))
     assert_fits_and_runs_no_markup(page)

@@ -10,6 +10,7 @@ rows        a body's rows as a batch
 questions   /predict and /explain
 gathering   single texts that arrive together, answered as one batch
 snapshot    one version of the model, which never changes
+teaching    /learn, /correct, /forget and the page's Undo
 keeper      the thread that follows the model file, and saves lessons to it
 receipts    idempotency keys, kept in step with the model file
 logs, metrics, openapi, page

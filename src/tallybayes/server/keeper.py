@@ -25,7 +25,8 @@ from . import logs
 from .metrics import Metrics
 from .receipts import Receipt, Receipts
 from .rows import labelled
-from .snapshot import Snapshot, rows_in
+from .snapshot import Snapshot, label_key, rows_in
+from .teaching import Verb
 from .wire import Refusal, listening
 
 # How long a lesson waits for another process to release the model, before its caller is told to retry.
@@ -34,8 +35,6 @@ PATIENCE_SECONDS = 30
 _LOOK_SECONDS = 0.1
 # A pause before each save. Without it, a stream of lessons could keep a waiting command from the lock.
 _PAUSE_SECONDS = 0.002
-
-VERBS = "learn", "correct", "forget"  # Each is a lesson's route, and the engine's method that carries it out.
 
 
 class Acknowledgement(NamedTuple):
@@ -46,8 +45,9 @@ class Acknowledgement(NamedTuple):
 
 @dataclass(frozen=True)
 class Submission:
-    verb: str  # One of VERBS.
+    verb: Verb
     rows: list[Any]
+    options: dict[str, Any]
     key: bytes | None = None  # A digest of the idempotency key.
     request: bytes = b""  # A digest of what was asked under that key.
     outcome: Future[Acknowledgement] = field(default_factory=Future)
@@ -163,19 +163,19 @@ class Keeper:
             engine.begin(replace(engine.trained(), stamp=receipts.store(new, stamp) if new else stamp))
             self._save(model, loaded)
             for lesson in taught:
-                self._metrics.taught.labels(lesson.verb).inc(len(lesson.rows))
+                self._metrics.taught.labels(lesson.verb.name).inc(len(lesson.rows))
         return outcomes
 
     def _teach(self, model: Model, lesson: Submission) -> Acknowledgement | Exception:
         """A lesson that fails leaves the model as it was, so the others are still saved."""
-        state = engine_of(model).trained()
+        engine = engine_of(model)
         try:
             with listening() as notices:
-                X, y = labelled(lesson.rows, state, self._target or state.target or "label")
-                was = getattr(engine_of(model), lesson.verb)([state.labelled(X, y)])
+                X, y = labelled(lesson.rows, engine.trained(), label_key(model, self._target))
+                more = lesson.verb.teach(engine, X, y, **lesson.options)
         except Exception as error:
             return error
-        return Acknowledgement({"rows": rows_in(model)} | ({} if was is None else {"was": was}), notices)
+        return Acknowledgement({"rows": rows_in(model)} | more, notices)
 
     def _save(self, model: Model, loaded: Version) -> None:
         # Whatever can fail comes before the rename, so that a refused lesson has not been saved.

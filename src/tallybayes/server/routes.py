@@ -17,9 +17,10 @@ from ..analysis.answers import OPTIONS
 from . import openapi, page, questions
 from .app import GET, POST, Headers, Route
 from .gathering import Gatherer, single_text
-from .keeper import VERBS, Keeper, Submission
+from .keeper import Keeper, Submission
 from .metrics import Metrics
 from .page import trying
+from .teaching import VERBS, Verb
 from .wire import JsonReply, Refusal, encode, parse, read_body
 
 # Handing work to a thread costs several times what one short text does, so a question stays on the event
@@ -40,7 +41,7 @@ class ModelRoutes:
         return {
             "/predict": Route(POST, self._predict),
             "/explain": Route(POST, self._explain),
-            **{f"/{verb}": Route(POST, partial(self._teach, verb)) for verb in VERBS},
+            **{path: Route(POST, partial(self._teach, verb)) for path, verb in VERBS.items()},
             "/model": Route(GET, self._model),
             "/metrics": Route(GET, self._report_metrics),
             "/openapi.json": Route(GET, self._openapi),
@@ -75,14 +76,14 @@ class ModelRoutes:
 
     # Lessons.
 
-    async def _teach(self, verb: str, headers: Headers, receive: Receive) -> Response:
+    async def _teach(self, verb: Verb, headers: Headers, receive: Receive) -> Response:
         if not self._learns:
             raise Refusal(403, "This server does not change its model. Start it with --learn.")
         body, key = await read_body(headers, receive), headers.get(b"idempotency-key")
         lesson = await run_in_threadpool(_lesson, verb, body, key)
         if not lesson.rows:
             rows = self._keeper.snapshot.rows
-            return JsonReply(encode({"rows": rows, "was": []} if verb == "correct" else {"rows": rows}))
+            return JsonReply(encode({"rows": rows, "was": []} if verb.name == "correct" else {"rows": rows}))
         done = await asyncio.wrap_future(self._keeper.submit(lesson))
         extra = {"Idempotent-Replayed": "true"} if done.replayed else {}
         if done.notices:
@@ -109,13 +110,13 @@ class ModelRoutes:
         return JsonReply(await run_in_threadpool(lambda: encode(openapi.document(*arguments))))
 
 
-def _lesson(verb: str, body: bytes, key: bytes | None) -> Submission:
-    rows, _ = parse(body)
+def _lesson(verb: Verb, body: bytes, key: bytes | None) -> Submission:
+    rows, options = parse(body, verb.options)
     if not key:
-        return Submission(verb, rows)
+        return Submission(verb, rows, options)
     # The rows are compared, not the bytes, since a retry may space or order its JSON differently.
-    request = json.dumps([verb, rows], sort_keys=True).encode()
-    return Submission(verb, rows, hashlib.sha256(key).digest(), hashlib.sha256(request).digest())
+    request = json.dumps([verb.name, rows, *sorted(options.items())], sort_keys=True).encode()
+    return Submission(verb, rows, options, hashlib.sha256(key).digest(), hashlib.sha256(request).digest())
 
 
 def _as_header(notices: list[str]) -> str:

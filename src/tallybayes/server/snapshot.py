@@ -25,7 +25,7 @@ class Snapshot:
     def __init__(self, model: Model, target: str | None) -> None:
         engine = engine_of(model)
         self.state, self.n_jobs, self._priors = engine.trained(), model.n_jobs, model.priors
-        self.target = target or self.state.target or "label"
+        self.target = label_key(model, target)
         self.rows = rows_in(model)
         schema = self.state.tally.schema
         needed = [name for name in schema.columns if name not in self.state.weightless]
@@ -77,6 +77,11 @@ def _quick_rows(tally: Tally) -> int:
         return 0
     terms = max(len(tally.classes), _TERMS_PER_COLUMN) * (schema.width or len(schema.columns))
     return min(_QUICK_TERMS // terms, _QUICK_ROWS)
+
+
+def label_key(model: Model, target: str | None) -> str:
+    """Where a lesson's row has its label. `target` is the server's own option."""
+    return target or engine_of(model).trained().target or "label"
 
 
 def rows_in(model: Model) -> float:

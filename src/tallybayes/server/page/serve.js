@@ -128,9 +128,9 @@ function choose(name) {
 // Lessons.
 
 // The key stays the same while a request is retried, so a lesson whose response is lost counts once.
-function send(verb, row, label) {
+function send(route, row, label, options) {
   const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
-  return call(verb, { rows: [{ ...row, [model.target]: label }] }, { "Idempotency-Key": key });
+  return call(route, { rows: [{ ...row, [model.target]: label }], ...options }, { "Idempotency-Key": key });
 }
 
 function teach(label) {
@@ -139,8 +139,8 @@ function teach(label) {
   return changing(async () => {
     const earlier = lessons.find(lesson => JSON.stringify(lesson.row) === JSON.stringify(row));
     if (earlier) await takeBack(earlier);
-    const { was: [was], notices } = await send("correct", row, label);
-    lessons = [{ row, label, was, notices }, ...lessons].slice(0, MOST_LESSONS);
+    const { was: [was], pinned, near, notices } = await send("page/correct", row, label);
+    lessons = [{ row, label, was, pinned, near, notices }, ...lessons].slice(0, MOST_LESSONS);
   });
 }
 
@@ -150,9 +150,9 @@ function canUndo({ was }) {
 }
 
 async function takeBack(lesson) {
-  const { row, label, was } = lesson;
+  const { row, label, was, pinned, near } = lesson;
   try {
-    if (canUndo(lesson)) await (was.length ? send("correct", row, was[0]) : send("forget", row, label));
+    if (canUndo(lesson)) await send("page/undo", row, label, { was, pinned, near });
   } finally {
     lessons = lessons.filter(other => other !== lesson);
   }
