@@ -21,7 +21,7 @@ import tallybayes as tb
 from tallybayes.cli import main
 from tallybayes.server import questions, running
 from tallybayes.server.access import Access
-from tallybayes.server.gathering import Gatherer
+from tallybayes.server.batching import Batcher
 from tallybayes.server.snapshot import Snapshot
 from tallybayes.server.wire import MOST_BYTES, MOST_ROWS, Refusal
 
@@ -80,11 +80,11 @@ def test_many_texts_are_answered_as_by_the_other_fronts(serve_model, capsys):
 
 def test_texts_that_arrive_together_each_get_their_own_answer():
     model, texts = tb.NaiveBayes().fit(*topics(100)), [*topics(5, seed=1)[0], "", "\ud800"]
-    snapshots, gatherer = [Snapshot(model, None), Snapshot(model.prune(3), None)], Gatherer()
+    snapshots, batcher = [Snapshot(model, None), Snapshot(model.prune(3), None)], Batcher()
     asked = [(snapshots[at in (3, 4)], text) for at, text in enumerate(texts)]
 
     async def ask_all():
-        return await asyncio.gather(*(gatherer.answer(*question) for question in asked))
+        return await asyncio.gather(*(batcher.answer(*question) for question in asked))
 
     with ThreadPoolExecutor() as pool:  # The browser tests keep an event loop on this thread.
         together = pool.submit(asyncio.run, ask_all()).result()

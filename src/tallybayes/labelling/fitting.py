@@ -1,7 +1,7 @@
 """The model of the labels so far, and how good it is.
 
 Rows that were asked for being hard say little of the rest. So the model learns from all the labels, but is
-measured only on the fair rows: those that begin the pool's random order, as far as all have been answered.
+measured only on the random rows: those that begin the pool's order, up to the first without an answer.
 """
 
 from __future__ import annotations
@@ -36,14 +36,15 @@ from ..tagging.block import sigmoid
 from .labels import typed
 from .pool import Answer, Pool
 
-FEWEST_TO_MEASURE = 10  # On fewer fair rows, the estimate's range is most of the scale.
+FEWEST_TO_MEASURE = 10  # On fewer random rows, the estimate's range is most of the scale.
 TARGET_ACCURACY = 0.95
-_ROWS_TO_INFER = 2000
+_ROWS_TO_INFER = 2000  # From so many of the pool's rows, the text columns are told from the others.
 _CURVE_POINTS = 5
+_CURVE_SHARE = 0.7  # A point of the curve learns at most this share of the labels, leaving some to test on.
 
 
 @dataclass(frozen=True)
-class Fit:
+class Fitted:
     """A model that no longer changes."""
 
     model: Model
@@ -68,13 +69,13 @@ class Fitter:
         inferred = {name: Text() for name in self.texts if given_kind(features, name) is None}
         self._features = features if isinstance(features, Kind) else {**(features or {}), **inferred} or None
         self._encoder = encoder
-        self._earlier: dict[tuple[tuple[int, Answer], ...], Fit | None] = {}
+        self._curve_models: dict[tuple[tuple[int, Answer], ...], Fitted | None] = {}
 
-    def fair_rows(self, answers: Mapping[int, Answer]) -> list[int]:
+    def random_rows(self, answers: Mapping[int, Answer]) -> list[int]:
         answered = takewhile(answers.__contains__, map(int, self._pool.order))
         return [row for row in answered if answers[row] is not None]
 
-    def fit(self, answers: Mapping[int, Answer], fair: Sequence[int] = ()) -> Fit | None:
+    def fit(self, answers: Mapping[int, Answer], test_rows: Sequence[int] = ()) -> Fitted | None:
         """None until two rows differ in their labels."""
         labels = _labels(answers)
         if len(set(labels.values())) < 2:
@@ -83,42 +84,42 @@ class Fitter:
         source.target = self._pool.target
         engine = engine_of(model := self.model_type(self._features, n_jobs=self._n_jobs))
         hushed(lambda: engine.train(source, encoder=self._encoder))
-        measured = self._labelled(labels, fair) if len(fair) >= FEWEST_TO_MEASURE else None
+        measured = self._labelled(labels, test_rows) if len(test_rows) >= FEWEST_TO_MEASURE else None
         hushed(lambda: self._estimate(engine, measured))
         with engine.answering() as predictor:
-            return Fit(model, predictor)
+            return Fitted(model, predictor)
 
-    def asker(self, answers: Mapping[int, Answer]) -> Fit | None:
-        """The model whose doubts choose the rows. It has not learned the fair ones.
+    def selector(self, answers: Mapping[int, Answer]) -> Fitted | None:
+        """The model whose uncertainty chooses the rows to ask. It has not learned the random ones.
 
-        Otherwise nothing like a fair row would be asked, and leaving that row out would leave a hole that a
-        new row does not meet: the estimate would be three or four points low.
+        If it had, no row like those would be asked. Each would then lack the labelled neighbours that a new
+        row has, and the estimate would be three or four points low.
         """
-        fair = set(self.fair_rows(answers))
-        return self.fit({row: answer for row, answer in answers.items() if row not in fair})
+        test_rows = set(self.random_rows(answers))
+        return self.fit({row: answer for row, answer in answers.items() if row not in test_rows})
 
-    def progress(self, fit: Fit, answers: Mapping[int, Answer]) -> dict[str, Any] | None:
+    def progress(self, fit: Fitted, answers: Mapping[int, Answer]) -> dict[str, Any] | None:
         """The estimate, the learning curve, and the share of rows that can be answered at the target."""
         if not (summary := fit.model.summary()).estimate:
             return None
-        labels, fair = _labels(answers), self.fair_rows(answers)
-        figures = self._figures(summary, [labels[row] for row in fair])
-        curve = [*self._curve(labels, fair), (len(labels), figures["value"])]
-        return figures | {"rows": len(fair), "curve": curve}
+        labels, test_rows = _labels(answers), self.random_rows(answers)
+        figures = self._figures(summary, [labels[row] for row in test_rows])
+        curve = [*self._curve(labels, test_rows), (len(labels), figures["value"])]
+        return figures | {"rows": len(test_rows), "curve": curve}
 
-    def _curve(self, labels: Mapping[int, Answer], fair: list[int]) -> list[tuple[int, float]]:
-        """Models of the first 10, 20, 40... labels, each measured on the fair rows that came after."""
-        sizes = [size for doubling in range(20) if (size := 10 << doubling) <= 0.7 * len(labels)]
-        beginnings = [tuple(labels.items())[:size] for size in sizes[-_CURVE_POINTS:]]
-        known = self._earlier
-        self._earlier = {
-            first: known[first] if first in known else self.fit(dict(first)) for first in beginnings
+    def _curve(self, labels: Mapping[int, Answer], test_rows: list[int]) -> list[tuple[int, float]]:
+        """Models of the first 10, 20, 40... labels, each measured on the random rows that came after."""
+        sizes = [size for doubling in range(20) if (size := 10 << doubling) <= _CURVE_SHARE * len(labels)]
+        prefixes = [tuple(labels.items())[:size] for size in sizes[-_CURVE_POINTS:]]
+        known = self._curve_models
+        self._curve_models = {
+            prefix: known[prefix] if prefix in known else self.fit(dict(prefix)) for prefix in prefixes
         }
         points = []
-        for first, fit in self._earlier.items():
-            later = sorted(set(fair) - dict(first).keys())
+        for prefix, fit in self._curve_models.items():
+            later = sorted(set(test_rows) - dict(prefix).keys())
             if fit and len(later) >= FEWEST_TO_MEASURE:
-                points.append((len(first), hushed(partial(self._score, fit, self._labelled(labels, later)))))
+                points.append((len(prefix), hushed(partial(self._score, fit, self._labelled(labels, later)))))
         return points
 
     def _labelled(self, labels: Mapping[int, Answer], rows: Sequence[int]) -> Labelled:
@@ -128,7 +129,7 @@ class Fitter:
 
     # What differs for tags.
 
-    def margins(self, fit: Fit, batch: Batch) -> Array:
+    def margins(self, fit: Fitted, batch: Batch) -> Array:
         """How far each row's answer is from being another."""
         _arrays.normalise(probabilities := fit.predictor.scores(batch)[0], False)
         runner_up, best = np.partition(probabilities, -2, axis=1)[:, -2:].T
@@ -137,13 +138,13 @@ class Fitter:
     def _attach(self, batch: Batch, y: list[Any]) -> Labelled:
         return attach(batch, y)
 
-    def _estimate(self, engine: Engine, fair: Labelled | None) -> None:
-        engine.estimate_on(fair)
+    def _estimate(self, engine: Engine, test_rows: Labelled | None) -> None:
+        engine.estimate_on(test_rows)
 
-    def _score(self, fit: Fit, rows: Labelled) -> float:
+    def _score(self, fit: Fitted, rows: Labelled) -> float:
         return evaluate(fit.predictor, [rows], 1).accuracy
 
-    def _figures(self, summary: Summary, fair: list[Answer]) -> dict[str, Any]:
+    def _figures(self, summary: Summary, test_labels: list[Answer]) -> dict[str, Any]:
         assert summary.estimate
         answered = {target["accuracy"]: target["answered"] for target in summary.thresholds}
         return {
@@ -157,7 +158,7 @@ class Fitter:
 class TagFitter(Fitter):
     model_type = Tagger
 
-    def margins(self, fit: Fit, batch: Batch) -> Array:
+    def margins(self, fit: Fitted, batch: Batch) -> Array:
         """The lower, the more of a row's tags are in doubt."""
         probabilities = sigmoid(fit.predictor.scores(batch)[0])
         return -(probabilities * (1 - probabilities)).sum(axis=1)
@@ -165,24 +166,25 @@ class TagFitter(Fitter):
     def _attach(self, batch: Batch, y: list[Any]) -> Labelled:
         return attach(batch, tag_sets(y, "y"))
 
-    def _estimate(self, engine: Engine, fair: Labelled | None) -> None:
+    def _estimate(self, engine: Engine, test_rows: Labelled | None) -> None:
         engine.estimate_on(None)
         with engine.answering() as predictor:
             state, tagging = predictor.state, predictor.settings.tagging
-            if fair is None or tagging is None:
+            if test_rows is None or tagging is None:
                 return
-            e = evaluate_tags(predictor, [fair], 1, learned=True)
-        tagging = replace(tagging, estimate=TagEstimate(e.micro_f1, e.precision_at_1, e.log_loss, e.rows))
+            found = evaluate_tags(predictor, [test_rows], 1, learned=True)
+        estimate = TagEstimate(found.micro_f1, found.precision_at_1, found.log_loss, found.rows)
+        tagging = replace(tagging, estimate=estimate)
         engine.begin(replace(state, settings=replace(state.settings, tagging=tagging)))
 
-    def _score(self, fit: Fit, rows: Labelled) -> float:
+    def _score(self, fit: Fitted, rows: Labelled) -> float:
         return evaluate_tags(fit.predictor, [rows], 1).micro_f1
 
-    def _figures(self, summary: Summary, fair: list[Answer]) -> dict[str, Any]:
+    def _figures(self, summary: Summary, test_labels: list[Answer]) -> dict[str, Any]:
         assert summary.estimate
         value = summary.estimate["micro_f1"]
         # One row's tags are right or wrong together, so the range is that of a share of the tagged rows.
-        bounds = wilson_interval(value, sum(map(bool, fair)))
+        bounds = wilson_interval(value, sum(map(bool, test_labels)))
         return {"figure": "Micro-F1", "value": value, "range": bounds, "answerable": None}
 
 

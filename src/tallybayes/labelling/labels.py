@@ -20,8 +20,10 @@ from ..files.writing import JsonLines, open_writer
 from .pool import Answer, Pool
 
 
-class Change(NamedTuple):
-    id: str  # An undo names it, so that one that is sent twice undoes no more.
+class Edit(NamedTuple):
+    """One step that can be undone."""
+
+    id: str  # A request to undo gives it, so that sending the request twice undoes only one step.
     rows: list[int]
     before: dict[int, Answer]  # Of those rows, the ones that had an answer.
 
@@ -31,16 +33,16 @@ class Labels:
 
     def __init__(self, path: str, pool: Pool, answers: dict[int, Answer]) -> None:
         self.path, self.answers, self._pool = path, answers, pool
-        self.changes: list[Change] = []
+        self.edits: list[Edit] = []
         self._version = version(path)
-        self._can_extend = False  # Whether the file is JSON Lines that this has written.
+        self._can_append = False  # Whether the file is JSON Lines that this has written.
 
     def set(self, answers: Mapping[int, Answer]) -> None:
         old = self.answers
         if changed := {row: answer for row, answer in answers.items() if (row, answer) not in old.items()}:
             self.save(old | changed, added=() if changed.keys() & old.keys() else list(changed))
             before = {row: old[row] for row in changed if row in old}
-            self.changes.append(Change(secrets.token_hex(8), list(changed), before))
+            self.edits.append(Edit(secrets.token_hex(8), list(changed), before))
 
     def rename(self, old: str, new: str) -> None:
         """If there is a class of the new name, the two become one."""
@@ -52,11 +54,11 @@ class Labels:
 
         self.set({row: renamed(answer) for row, answer in self.answers.items()})
 
-    def undo(self) -> Change:
-        change = self.changes[-1]
-        added = set(change.rows) - change.before.keys()
-        self.save({row: answer for row, answer in self.answers.items() if row not in added} | change.before)
-        return self.changes.pop()
+    def undo(self) -> Edit:
+        edit = self.edits[-1]
+        added = set(edit.rows) - edit.before.keys()
+        self.save({row: answer for row, answer in self.answers.items() if row not in added} | edit.before)
+        return self.edits.pop()
 
     def save(self, answers: dict[int, Answer], added: Sequence[int] = ()) -> None:
         """`added` are the new rows, if nothing else has changed."""
@@ -69,10 +71,10 @@ class Labels:
         labels = dict(zip(after, typed(after), strict=True))
 
         def columns(rows: Collection[int]) -> dict[str, list[Any]]:
-            own = {name: [cells[row] for row in rows] for name, cells in self._pool.cells.items()}
-            return own | {self._pool.target: [labels[answers[row]] for row in rows]}
+            cells_by_column = {name: [cells[row] for row in rows] for name, cells in self._pool.cells.items()}
+            return cells_by_column | {self._pool.target: [labels[answers[row]] for row in rows]}
 
-        if added and self._can_extend and typed(before) == [labels[answer] for answer in before]:
+        if added and self._can_append and typed(before) == [labels[answer] for answer in before]:
             # Copying the other rows takes a small part of the time that spelling them again would.
             with replacing(self.path) as file, open(self.path, "rb") as old:
                 shutil.copyfileobj(old, file)
@@ -84,7 +86,7 @@ class Labels:
             with replacing(self.path):
                 pass
         self.answers, self._version = answers, version(self.path)
-        self._can_extend = self.path.lower().endswith((".jsonl", ".ndjson"))
+        self._can_append = self.path.lower().endswith((".jsonl", ".ndjson"))
 
 
 def names_of(answer: Answer) -> tuple[str, ...]:

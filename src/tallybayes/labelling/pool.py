@@ -30,8 +30,8 @@ MOST_ROWS = 1_000_000
 
 
 @dataclass(frozen=True)
-class Table:
-    """Some files' rows."""
+class FileRows:
+    """The rows of the data, or of a file of labels."""
 
     cells: dict[str, list[Any]]  # Every column but the labels, as the files have it.
     labels: list[Any]
@@ -39,32 +39,34 @@ class Table:
     types: Mapping[str, str | None]
     notations: Mapping[str, Notation]
 
-    def texts(self, names: Sequence[str]) -> list[str]:
+    def row_texts(self, names: Sequence[str]) -> list[str]:
         """A text for each row, which is the same for its copies in a file of any format."""
-        columns = (map(_plain, self.cells[name]) for name in names)
+        columns = (map(_normalised, self.cells[name]) for name in names)
         return list(map("\t".join, zip(*columns, strict=True)))
 
 
-def read(paths: Sequence[Any], target: str, features: Features = None, **reading: Any) -> Table:
+def read(paths: Sequence[Any], target: str, features: Features = None, **reading: Any) -> FileRows:
     """Files that need not have the `target` column, converted as `train` would."""
     names = column_names(paths[0], **reading)
     label_column = match(target, names)
     unlearned = [label_column] if label_column else []
     with open_for_training(paths, features, Request(ignore=unlearned, keep=names, **reading)) as stream:
-        if unshown := [name for name, held in stream.chunks.types.items() if held in ("image", "bytes")]:
+        if binary_columns := [
+            name for name, held in stream.chunks.types.items() if held in ("image", "bytes")
+        ]:
             raise InputError(
-                f"The page shows texts and tables, but {listing(unshown)} holds images or mail. "
+                f"The page shows texts and tables, but {listing(binary_columns)} holds images or mail. "
                 "Leave it out with --ignore, or sort the files into a folder for each class."
             )
         return _table(stream, label_column)
 
 
-def read_like(data: Table, path: str, target: str) -> Table:
+def read_like(data: FileRows, path: str, target: str) -> FileRows:
     """A file of labels, converted as the data was: its own few rows may not show how dates are written."""
     request = Request(columns=data.types, notations=data.notations, keep=[*data.cells, target])
-    if lone := sorted({*column_names(path)} ^ {*request.keep}):
+    if unshared := sorted({*column_names(path)} ^ {*request.keep}):
         raise InputError(
-            f"{path} holds the labels of other data: only one of the two has {listing(lone)}. "
+            f"{path} holds the labels of other data: only one of the two has {listing(unshared)}. "
             "Give another --labels, or the --target that it was made with."
         )
     with Stream([path], request) as stream:
@@ -76,7 +78,7 @@ def column_names(path: Any, **reading: Any) -> list[str]:
         return list(stream.inputs)
 
 
-def _table(stream: Stream, label_column: str | None) -> Table:
+def _table(stream: Stream, label_column: str | None) -> FileRows:
     cells: dict[str, list[Any]] = {name: [] for name in stream.request.keep}
     batches, rows = [], 0
     for chunk in stream.chunks:
@@ -88,16 +90,16 @@ def _table(stream: Stream, label_column: str | None) -> Table:
     if not rows:
         raise InputError("There are no rows to label. Give a file that has some.")
     labels = cells.pop(label_column) if label_column else [None] * rows
-    return Table(cells, labels, Batch.join(batches), stream.chunks.types, stream.chunks.notations())
+    return FileRows(cells, labels, Batch.join(batches), stream.chunks.types, stream.chunks.notations())
 
 
 class Pool:
     """The data's rows, and after them any labelled rows that it no longer has."""
 
-    def __init__(self, data: Table, target: str) -> None:
+    def __init__(self, data: FileRows, target: str) -> None:
         self.target, self.cells, self.batch, self.size = target, data.cells, data.batch, data.batch.rows
         self.notations = data.notations
-        self._texts = data.texts(list(self.cells))
+        self._texts = data.row_texts(list(self.cells))
         self.ids = list(map(_digest, self._texts))
         self.rows: dict[str, int] = {}  # By id.
         # For each of the data's rows, the first of its copies, which stands for them all.
@@ -115,11 +117,11 @@ class Pool:
             notify(f"The copies of {disputed:,} rows differ in their labels. Each gets its commonest.")
         return {row: votes[row].most_common(1)[0][0] for row in self.order.tolist() if row in votes}
 
-    def ids_of(self, other: Table) -> list[str]:
+    def ids_of(self, other: FileRows) -> list[str]:
         """For a table of the same columns."""
-        return list(map(_digest, other.texts(list(self.cells))))
+        return list(map(_digest, other.row_texts(list(self.cells))))
 
-    def extend(self, other: Table, rows: list[int]) -> None:
+    def extend(self, other: FileRows, rows: list[int]) -> None:
         """Add these rows of another table. They are learned, but never asked."""
         ids = self.ids_of(other)
         for row in rows:
@@ -139,19 +141,19 @@ class Pool:
 
     def shown(self, row: int, most: int) -> list[tuple[str, str]]:
         """Each column's name, and the first `most` characters of its cell."""
-        texts = ((name, _spelt(cells[row])) for name, cells in self.cells.items())
+        texts = ((name, _cell_text(cells[row])) for name, cells in self.cells.items())
         return [(name, text[:most] + "…" * (len(text) > most)) for name, text in texts]
 
 
-def _spelt(cell: Any) -> str:
+def _cell_text(cell: Any) -> str:
     if isinstance(cell, str):
         return cell
     return "" if cell is None or cell != cell else str(cell).removesuffix(".0")
 
 
-def _plain(cell: Any) -> str:
+def _normalised(cell: Any) -> str:
     """Without what a format may change: line ends, the apostrophe before a formula, and 3.0 for 3."""
-    return " ".join(_spelt(cell).split()).lstrip("' ").removesuffix(".0")
+    return " ".join(_cell_text(cell).split()).lstrip("' ").removesuffix(".0")
 
 
 def _digest(text: str) -> str:

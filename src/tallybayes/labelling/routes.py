@@ -17,7 +17,7 @@ from ..analysis.answers import Rule
 from ..errors import InputError
 from ..files.writing import open_writer
 from ..server import page
-from ..server.app import GET, POST, Headers, Route
+from ..server.app import GET, HEALTH, POST, Headers, Route
 from ..server.page.views import row_view
 from ..server.wire import JsonReply, Refusal, encode, parse, read_body
 from .labels import class_name, names_of, tags_of
@@ -44,15 +44,15 @@ class LabellingRoutes:
             "/undo": _route(POST, self._undo, "change"),
             "/search": _route(POST, self._search, "query"),
             "/download": _route(GET, self._download),
-            "/health": Route.constant(JsonReply('{"status":"ok"}')),
+            "/health": HEALTH,
             "/": Route.constant(page.response("label")),
         }
 
     def _state(self) -> dict[str, Any]:
         session = self._session
-        with session.changing:
+        with session.lock:
             busy, row, answers = session.busy, session.row(), self._labels.answers
-            change = self._labels.changes[-1].id if self._labels.changes else None
+            change = self._labels.edits[-1].id if self._labels.edits else None
         sizes: Counter[str] = Counter()
         for answer, rows in (by_answer := Counter(answers.values())).items():
             sizes.update(dict.fromkeys(names_of(answer), rows))
@@ -112,7 +112,7 @@ class LabellingRoutes:
 
     def _undo(self, rows: list[Any], change: Any = None) -> dict[str, Any]:
         def undo() -> None:
-            if self._labels.changes and self._labels.changes[-1].id == change:
+            if self._labels.edits and self._labels.edits[-1].id == change:
                 self._session.undo()
 
         return self._change(undo, refit=True)
@@ -120,7 +120,7 @@ class LabellingRoutes:
     def _change(self, change: Callable[[], None], *, refit: bool = False) -> dict[str, Any]:
         """`refit` waits for the model, where the old one would suggest what has just been taken back."""
         try:
-            with self._session.changing:
+            with self._session.lock:
                 change()
         except OSError as error:
             raise Refusal(503, f"The label was not saved: {error.strerror}.") from None
@@ -130,7 +130,7 @@ class LabellingRoutes:
         self._session.catch_up()  # Last, so that the fit does not slow this response.
         return state | {"busy": True}
 
-    # The rest.
+    # Searching and downloading.
 
     def _search(self, rows: list[Any], query: Any = "") -> dict[str, Any]:
         """Rows that still need a label come first."""

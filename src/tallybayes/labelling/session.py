@@ -17,24 +17,26 @@ from ..base import Model
 from ..errors import InputError
 from ..kernels import Array
 from ..server import logs
-from . import asking
+from . import clustering
 from .encoding import Encoding
-from .fitting import Fit, Fitter, TagFitter
+from .fitting import Fitted, Fitter, TagFitter
 from .labels import Labels
 from .pool import Answer, Pool
 
-_RANDOM_EVERY = 5
-_VARIED_START = 30  # Until so many labels, a model's doubts say less than the shape of the data does.
-_CANDIDATES = 1500
-_FEWEST_ENCODED = 300  # Ten for each cluster of the start.
-_BATCH = 10
-_UNSURE_FOR_EACH = 10  # One row is asked for every so many of the least sure.
+_RANDOM_EVERY = 5  # Every fifth row comes from the pool's random order, to measure the model on.
+_TYPICAL_AT_START = (
+    30  # So many rows are chosen by clustering alone, since a model of fewer knows too little.
+)
+_CANDIDATES = 1500  # Rows are chosen among a random draw of this size, which bounds the time.
+_FEWEST_ENCODED = 300  # With an encoder, choosing waits for ten vectors for each of the first clusters.
+_CHOSEN_AT_ONCE = 10
+_UNSURE_PER_CHOSEN = 10  # The least sure candidates are clustered, with this many for each row to choose.
 _RESERVE = 2  # Rows that are still queued when the next are chosen, to be asked meanwhile.
 _FIRST_FIT_SECONDS = 2  # The start waits this long, so that the first row can come with an answer.
 
 
 class Session:
-    """Change the labels only within `changing`, and then call `catch_up`."""
+    """Edit the labels only while holding `lock`, and then call `catch_up`."""
 
     def __init__(
         self,
@@ -47,20 +49,20 @@ class Session:
         self.pool, self.labels, self.encoding = pool, labels, encoding
         self.tagging = isinstance(fitter, TagFitter)
         self._fitter, self._save = fitter, save
-        self.changing = threading.RLock()
-        self.fit: Fit | None = None
+        self.lock = threading.RLock()
+        self.fit: Fitted | None = None
         self.progress: dict[str, Any] | None = None
         self.problem = ""  # Why the model is not up with the labels.
         self._current: int | None = None
         self._queue: list[int] = []
         self._random = np.random.default_rng(0)
-        self._fitted: Mapping[int, Answer] | None = None
+        self._fitted_answers: Mapping[int, Answer] | None = None
         self._worker = ThreadPoolExecutor(1, "fitter")
         self._latest: Future[None] | None = None
 
     def row(self) -> int | None:
         """The row being asked, which stays until it is answered. None when all have been."""
-        with self.changing:
+        with self.lock:
             answers = self.labels.answers
             if self._current is None:
                 queued = [] if (len(answers) + 1) % _RANDOM_EVERY == 0 else self._queued()
@@ -91,34 +93,37 @@ class Session:
         return len(self._queued()) <= _RESERVE
 
     def choose_rows(self) -> None:
+        """Queue those that would teach most: typical ones at first, and then varied unsure ones."""
         answers, queued = self.labels.answers, self._queued()
         ready = self.pool.order if self.encoding is None else self.pool.order[: self.encoding.done]
         waiting = ready[~np.isin(ready, [*answers, *queued])]
         if not len(waiting) or len(ready) < min(_FEWEST_ENCODED, len(self.pool.order)):
             return
         rows = self._random.choice(waiting, min(_CANDIDATES, len(waiting)), replace=False)
-        asker = self._fitter.asker(answers) if len(answers) + len(queued) >= _VARIED_START else None
-        if asker is None:
-            chosen = [members[0] for members in self._clusters(rows, _VARIED_START)]
+        has_enough = len(answers) + len(queued) >= _TYPICAL_AT_START
+        if selector := self._fitter.selector(answers) if has_enough else None:
+            margins = self._fitter.margins(selector, self.pool.batch[rows])
+            least_sure = rows[np.argsort(margins, kind="stable")[: _UNSURE_PER_CHOSEN * _CHOSEN_AT_ONCE]]
+            self._queue = queued + self._typical(least_sure, _CHOSEN_AT_ONCE)
         else:
-            margins = self._fitter.margins(asker, self.pool.batch[rows])
-            rows = rows[np.argsort(margins, kind="stable")[: _UNSURE_FOR_EACH * _BATCH]]
-            chosen = [members[0] for members in self._clusters(rows, _BATCH)]
-        self._queue = queued + rows[chosen].tolist()
+            self._queue = queued + self._typical(rows, _TYPICAL_AT_START)
 
-    def _clusters(self, rows: Array, n: int) -> list[Array]:
+    def _typical(self, rows: Array, n: int) -> list[int]:
+        """At most n of these rows, each from the centre of a cluster."""
         if self.encoding is None:
-            return asking.varied(asking.word_vectors(self.pool.batch[rows], self._random), n, self._random)
-        return asking.varied(self.encoding.vectors(rows), n, self._random)
+            vectors = clustering.word_vectors(self.pool.batch[rows], self._random)
+        else:
+            vectors = self.encoding.vectors(rows)
+        return rows[clustering.central_rows(vectors, n, self._random)].tolist()
 
     # Keeping up.
 
     def refit(self, answers: Mapping[int, Answer]) -> None:
-        self.fit = self._fitter.fit(answers, self._fitter.fair_rows(answers))
+        self.fit = self._fitter.fit(answers, self._fitter.random_rows(answers))
 
     def catch_up(self) -> Future[None]:
         """The future is done once the model has the labels as they are now. Calls that wait share one fit."""
-        with self.changing:
+        with self.lock:
             if self._latest is None or self._latest.running() or self._latest.done():
                 self._latest = self._worker.submit(self._catch_up)
             return self._latest
@@ -130,9 +135,10 @@ class Session:
 
     def _catch_up(self) -> None:
         try:
-            if is_behind := (answers := self.labels.answers) is not self._fitted:
+            if is_behind := (answers := self.labels.answers) is not self._fitted_answers:
                 if self.encoding and answers:
-                    self.encoding.keep(np.array(list(answers.keys() - (self._fitted or {}).keys()), int))
+                    new_rows = answers.keys() - (self._fitted_answers or {}).keys()
+                    self.encoding.encode_and_store(np.array(list(new_rows), int))
                 self.refit(answers)
             if self.needs_rows:
                 self.choose_rows()
@@ -140,7 +146,7 @@ class Session:
                 self.progress = self._fitter.progress(self.fit, answers) if self.fit else None
                 if self.fit:
                     self._save(self.fit.model)
-            self._fitted, self.problem = answers, ""
+            self._fitted_answers, self.problem = answers, ""
         except (InputError, OSError) as error:
             self.problem = str(error)
         except Exception as error:

@@ -21,7 +21,7 @@ from ..server.rows import tags_in_cell
 from .encoding import Encoding
 from .fitting import Fitter, TagFitter
 from .labels import Labels, class_name, tags_of
-from .pool import Answer, Pool, Table, read, read_like
+from .pool import Answer, FileRows, Pool, read, read_like
 from .session import Session
 
 # The formats that can be both written and read. A CSV file cannot tell a row with no tag from a skipped one.
@@ -90,13 +90,13 @@ def started(job: Job) -> Iterator[Session]:
 
 
 class _ModelFile:
-    """It is made anew from the labels, so it is never replaced once it holds anything else."""
+    """The output, which each save makes anew from the labels. One that was taught more is not replaced."""
 
     def __init__(self, path: str, labelled: int, private: bool) -> None:
         self._path, self._private, self._version = path, private, version(path)
         if self._version:
             state = engine_of(load(path)).trained()
-            # It may also have more rows because labels were taken back, and then it has its stamp.
+            # Our own model has more rows too, if labels were undone. Its stamp then still matches its rows.
             if state.corrections or (state.tally.rows > labelled and state.stamp != _stamp(state)):
                 self._refuse()
 
@@ -137,15 +137,15 @@ def _check_paths(job: Job) -> None:
         )
 
 
-def _saved(job: Job, data: Table, pool: Pool) -> dict[int, Any]:
+def _saved(job: Job, data: FileRows, pool: Pool) -> dict[int, Any]:
     """The label cells of an earlier run, by row. The pool gains the rows that the data no longer has."""
     if not (os.path.exists(job.labels) and os.path.getsize(job.labels)):
         return {}
     saved = read_like(data, job.labels, job.target)
     ids = pool.ids_of(saved)
-    if strays := [at for at, id in enumerate(ids) if id not in pool.rows]:
-        notify(f"{len(strays):,} rows of {job.labels} are not in the data. They are kept, and learned.")
-        pool.extend(saved, strays)
+    if missing_rows := [at for at, id in enumerate(ids) if id not in pool.rows]:
+        notify(f"{len(missing_rows):,} rows of {job.labels} are not in the data. They are kept, and learned.")
+        pool.extend(saved, missing_rows)
     return {pool.rows[id]: label for id, label in zip(ids, saved.labels, strict=True)}
 
 

@@ -8,7 +8,7 @@ access      who may call: tokens, hosts and origins
 wire        JSON bodies in and out, and their limits
 rows        a body's rows as a batch
 questions   /predict and /explain
-gathering   single texts that arrive together, answered as one batch
+batching    single texts that arrive together, answered as one batch
 snapshot    one version of the model, which never changes
 teaching    /learn, /correct, /forget and the page's Undo
 keeper      the thread that follows the model file, and saves lessons to it

@@ -66,14 +66,15 @@ class Access:
             return False
         if site in (b"cross-site", b"same-site"):
             return True
-        # The browser knows our own page through any proxy. A site that passes for it lacks the token.
+        # A browser says "same-origin" for our own page behind any proxy. DNS rebinding can get it to say so
+        # for another site too, so that is trusted only where the token is checked next.
         if origin is None or (site == b"same-origin" and self._token):
             return False
-        place = origin.partition(b"://")[2]
-        if place.lower() == host.lower():
+        origin_host = origin.partition(b"://")[2]
+        if origin_host.lower() == host.lower():
             return False
         # A proxy may rewrite Host, and then only the allowed names tell our own page from another.
-        return _cannot_be_rebound(place) or _host_name(place) not in self._names
+        return _cannot_be_rebound(origin_host) or _host_name(origin_host) not in self._names
 
     @staticmethod
     def _has_token(headers: Mapping[bytes, bytes], token: bytes) -> bool:

@@ -30,12 +30,15 @@ class Route:
 
     @classmethod
     def constant(cls, response: Response) -> Route:
-        """It tells nothing of the model or the data, so anyone may have it."""
+        """A public route, for a response that tells nothing of the model or the data."""
 
         async def respond(headers: Headers, receive: Receive) -> Response:
             return response
 
         return cls(GET, respond, public=True)
+
+
+HEALTH = Route.constant(JsonReply('{"status":"ok"}'))
 
 
 class App:

@@ -27,12 +27,12 @@ from .receipts import Receipt, Receipts
 from .rows import labelled
 from .snapshot import Snapshot, label_key, rows_in
 from .teaching import Verb
-from .wire import Refusal, listening
+from .wire import Refusal, collecting_notices
 
 # How long a lesson waits for another process to release the model, before its caller is told to retry.
 PATIENCE_SECONDS = 30
-# How often the file is looked at. It is soon enough to seem immediate, and a look costs microseconds.
-_LOOK_SECONDS = 0.1
+# How often to check for a new model file. It is soon enough to seem immediate, and costs microseconds.
+_POLL_SECONDS = 0.1
 # A pause before each save. Without it, a stream of lessons could keep a waiting command from the lock.
 _PAUSE_SECONDS = 0.002
 
@@ -59,7 +59,7 @@ class Keeper:
     def __init__(self, path: str, load: Callable[[], Model], target: str | None, metrics: Metrics) -> None:
         self._path, self._load, self._target, self._metrics = path, load, target, metrics
         self._lessons: queue.SimpleQueue[Submission] = queue.SimpleQueue()
-        self._complaint = ""
+        self._logged_problem = ""
         self._version: Version | None = version(path)
         self._publish(Snapshot(self._load(), target))
 
@@ -88,11 +88,11 @@ class Keeper:
     def _work(self, stop: threading.Event) -> None:
         while not stop.is_set():
             if lessons := self._next_lessons():
-                self._acknowledge(lessons)
+                self._carry_out(lessons)
             self._follow_file()
 
     def _publish(self, snapshot: Snapshot) -> None:
-        self.snapshot, self._complaint = snapshot, ""
+        self.snapshot, self._logged_problem = snapshot, ""
         self._metrics.rows.set(snapshot.rows)
         self._metrics.stale.set(0)
 
@@ -107,14 +107,14 @@ class Keeper:
                 logs.note(f"Reloaded {self._path}.")
         except OSError as error:
             self._version = None  # This may pass while the file stays the same, so keep trying.
-            self._complain(f"{self._path}: {error.strerror}.")
+            self._mark_stale(f"{self._path}: {error.strerror}.")
         except Exception as error:  # Whatever is wrong with the new file, the old model goes on.
-            self._complain(str(error) if isinstance(error, InputError) else type(error).__name__)
+            self._mark_stale(str(error) if isinstance(error, InputError) else type(error).__name__)
 
-    def _complain(self, problem: str) -> None:
+    def _mark_stale(self, problem: str) -> None:
         self._metrics.stale.set(1)
-        if problem != self._complaint:
-            self._complaint = problem
+        if problem != self._logged_problem:
+            self._logged_problem = problem
             logs.note(f"Still serving the previous model. {problem}")
 
     # Lessons.
@@ -122,13 +122,13 @@ class Keeper:
     def _next_lessons(self) -> list[Submission]:
         lessons = []
         with suppress(queue.Empty):
-            lessons.append(self._lessons.get(timeout=_LOOK_SECONDS))
+            lessons.append(self._lessons.get(timeout=_POLL_SECONDS))
             time.sleep(_PAUSE_SECONDS)
             while True:
                 lessons.append(self._lessons.get_nowait())
         return [lesson for lesson in lessons if lesson.outcome.set_running_or_notify_cancel()]
 
-    def _acknowledge(self, lessons: list[Submission]) -> None:
+    def _carry_out(self, lessons: list[Submission]) -> None:
         outcomes: list[Acknowledgement | Exception]
         try:
             with locked(self._path, PATIENCE_SECONDS):
@@ -142,7 +142,8 @@ class Keeper:
                 lesson.outcome.set_result(outcome)
 
     def _teach_and_save(self, lessons: list[Submission]) -> list[Acknowledgement | Exception]:
-        loaded, model, receipts = version(self._path), self._load(), Receipts(self._path)
+        loaded = version(self._path)  # Before the load, so that a file that comes meanwhile is not replaced.
+        model, receipts = self._load(), Receipts(self._path)
         engine = engine_of(model)
         stamp = engine.trained().stamp
         known = receipts.find([lesson.key for lesson in lessons if lesson.key], stamp)
@@ -170,7 +171,7 @@ class Keeper:
         """A lesson that fails leaves the model as it was, so the others are still saved."""
         engine = engine_of(model)
         try:
-            with listening() as notices:
+            with collecting_notices() as notices:
                 X, y = labelled(lesson.rows, engine.trained(), label_key(model, self._target))
                 more = lesson.verb.teach(engine, X, y, **lesson.options)
         except Exception as error:

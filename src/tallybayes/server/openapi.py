@@ -101,7 +101,7 @@ def _response_schemas(tagged: bool) -> Json:
     answer = _object({"prediction": _LABEL_OR_NONE, "confidence": _PROBABILITY})
     if tagged:
         answer = _object({"prediction": _list(_LABEL), "confidence": _list(_PROBABILITY)})
-    had = _list(_list(_LABEL) if tagged else _LABEL)
+    earlier_labels = _list(_list(_LABEL) if tagged else _LABEL)
     term = _object({"column": {"type": ["string", "null"]}, "feature": {"type": "string"}, "weight": _NUMBER})
     explanation = _object(
         {
@@ -116,7 +116,7 @@ def _response_schemas(tagged: bool) -> Json:
     answers = {"answers": _list(answer), "threshold": _NUMBER, "flag_threshold": _NUMBER, "notices": _STRINGS}
     acknowledgement = {
         "rows": {"type": "number", "description": "The model's, afterwards."},
-        "was": _list(had) | {"description": "From /correct: the labels that each row had."},
+        "was": _list(earlier_labels) | {"description": "From /correct: the labels that each row had."},
     }
     return {
         "Answers": _object(answers, ["answers"]),

@@ -14,9 +14,8 @@ from ..data.columns import size_in_bytes
 from ..engine.drift import notice_drift
 from ..engine.predictor import Predictor
 from ..errors import InputError
-from .rows import unlabelled
 from .snapshot import Snapshot
-from .wire import Refusal, encode, listening
+from .wire import Refusal, collecting_notices, encode
 
 # A response is held whole in memory, at about 40 bytes for each label or probability.
 MOST_VALUES = 5_000_000
@@ -24,7 +23,7 @@ MOST_VALUES = 5_000_000
 MOST_EXPLAINED = 1_000
 # Each word's term takes about a kilobyte while it is made. This much text is explained in two seconds.
 MOST_EXPLAINED_BYTES = 1 << 20
-# Encoding JSON holds the interpreter. This many values take about a millisecond, and then others get a turn.
+# Encoding JSON holds the GIL. This many values take about a millisecond, and then other threads get a turn.
 _VALUES_AT_ONCE = 2_000
 
 EXPLAIN_OPTIONS = (*OPTIONS, "html")
@@ -32,7 +31,7 @@ EXPLAIN_OPTIONS = (*OPTIONS, "html")
 
 def answer(snapshot: Snapshot, rows: list[Any], options: dict[str, Any]) -> str:
     """{"answers": [...]}, with any thresholds that the options led to."""
-    with listening() as notices:
+    with collecting_notices() as notices:
         rule = _rule(snapshot, options) if options else snapshot.plain_rule
         if len(rows) * len(rule.names) > MOST_VALUES:
             raise Refusal(
@@ -41,7 +40,7 @@ def answer(snapshot: Snapshot, rows: list[Any], options: dict[str, Any]) -> str:
                 "Send fewer, or ask for fewer classes with top.",
             )
         step = max(_VALUES_AT_ONCE // len(rule.names), 1)
-        notice_drift(snapshot.predictor, batch := _batch(snapshot, rows))
+        notice_drift(snapshot.predictor, batch := snapshot.read(rows))
         pieces = [
             encode(rule.answer(snapshot.predictor, batch[at : at + step], snapshot.n_jobs).records())[1:-1]
             for at in range(0, len(rows), step)
@@ -56,8 +55,8 @@ def explain_rows(snapshot: Snapshot, rows: list[Any], options: dict[str, Any]) -
         raise Refusal(413, f"A request explains at most {MOST_EXPLAINED:,} rows. Send fewer.")
     if not isinstance(html := options.pop("html", False), bool):
         raise InputError("html is neither true nor false. Give one of those.")
-    with listening() as notices:
-        # An explanation is of the likeliest class whatever these say, but one body serves both routes.
+    with collecting_notices() as notices:
+        # The options are only checked, so that one body serves both routes. They change no explanation.
         _rule(snapshot, options)
         pieces = [
             encode(explanation.to_dict() | ({"html": explanation._repr_html_()} if html else {}))
@@ -68,7 +67,7 @@ def explain_rows(snapshot: Snapshot, rows: list[Any], options: dict[str, Any]) -
 
 def _explainable(snapshot: Snapshot, rows: list[Any]) -> Batch:
     """The rows, unless they have too much text to explain."""
-    if text_bytes(snapshot.predictor, batch := _batch(snapshot, rows)) > MOST_EXPLAINED_BYTES:
+    if text_bytes(snapshot.predictor, batch := snapshot.read(rows)) > MOST_EXPLAINED_BYTES:
         raise Refusal(
             413,
             f"A request explains at most {MOST_EXPLAINED_BYTES >> 20} MB of text. "
@@ -86,10 +85,6 @@ def text_bytes(predictor: Predictor, batch: Batch) -> int:
         elif cells == "bytes":  # A large message is mostly attachments, and only so much of its text is read.
             size += sum(min(len(mail or b""), limits.MAIL_CHARACTERS) for mail in batch.messages(name))
     return size
-
-
-def _batch(snapshot: Snapshot, rows: list[Any]) -> Batch:
-    return snapshot.state.read(unlabelled(rows, snapshot.state))
 
 
 def _rule(snapshot: Snapshot, options: dict[str, Any]) -> Rule:

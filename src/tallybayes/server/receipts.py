@@ -29,7 +29,8 @@ _TABLE = """
     CREATE INDEX IF NOT EXISTS lessons_by_stamp ON lessons (stamp);
     CREATE INDEX IF NOT EXISTS lessons_by_time ON lessons (time);
 """
-_HELD = """
+# A key's receipt, if it was stored under this stamp or under one that led to it.
+_RECEIPT_IN_HISTORY = """
     WITH RECURSIVE held (stamp) AS
         (VALUES (:stamp) UNION SELECT previous FROM held JOIN lessons USING (stamp))
     SELECT request, response FROM held CROSS JOIN lessons USING (stamp) WHERE key = :key LIMIT 1
@@ -63,7 +64,7 @@ class Receipts:
             return {
                 key: Receipt(request, json.loads(response))
                 for key in used
-                for request, response in database.execute(_HELD, {"key": key, "stamp": stamp})
+                for request, response in database.execute(_RECEIPT_IN_HISTORY, {"key": key, "stamp": stamp})
             }
 
     def store(self, receipts: Mapping[bytes, Receipt], previous: str) -> str:

@@ -15,11 +15,11 @@ from starlette.types import Receive
 
 from ..analysis.answers import OPTIONS
 from . import openapi, page, questions
-from .app import GET, POST, Headers, Route
-from .gathering import Gatherer, single_text
+from .app import GET, HEALTH, POST, Headers, Route
+from .batching import Batcher, single_text
 from .keeper import Keeper, Submission
 from .metrics import Metrics
-from .page import trying
+from .page import form
 from .teaching import VERBS, Verb
 from .wire import JsonReply, Refusal, encode, parse, read_body
 
@@ -35,7 +35,7 @@ class ModelRoutes:
 
     def __init__(self, keeper: Keeper, metrics: Metrics, *, learns: bool, needs_token: bool) -> None:
         self._keeper, self._metrics, self._learns, self._needs_token = keeper, metrics, learns, needs_token
-        self._gatherer = Gatherer()
+        self._batcher = Batcher()
 
     def by_path(self) -> dict[str, Route]:
         return {
@@ -45,7 +45,7 @@ class ModelRoutes:
             "/model": Route(GET, self._model),
             "/metrics": Route(GET, self._report_metrics),
             "/openapi.json": Route(GET, self._openapi),
-            "/health": Route.constant(JsonReply('{"status":"ok"}')),
+            "/health": HEALTH,
             "/": Route.constant(page.response("serve")),
             "/page/form": Route(GET, self._form),
             "/page/row": Route(POST, self._try_row),
@@ -61,7 +61,7 @@ class ModelRoutes:
         if not (short and len(rows) <= snapshot.quick_rows):
             answers = await run_in_threadpool(questions.answer, snapshot, rows, options)
         elif not options and (text := single_text(rows, snapshot)) is not None:
-            answers = await self._gatherer.answer(snapshot, text)
+            answers = await self._batcher.answer(snapshot, text)
         else:
             answers = questions.answer(snapshot, rows, options)
         self._metrics.traffic.answers += len(rows)
@@ -90,17 +90,17 @@ class ModelRoutes:
             extra["Tallybayes-Notices"] = _as_header(done.notices)
         return JsonReply(encode(done.response), headers=extra)
 
-    # The rest.
+    # About the model and the server, and for the page.
 
     async def _model(self, *_: Any) -> Response:
         return JsonReply(await run_in_threadpool(lambda: self._keeper.snapshot.summary_json))
 
     async def _form(self, *_: Any) -> Response:
-        return JsonReply(encode(await run_in_threadpool(trying.form, self._keeper.snapshot, self._learns)))
+        return JsonReply(encode(await run_in_threadpool(form.describe, self._keeper.snapshot, self._learns)))
 
     async def _try_row(self, headers: Headers, receive: Receive) -> Response:
         rows, _ = await run_in_threadpool(parse, await read_body(headers, receive))
-        return JsonReply(encode(await run_in_threadpool(trying.tried, self._keeper.snapshot, rows)))
+        return JsonReply(encode(await run_in_threadpool(form.answer, self._keeper.snapshot, rows)))
 
     async def _report_metrics(self, *_: Any) -> Response:
         return Response(self._metrics.text(), media_type=CONTENT_TYPE_LATEST)

@@ -24,11 +24,11 @@ from .app import App, Route
 from .keeper import PATIENCE_SECONDS
 from .metrics import Traffic
 from .upgrades import HttpWithoutUpgrades
-from .wire import hear
+from .wire import collect_notice
 
 TOKEN_VARIABLE = "TALLYBAYES_TOKEN"
 
-# A thread that runs Python keeps the event loop waiting this long at a time. The default is 5 ms,
+# The longest that a worker thread holds the GIL while the event loop waits. The default is 5 ms,
 # and one request needs the interpreter several times.
 _SWITCH_SECONDS = 0.0002
 # After a signal, how long requests may take to finish: enough for a lesson that waits for the lock.
@@ -47,7 +47,7 @@ class Server:
     def run(self, routes: Mapping[str, Route], traffic: Traffic, ready: Callable[[], None]) -> None:
         """Serve until SIGTERM, SIGHUP or Ctrl-C, and finish the requests in flight."""
         warnings.simplefilter("always", Notice)
-        warnings.showwarning = hear
+        warnings.showwarning = collect_notice
         app: ASGIApp = App(routes, self.access, traffic)
         if self.access.origins:
             app = CORSMiddleware(
@@ -95,9 +95,9 @@ def opened(
         address, port = listener.getsockname()[:2]
         local = ipaddress.ip_address(address).is_loopback
         given = os.environ.get(TOKEN_VARIABLE, "").strip()
-        made_up = secrets.token_hex(24) if not given and (writes or names or origins or not local) else None
-        access = Access(given or made_up, [host, *names], origins, any_host=not (local or names))
-        yield Server(_url(host, address, port), made_up, access, listener)
+        generated = secrets.token_hex(24) if not given and (writes or names or origins or not local) else None
+        access = Access(given or generated, [host, *names], origins, any_host=not (local or names))
+        yield Server(_url(host, address, port), generated, access, listener)
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from typing import Any
 
 from ..analysis.answers import Rule
 from ..analysis.summary import Summary, whole
 from ..base import Model
-from ..data.memory import JsonRows
+from ..data.batch import Batch
 from ..engine.predictor import Predictor
 from ..engine.tally import Tally
 from ..errors import InputError, NotTrained, hushed
 from ..lazy import cached_property
 from ..model import engine_of
+from .rows import unlabelled
 from .wire import Refusal, encode
 
-# A row's work is about a term for each class and column, but reading a column costs as much as fifty.
-_QUICK_ROWS, _QUICK_TERMS, _TERMS_PER_COLUMN = 8, 5_000, 50
+# A question is quick if it has at most this many rows.
+_QUICK_ROWS = 8
+# About a millisecond's work, in terms: a row has one for each class and column.
+_QUICK_TERMS = 5_000
+# Reading a column costs as much as this many terms, however few the classes.
+_TERMS_PER_COLUMN = 50
 
 
 class Snapshot:
@@ -35,7 +41,7 @@ class Snapshot:
         self._predictor: Predictor | None = None
         with suppress(NotTrained), engine.answering() as predictor:  # A model may start with no rows.
             self._predictor = predictor
-            hushed(self._try_a_text)
+            hushed(self._warm_up)
 
     @property
     def predictor(self) -> Predictor:
@@ -58,12 +64,16 @@ class Snapshot:
     def summary_json(self) -> str:
         return encode(self.summary.to_dict())
 
-    def _try_a_text(self) -> None:
+    def read(self, rows: list[Any]) -> Batch:
+        """A question's rows."""
+        return self.state.read(unlabelled(rows, self.state))
+
+    def _warm_up(self) -> None:
         """Open any encoder now, so that no request waits for it, or finds that it is missing."""
         columns = self.state.tally.schema.columns
         if texts := {name: "text" for name, cells in columns.items() if cells == "string"}:
             try:
-                row = self.state.read(JsonRows([texts]))
+                row = self.read([texts])
             except InputError:  # Not every sort of cell may be missing.
                 return
             self.predictor.scores(row)

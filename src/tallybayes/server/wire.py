@@ -14,7 +14,7 @@ from starlette.types import Receive
 
 from ..errors import InputError, listing, quote
 
-# Parsing JSON holds the interpreter, so the size of a body bounds how long it can delay other requests.
+# Parsing JSON holds the GIL, so the size of a body bounds how long it can delay other requests.
 MOST_BYTES = 16 << 20
 # Each row costs about a kilobyte while it is answered, however short it was in the body.
 MOST_ROWS = 100_000
@@ -24,7 +24,7 @@ EXAMPLE = '{"rows": ["a text"]} or {"rows": [{"column": "value"}]}'
 # ASCII, since a label or a text may hold a lone surrogate, which UTF-8 cannot.
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 _decode = json.JSONDecoder().decode
-_heard: ContextVar[list[str] | None] = ContextVar("notices", default=None)
+_notices: ContextVar[list[str] | None] = ContextVar("notices", default=None)
 
 
 class Refusal(Exception):
@@ -97,17 +97,17 @@ class JsonReply(Response):
 
 
 @contextmanager
-def listening() -> Iterator[list[str]]:
+def collecting_notices() -> Iterator[list[str]]:
     """Gather this thread's notices for its caller. They may quote users' texts, so they are never logged."""
     notices: list[str] = []
-    before = _heard.set(notices)
+    before = _notices.set(notices)
     try:
         yield notices
     finally:
-        _heard.reset(before)
+        _notices.reset(before)
 
 
-def hear(message: Warning | str, *_: object, **__: object) -> None:
+def collect_notice(message: Warning | str, *_: object, **__: object) -> None:
     """Takes the place of `warnings.showwarning`."""
-    if (notices := _heard.get()) is not None and str(message) not in notices:
+    if (notices := _notices.get()) is not None and str(message) not in notices:
         notices.append(str(message))

@@ -1,7 +1,7 @@
 """The pages of `serve` and `label`. Each is one constant response, and asks its server for all that it shows.
 
 shell.html, page.css, shared.js    what they have in common
-serve.html, serve.js               trying a model and correcting it; `trying.py` answers it
+serve.html, serve.js               trying a model and correcting it; `form.py` answers it
 label.html, label.js               labelling
 views.py                           a row's classes and evidence
 """

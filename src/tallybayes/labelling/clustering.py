@@ -1,4 +1,4 @@
-"""Which rows would teach most: typical ones at the start, and then unsure ones that are unlike each other."""
+"""Clusters of similar rows, so that the rows which are asked together are unlike each other."""
 
 from __future__ import annotations
 
@@ -16,17 +16,17 @@ from ..kernels import Array, _core
 
 _DIMENSIONS = 64
 _CHARACTERS = 2000  # A text's opening tells its topic well enough, and bounds the time.
-_RANGES = 5  # A number is like those in the same fifth of its column.
+_RANGES = 5  # A number's term is the quintile of its column that it lies in.
 
 
-def varied(vectors: Array, n: int, random: np.random.Generator) -> list[Array]:
-    """The rows of each of at most n clusters, nearest its centre first. The largest clusters lead."""
+def central_rows(vectors: Array, n: int, random: np.random.Generator) -> list[int]:
+    """For each of at most n clusters, the row nearest its centre. The largest clusters come first."""
     distinct = np.unique(vectors, axis=0)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # That a cluster is empty.
         centres, members = kmeans2(vectors, min(n, len(distinct)), minit="++", seed=random)
     by_distance = np.argsort(np.linalg.norm(vectors - centres[members], axis=1))
     clusters = [by_distance[members[by_distance] == cluster] for cluster in np.unique(members)]
-    return sorted(clusters, key=len, reverse=True)
+    return [cluster[0] for cluster in sorted(clusters, key=len, reverse=True)]
 
 
 def word_vectors(batch: Batch, random: np.random.Generator) -> Array:
@@ -39,24 +39,25 @@ def word_vectors(batch: Batch, random: np.random.Generator) -> Array:
     ]
     rows, terms = np.array(found, int).reshape(-1, 2).T
     present = scipy.sparse.csr_array((np.ones(len(rows)), (rows, terms)), (batch.rows, len(ids) + 1))
-    holders = np.bincount(terms, minlength=len(ids) + 1)
-    # A term of one row makes it like no other.
-    tf_idf = present * (np.log(1 + batch.rows / holders.clip(1)) * (holders > 1))
+    rows_with_term = np.bincount(terms, minlength=len(ids) + 1)
+    # A term that only one row has links it to no other, so it gets no weight.
+    tf_idf = present * (np.log(1 + batch.rows / rows_with_term.clip(1)) * (rows_with_term > 1))
     tf_idf = (tf_idf / np.sqrt((tf_idf * tf_idf).sum(axis=1)).clip(1e-9)[:, None]).tocsr()
-    if min(batch.rows, int(np.count_nonzero(holders > 1))) <= 2 * _DIMENSIONS:
-        return tf_idf[:, np.flatnonzero(holders != 1)].toarray()
-    left, strengths, _ = svds(tf_idf, _DIMENSIONS, v0=random.random(min(tf_idf.shape)))
-    vectors = left * strengths
+    if min(batch.rows, int(np.count_nonzero(rows_with_term > 1))) <= 2 * _DIMENSIONS:
+        # Too few rows or terms to reduce. The last column is empty, and keeps the width above 0.
+        return tf_idf[:, np.flatnonzero(rows_with_term != 1)].toarray()
+    left, singular_values, _ = svds(tf_idf, _DIMENSIONS, v0=random.random(min(tf_idf.shape)))
+    vectors = left * singular_values
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
 
 
 def _terms(batch: Batch, name: str) -> Iterator[tuple[int, object]]:
     """Each row with each of its distinct words in this column, or with the range of its number."""
-    held = cell_type(batch.columns[name])
-    if held == "string":
+    cells = cell_type(batch.columns[name])
+    if cells == "string":
         for row, text in enumerate(batch.strings(name).tolist()):
             words = dict.fromkeys(word for word, *_ in _core.tokenise((text or "")[:_CHARACTERS]))
             yield from ((row, word) for word in words)
-    elif held in ("number", "date"):
-        numbers = batch.numbers(name, "time" if held == "date" else "")
+    elif cells in ("number", "date"):
+        numbers = batch.numbers(name, "time" if cells == "date" else "")
         yield from enumerate((np.searchsorted(np.sort(numbers), numbers) * _RANGES // batch.rows).tolist())

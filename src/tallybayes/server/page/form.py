@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,6 @@ from ...data.batch import Batch
 from ...data.columns import spell
 from ...engine.predictor import Predictor
 from ...errors import InputError, hushed
-from ..rows import unlabelled
 from ..snapshot import Snapshot
 from .views import row_view
 
@@ -24,7 +24,7 @@ _UNREADABLE = {
 }
 
 
-def form(snapshot: Snapshot, learns: bool) -> dict[str, Any]:
+def describe(snapshot: Snapshot, learns: bool) -> dict[str, Any]:
     """A model of an array has no `fields`. `target` is the key for a lesson's label, if it takes lessons."""
     summary, usual = snapshot.summary, _usual(snapshot.predictor) if snapshot.rows else {}
     tagging = summary.details["tagged"]
@@ -44,7 +44,7 @@ def form(snapshot: Snapshot, learns: bool) -> dict[str, Any]:
     }
 
 
-def tried(snapshot: Snapshot, rows: list[Any]) -> dict[str, Any]:
+def answer(snapshot: Snapshot, rows: list[Any]) -> dict[str, Any]:
     """The row's view, and `remarks` on its cells by column. A row that cannot be read has only those."""
     if len(rows) != 1 or not isinstance(row := rows[0], dict):
         raise InputError("The page asks about one row, which is an object. Programs call /predict.")
@@ -65,7 +65,7 @@ def tried(snapshot: Snapshot, rows: list[Any]) -> dict[str, Any]:
 
 
 def _read(snapshot: Snapshot, row: dict[str, Any]) -> Batch:
-    batch = hushed(lambda: snapshot.state.read(unlabelled([row], snapshot.state)))
+    batch = hushed(lambda: snapshot.read([row]))
     if snapshot.rows:
         snapshot.predictor.scores(batch)  # Some cells are converted only when they are scored.
     return batch
@@ -84,10 +84,14 @@ def _usual(predictor: Predictor) -> dict[str, Any]:
 
 
 def _odd_cells(predictor: Predictor, row: Batch) -> dict[str, str]:
+    """A remark for each column whose cell is outside the usual values that the form shows."""
     remarks = {}
     for feature in predictor.features:
-        for odd in feature.oddities(row) if (usual := feature.usual()) else ():
-            for name in np.array(odd.columns, object)[np.broadcast_to(odd.found, len(odd.columns)) >= 1]:
+        if not (usual := feature.usual()):
+            continue
+        for oddity in feature.oddities(row):
+            is_odd = np.broadcast_to(oddity.found, len(oddity.columns)) >= 1
+            for name in compress(oddity.columns, is_odd):
                 remarks[name] = (
                     "The model has never seen this value, and takes it as unknown."
                     if isinstance(usual.get(name), list)

@@ -1,8 +1,8 @@
 """Answering, as one batch, the single texts that arrive at the same moment.
 
 Most of what one text costs is the same for a batch of any size, so a busy server gets faster this way.
-Nothing waits for company: a text is answered on the event loop's next turn, alone if need be. Only texts
-are gathered, since how one is read never depends on the rows beside it.
+A text never waits for others: it is answered on the event loop's next turn, alone if need be. Only texts
+are batched, since how one is read never depends on the rows beside it.
 """
 
 from __future__ import annotations
@@ -16,30 +16,30 @@ from .wire import encode
 
 
 @dataclass
-class _Gathering:
+class _Pending:
     snapshot: Snapshot
     texts: list[str] = field(default_factory=list)
     responses: list[str] | None = None
 
 
-class Gatherer:
-    """It belongs to the event loop's thread."""
+class Batcher:
+    """Only the event loop's thread may use it."""
 
     def __init__(self) -> None:
-        self._open: _Gathering | None = None
+        self._pending: _Pending | None = None
 
     async def answer(self, snapshot: Snapshot, text: str) -> str:
         """What `questions.answer` gives for this one text and no options."""
-        if self._open is None or self._open.snapshot is not snapshot:
-            self._open = _Gathering(snapshot)
-        gathering = self._open
-        at = len(gathering.texts)
-        gathering.texts.append(text)
+        if self._pending is None or self._pending.snapshot is not snapshot:
+            self._pending = _Pending(snapshot)
+        batch = self._pending
+        at = len(batch.texts)
+        batch.texts.append(text)
         await asyncio.sleep(0)  # The other requests that have arrived add their texts.
-        if gathering.responses is None:  # The first to resume answers for all.
-            self._open = None
-            gathering.responses = _responses(snapshot, gathering.texts)
-        return gathering.responses[at]
+        if batch.responses is None:  # The first to resume answers for all.
+            self._pending = None
+            batch.responses = _responses(snapshot, batch.texts)
+        return batch.responses[at]
 
 
 def _responses(snapshot: Snapshot, texts: list[str]) -> list[str]:
@@ -48,7 +48,7 @@ def _responses(snapshot: Snapshot, texts: list[str]) -> list[str]:
 
 
 def single_text(rows: list[Any], snapshot: Snapshot) -> str | None:
-    """The text, if the rows are just one of those and hold nothing else that the model reads."""
+    """The text, if there is one row and it holds nothing else that the model reads."""
     if len(rows) != 1 or snapshot.text_column is None:
         return None
     row = rows[0]
