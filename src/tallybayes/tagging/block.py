@@ -28,9 +28,9 @@ class LeftOut(NamedTuple):
         owners, own = Members(rows.labels, classes).pairs(rows.codes)
         return cls(copies, owners[own > 0], own[own > 0])
 
-    def within(self, cut: slice) -> LeftOut:
-        start, end = np.searchsorted(self.rows, (cut.start, cut.stop))
-        return LeftOut(self.copies[cut], self.rows[start:end] - cut.start, self.classes[start:end])
+    def within(self, piece: slice) -> LeftOut:
+        start, end = np.searchsorted(self.rows, (piece.start, piece.stop))
+        return LeftOut(self.copies[piece], self.rows[start:end] - piece.start, self.classes[start:end])
 
     def own_shares(self, sizes: Array) -> Array:
         """The share of the other rows that has each of a row's own tags."""
@@ -50,8 +50,8 @@ class Block(ABC):
     """It is valid until the counts change, and any number of threads may use it."""
 
     is_derived = False  # Whether it reads an interaction of columns that have blocks of their own.
-    usual_weights: tuple[float, ...]  # Those before tuning, toward which tuning shrinks.
-    # Whether tuning only scales those together. A table has so few values that more would fit their noise.
+    default_weights: tuple[float, ...]  # Those before tuning, toward which tuning shrinks.
+    # Whether tuning fits one factor for all its weights. A column has too few values to fit each weight.
     is_tied = False
 
     @abstractmethod
@@ -68,7 +68,7 @@ class Block(ABC):
 
 
 def share_of(tagged: Array, rows: Array) -> Array:
-    """Never 0 or 1."""
+    """The share of the rows that have a tag, smoothed so that it is never 0 or 1."""
     rows = np.maximum(rows, 0)
     return (np.clip(tagged, 0, rows) + 0.5) / (rows + 1)
 

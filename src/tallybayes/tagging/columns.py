@@ -27,7 +27,7 @@ _TAIL = 0.025  # The usual range of a column of numbers leaves out this share of
 
 
 @dataclass(frozen=True)
-class _Listing:
+class _TableByTag:
     """A table, ready to give one tag's counts after another's."""
 
     by_class: tables.ByClass
@@ -35,7 +35,7 @@ class _Listing:
     name: Callable[[int], tuple[str, str]]  # An id's column, and its own name.
 
     @classmethod
-    def of(cls, table: Table, name: Callable[[int], tuple[str, str]]) -> _Listing:
+    def of(cls, table: Table, name: Callable[[int], tuple[str, str]]) -> _TableByTag:
         by_class, totals = tables.ByClass(table), np.zeros(table.n_ids)
         ids, counts, _ = by_class.split(0)
         totals[ids] = counts
@@ -43,7 +43,7 @@ class _Listing:
 
 
 class ColumnView:
-    """It stands where another model's predictor has a prepared feature."""
+    """A tagger's stand-in for a field's `Scorer`. It has only `top`, `usual` and `oddities`."""
 
     def __init__(self, feature: Feature, sizes: Array) -> None:
         self.feature, self.field, self.sizes = feature, feature.field, sizes
@@ -52,44 +52,37 @@ class ColumnView:
         """For the tag at this place among the tags."""
         rows = float(self.sizes[tag + 1])
         others = max(float(self.sizes[0]) - rows, 1e-300)
-        for listing in self._listings:
-            ids, own, _ = listing.by_class.split(tag + 1)
-            rest = remainder(listing.totals[ids], own)
+        for table in self._tables:
+            ids, own, _ = table.by_class.split(tag + 1)
+            rest = remainder(table.totals[ids], own)
             for at, strength in most_telling(own, rest, rows, others, classes, n):
                 shares = float(own[at]) / rows, float(rest[at]) / others
-                yield TopFeature(*listing.name(ids[at]), float(own[at]), *shares, strength)
+                yield TopFeature(*table.name(ids[at]), float(own[at]), *shares, strength)
 
     @cached_property
-    def _listings(self) -> list[_Listing]:
-        feature, column = self.feature, self.field.column()
+    def _tables(self) -> list[_TableByTag]:
+        feature, field = self.feature, self.field
         if isinstance(feature, TextFeature):
             return [
-                _Listing.of(table, lambda id, block=block: (feature.column, feature.name(block, id)))  # type: ignore[misc]
+                _TableByTag.of(table, lambda id, block=block: (feature.column, feature.name(block, id)))  # type: ignore[misc]
                 for block, table in enumerate(feature.tables[: feature.ngrams])
-            ]
-        if isinstance(feature, CategoricalFeature):
-            return [
-                _Listing.of(
-                    feature.table, lambda id: (column, feature.name(tables.spelling(feature.table, id)[0]))
-                )
             ]
         if isinstance(feature, HistogramFeature):
             ranges = Ranges(feature)
-            return [_Listing.of(ranges.table, lambda id: (column, ranges.range_name(id)))]
+            return [_TableByTag.of(ranges.table, lambda id: (field.column(), ranges.range_name(id)))]
+        if isinstance(feature, CategoricalFeature):
+            table, name = feature.table, feature.name
+            return [_TableByTag.of(table, lambda id: (field.column(), name(tables.spelling(table, id)[0])))]
         if isinstance(feature, CountsFeature):
-            return [
-                _Listing.of(
-                    feature.table, lambda id: (self.field.column(tables.key_of(feature.table, id)),) * 2
-                )
-            ]
+            table = feature.table
+            return [_TableByTag.of(table, lambda id: (field.column(tables.key_of(table, id)),) * 2)]
         return []
 
     def usual(self) -> dict[str, list[str] | tuple[float, float]]:
         if isinstance(self.feature, CategoricalFeature) and not self.field.view:
-            commonest = np.argsort(-self._listings[0].totals, kind="stable")[
-                : min(self.feature.size, _MOST_OFFERED)
-            ]
-            values = (tables.spelling(self.feature.table, id)[0] for id in commonest)
+            commonest_first = np.argsort(-self._tables[0].totals, kind="stable")
+            offered = commonest_first[: min(self.feature.size, _MOST_OFFERED)]
+            values = (tables.spelling(self.feature.table, id)[0] for id in offered)
             return {self.field.column(): list(filter(None, values))}
         return {self.field.column(): self._range[:2]} if self._range else {}
 
@@ -115,11 +108,12 @@ class ColumnView:
             words = Rows(*feature.kernel.encode(texts, words_only=True)[0])
             lengths, unknown = words.lengths(), words._replace(values=words.ids == 0).masses()
             found, among = (unknown / np.maximum(lengths, 1)).sum(), int(np.count_nonzero(lengths))
-            yield Oddities(column, "of its words were never seen", found, among, _novelty(feature.tables[0]))
+            usual = _share_of_new(feature.tables[0])
+            yield Oddities(column, "of its words were never seen", found, among, usual)
         elif isinstance(feature, CategoricalFeature) and not field.view:
             unseen = int(np.count_nonzero(feature.ids(batch) == 0))
             what = "of its cells are unlike any that were learned"
-            yield Oddities(field.columns, what, unseen, batch.rows, _novelty(feature.table))
+            yield Oddities(field.columns, what, unseen, batch.rows, _share_of_new(feature.table))
         elif self._range and isinstance(feature, HistogramFeature):
             (low, high, present), numbers = self._range, feature.values(batch)
             missing, outside = int(np.isnan(numbers).sum()), int(((numbers < low) | (numbers > high)).sum())
@@ -128,6 +122,6 @@ class ColumnView:
             yield Oddities(field.columns, what, outside, batch.rows - missing, 2 * _TAIL)
 
 
-def _novelty(table: Table) -> float:
+def _share_of_new(table: Table) -> float:
     """The share of features that may be new. Each was new once, and new ones only get rarer."""
     return min(table.n_features / max(float(table.class_totals()[0]), 1e-300), 1)

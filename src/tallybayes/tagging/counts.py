@@ -24,16 +24,16 @@ N_TERMS = 6
 WORD_WEIGHTS = (0.1, -0.15, -1.5, 1.3, -2.0, 3.5)  # Typical fitted ones, for the words of a text.
 # The rows that are added to a feature's own in its shares, so that a feature seen once says little.
 _PRIOR_ROWS = 3.0
-_DAMPING = 0.5
+_DAMPING = 0.5  # Sums are divided by this power of (a row's features + 1), to even out rows' lengths.
 
-Cells: TypeAlias = tuple[Array, Array, Array]  # As `Table.cells` gives them.
+FeatureCounts: TypeAlias = tuple[Array, Array, Array]  # Sizes, classes and counts, as from `Table.cells`.
 # For an export. Given a table, some of its ids and perhaps a factor, it makes their scores.
-Scoring: TypeAlias = Callable[..., Scores]
+ScoresOf: TypeAlias = Callable[..., Scores]
 # Gives the operations that sum a row's features' scores, over (how many it has + 1) to the given power.
-Reader: TypeAlias = Callable[[Scoring, float], Operations]
+OperationsOf: TypeAlias = Callable[[ScoresOf, float], Operations]
 
 
-def gathered(table: Table, ids: Array) -> tuple[Array, Cells]:
+def gather_counts(table: Table, ids: Array) -> tuple[Array, FeatureCounts]:
     """Each id's place among the distinct ones, and the counts of those."""
     few = len(ids) < table.n_ids // 20  # Sorting them is then quicker than marking them among all ids.
     wanted, places = np.unique(ids, return_inverse=True) if few else distinct(ids, table.n_ids)
@@ -50,12 +50,12 @@ class CountTerms:
     def __init__(self, sizes: Array, growth: float, alpha: float = 10.0) -> None:
         self.sizes, self.alpha, self.shares = sizes, alpha * growth, share_of(sizes, sizes[0])
 
-    def filler(self, features: Rows, cells: Cells) -> Filler:
+    def filler(self, features: Rows, cells: FeatureCounts) -> Filler:
         """For rows that list their features by place among the `cells`."""
         counts, damping = self._counts(cells, self.shares), (features.lengths() + 1.0) ** -_DAMPING
 
-        def fill(cut: slice, left_out: LeftOut | None, out: Array) -> None:
-            rows, scale = Rows(features.ids, features.starts[cut.start : cut.stop + 1]), damping[cut]
+        def fill(piece: slice, left_out: LeftOut | None, out: Array) -> None:
+            rows, scale = Rows(features.ids, features.starts[piece.start : piece.stop + 1]), damping[piece]
             if left_out is None:
                 sums = counts.sums(rows)
                 self._terms(sums, sums[0, :, :1], scale[:, None], self.shares, out)
@@ -69,7 +69,7 @@ class CountTerms:
 
         return fill
 
-    def by_feature(self, cells: Cells, tag: int, weights: Array) -> Array:
+    def by_feature(self, cells: FeatureCounts, tag: int, weights: Array) -> Array:
         """What each of one row's features, whose counts these are, adds to a tag's score. NaN if unknown.
 
         A term is shared among the features in proportion to their parts of its sum, which are not negative.
@@ -79,16 +79,16 @@ class CountTerms:
         kept = np.bincount(np.repeat(np.arange(n), sizes)[wanted], minlength=n)
         of_two_classes = kept, (classes[wanted] > 0).astype(np.uint32), counts[wanted]
         one_each = Rows.even(np.arange(n, dtype=np.uint32))
-        apart = self._counts(of_two_classes, self.shares[[0, tag]]).sums(one_each)
-        sums, terms = apart.sum(axis=1, keepdims=True), np.empty((N_TERMS, 1))
+        by_feature = self._counts(of_two_classes, self.shares[[0, tag]]).sums(one_each)
+        sums, terms = by_feature.sum(axis=1, keepdims=True), np.empty((N_TERMS, 1))
         self._terms(sums[..., 1], sums[0, :, 0], np.array([(n + 1) ** -_DAMPING]), self.shares[[tag]], terms)
-        lift, share, excess, rarity = apart[..., 1]
-        parts = np.array([lift, apart[0, :, 0], share, excess, excess, rarity])
+        lift, share, excess, rarity = by_feature[..., 1]
+        parts = np.array([lift, by_feature[0, :, 0], share, excess, excess, rarity])
         parts /= np.maximum(parts.sum(axis=1, keepdims=True), 1e-300)
         return np.where(sizes > 0, (weights * terms[:, 0]) @ parts, np.nan)
 
-    def operations(self, weights: Array, reader: Reader) -> Operations:
-        """For an export: the weighted terms of the features that `reader` finds, for every tag."""
+    def operations(self, weights: Array, operations_of: OperationsOf) -> Operations:
+        """For an export: the weighted terms of the features that `operations_of` finds, for every tag."""
         lift, familiarity, share, root, slope, rarity = weights.tolist()
         shares, rows = self.shares[1:], self.sizes[0]
 
@@ -106,17 +106,17 @@ class CountTerms:
             # The first shared slot has what a feature counts in the length.
             return Scores.of(ids, of_ids, np.outer([0, 1], np.ones(len(shares))), np.float32)
 
-        yield from reader(partial(scores, linear), _DAMPING)
+        yield from operations_of(partial(scores, linear), _DAMPING)
         if root or slope:
-            excess = reader(partial(scores, itemgetter(2)), 0)
+            excess = operations_of(partial(scores, itemgetter(2)), 0)
             yield Root(tuple(excess), (root + slope * logit(shares) / 5) / np.maximum(1 - shares, 1e-9))
         if rarity:
-            rare = reader(partial(scores, itemgetter(3)), _DAMPING)
+            rare = operations_of(partial(scores, itemgetter(3)), _DAMPING)
             yield Root(
                 tuple(rare), rarity * (np.log(rows + 2) * np.sqrt(rows * shares + _PRIOR_ROWS)) ** -0.5
             )
 
-    def _counts(self, cells: Cells, shares: Array) -> TagCounts:
+    def _counts(self, cells: FeatureCounts, shares: Array) -> TagCounts:
         return TagCounts(*cells, shares, self.sizes[0], self.alpha, _PRIOR_ROWS)
 
     def _terms(self, sums: Array, familiarity: Array, damping: Array, shares: Array, out: Array) -> None:

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from ..engine.tuning.plan import Plan
 
 _KINDS = ("text", "embedding", "mail", "categorical", "histogram", "vector", "counts")
-# A tagger counts whether a row has a feature, and smooths in its own way. None stands for no value at all.
+# A tagger counts whether a row has a feature, and smooths in its own way. So these options, if they are
+# given at all, must have these values.
 _FIXED_OPTIONS = {"event": "bernoulli", "binary": True, "alpha": None, "bandwidth": None}
 
 
@@ -33,7 +34,8 @@ class TagTrainer(Trainer):
 
     def _infer(self, source: Source) -> tuple[Schema, Sample | None]:
         schema, sample = super()._infer(source)
-        return replace(schema, fields=tuple(map(_tagged, schema.fields)), separator=source.separator), sample
+        fields = tuple(map(_counted_as_present, schema.fields))
+        return replace(schema, fields=fields, separator=source.separator), sample
 
     def _notice_target(self, tally: Tally, whole: bool) -> None:
         if whole and not tally.class_weights[1:].any():
@@ -47,7 +49,7 @@ class TagTrainer(Trainer):
         notices.about_holdout(plan)
 
 
-def _tagged(field: Field) -> Field:
+def _counted_as_present(field: Field) -> Field:
     """The field as a tagger counts it: a row has a feature or lacks it."""
     kind, where = field.kind, f"Column {quote(field.column())}" if field.columns else "X"
     if kind.name not in _KINDS:

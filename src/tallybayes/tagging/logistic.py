@@ -11,10 +11,10 @@ from ..kernels import Array
 from .block import sigmoid
 
 _MOST_STEPS = 30
-_ENOUGH = 1e-4  # A step that would save less than this share of the loss is the last.
+_TOLERANCE = 1e-4  # A step that would save less than this share of the loss is the last.
 
 
-class Pairs(NamedTuple):
+class Examples(NamedTuple):
     """Pairs of a row and a tag, in order of tag."""
 
     rows: Array
@@ -23,22 +23,22 @@ class Pairs(NamedTuple):
     weights: Array
 
 
-class Inputs(NamedTuple):
-    """Some inputs (inputs x pairs), whose weights w each have the penalty `stiffness` (w - `usual`)² / 2."""
+class Regressors(NamedTuple):
+    """`values` are regressors x examples. Each one's weight w costs its penalty times (w - default)² / 2."""
 
     values: Array
-    usual: Array
-    stiffness: Array
+    defaults: Array
+    penalties: Array
 
     @classmethod
-    def of(cls, values: Array, usual: Sequence[float], stiffness: Sequence[float] = ()) -> Inputs:
-        return cls(values, np.array(usual, float), np.array(stiffness or [1] * len(usual), float))
+    def of(cls, values: Array, defaults: Sequence[float], penalties: Sequence[float] = ()) -> Regressors:
+        return cls(values, np.array(defaults, float), np.array(penalties or [1] * len(defaults), float))
 
 
-class Fit(NamedTuple):
+class Solution(NamedTuple):
     shared: Array
-    by_tag: Array  # tags x inputs
-    logits: Array  # For each pair.
+    by_tag: Array  # tags x regressors
+    logits: Array  # For each example.
     loss: float
 
 
@@ -48,49 +48,53 @@ def losses(logits: Array, truth: Array) -> Array:
 
 
 def fit(
-    pairs: Pairs,
+    examples: Examples,
     n_tags: int,
-    shared: Inputs | None = None,
-    by_tag: Inputs | None = None,
+    shared: Regressors | None = None,
+    by_tag: Regressors | None = None,
     offsets: Array | float = 0,
-) -> Fit:
-    """By Newton's method. The tags' own weights are eliminated first, so a step is linear in the tags."""
-    nothing = Inputs.of(np.empty((0, len(pairs.rows))), [])
+) -> Solution:
+    """By Newton's method. The tags' own weights are eliminated first, so its time is linear in the tags."""
+    nothing = Regressors.of(np.empty((0, len(examples.rows))), [])
     shared, by_tag = shared or nothing, by_tag or nothing
-    firsts = np.flatnonzero(np.diff(pairs.tags, prepend=-1))
-    seen = pairs.tags[firsts]
+    tag_starts = np.flatnonzero(np.diff(examples.tags, prepend=-1))
+    seen = examples.tags[tag_starts]
 
     def sums_by_tag(values: Array) -> Array:
         sums = np.zeros((n_tags, *values.shape[:-1]))
-        sums[seen] = np.moveaxis(np.add.reduceat(values, firsts, axis=-1), -1, 0)
+        sums[seen] = np.moveaxis(np.add.reduceat(values, tag_starts, axis=-1), -1, 0)
         return sums
 
-    def at(weights: Array, own: Array) -> Fit:
-        logits = offsets + weights @ shared.values + np.einsum("pq,qp->p", own[pairs.tags], by_tag.values)
-        penalty = shared.stiffness @ (weights - shared.usual) ** 2
-        penalty += ((own - by_tag.usual) ** 2 @ by_tag.stiffness).sum()
-        return Fit(weights, own, logits, float(pairs.weights @ losses(logits, pairs.truth) + penalty / 2))
+    def solution_at(weights: Array, own: Array) -> Solution:
+        logits = offsets + weights @ shared.values + np.einsum("pq,qp->p", own[examples.tags], by_tag.values)
+        penalty = shared.penalties @ (weights - shared.defaults) ** 2
+        penalty += ((own - by_tag.defaults) ** 2 @ by_tag.penalties).sum()
+        loss = examples.weights @ losses(logits, examples.truth) + penalty / 2
+        return Solution(weights, own, logits, float(loss))
 
-    best = at(shared.usual, np.tile(by_tag.usual, (n_tags, 1)))
+    best = solution_at(shared.defaults, np.tile(by_tag.defaults, (n_tags, 1)))
     for _ in range(_MOST_STEPS):
-        chances = sigmoid(best.logits)
-        errors, curvatures = pairs.weights * (chances - pairs.truth), pairs.weights * chances * (1 - chances)
-        slope = shared.values @ errors + shared.stiffness * (best.shared - shared.usual)
-        own_slope = sums_by_tag(by_tag.values * errors) + by_tag.stiffness * (best.by_tag - by_tag.usual)
+        probabilities = sigmoid(best.logits)
+        errors = examples.weights * (probabilities - examples.truth)
+        curvatures = examples.weights * probabilities * (1 - probabilities)
+        gradient = shared.values @ errors + shared.penalties * (best.shared - shared.defaults)
+        own_gradient = sums_by_tag(by_tag.values * errors)
+        own_gradient += by_tag.penalties * (best.by_tag - by_tag.defaults)
         curved = shared.values * curvatures
-        across = sums_by_tag(by_tag.values[:, None] * curved)  # tags x own x shared
-        own_curvature = sums_by_tag(by_tag.values[:, None] * (by_tag.values * curvatures))
-        inverses = np.linalg.inv(own_curvature + np.diag(by_tag.stiffness))
-        moved = inverses @ across
-        curvature = curved @ shared.values.T + np.diag(shared.stiffness)
-        curvature -= np.tensordot(across, moved, ((0, 1), (0, 1)))
-        step = np.linalg.solve(curvature, slope - np.tensordot(own_slope, moved, 2))
-        own_step = np.einsum("kqr,kr->kq", inverses, own_slope) - moved @ step
-        promised = (slope @ step + np.vdot(own_slope, own_step)) / 2
+        cross_hessian = sums_by_tag(by_tag.values[:, None] * curved)  # tags x own x shared
+        own_hessian = sums_by_tag(by_tag.values[:, None] * (by_tag.values * curvatures))
+        inverses = np.linalg.inv(own_hessian + np.diag(by_tag.penalties))
+        moved = inverses @ cross_hessian
+        hessian = curved @ shared.values.T + np.diag(shared.penalties)
+        hessian -= np.tensordot(cross_hessian, moved, ((0, 1), (0, 1)))
+        step = np.linalg.solve(hessian, gradient - np.tensordot(own_gradient, moved, 2))
+        own_step = np.einsum("kqr,kr->kq", inverses, own_gradient) - moved @ step
+        expected_gain = (gradient @ step + np.vdot(own_gradient, own_step)) / 2
         for length in 0.5 ** np.arange(20):
-            if (tried := at(best.shared - length * step, best.by_tag - length * own_step)).loss < best.loss:
+            tried = solution_at(best.shared - length * step, best.by_tag - length * own_step)
+            if tried.loss < best.loss:
                 best = tried
                 break
-        if promised < _ENOUGH * best.loss:
+        if expected_gain < _TOLERANCE * best.loss:
             break
     return best

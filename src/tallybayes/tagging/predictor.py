@@ -47,8 +47,8 @@ class TagPredictor(Predictor):
         growth = max(tally.size_in_rows / tuned_on, _LEAST_GROWTH) if tuned_on else 1
         self.terms = Terms.of_tally(tally, self.settings.fields, growth)
         self.tagging = self.settings.tagging or _untuned(self.terms.prior[1:])
-        self.weights = np.array(self.tagging.weights or self.terms.usual_weights)
-        if len(self.weights) != len(self.terms.usual_weights):
+        self.weights = np.array(self.tagging.weights or self.terms.default_weights)
+        if len(self.weights) != len(self.terms.default_weights):
             raise InputError("The model is damaged: its weights do not fit its columns. Train it again.")
         own = [self.tagging.tags.get(tag, self.tagging.later_tags) for tag in self.tags]
         biases, self.slopes, self.offsets = np.reshape(own, (len(own), 3)).T
@@ -72,10 +72,10 @@ class TagPredictor(Predictor):
         return given
 
     def _fill(self, batch: Batch, out: Array, informed: Array, left_out: LeftOut | None = None) -> None:
-        for cut, terms in self.terms.of(batch, left_out) if self.tags else ():
-            own, rivals, informed[cut] = self._sums(terms)
+        for piece, terms in self.terms.of(batch, left_out) if self.tags else ():
+            own, rivals, informed[piece] = self._sums(terms)
             calibrated = self.slopes * (own + rivals[:, None]) + self.offsets
-            out[cut] = np.where(informed[cut, None] & ~self.absent, calibrated, terms[-1, :, 1:])
+            out[piece] = np.where(informed[piece, None] & ~self.absent, calibrated, terms[-1, :, 1:])
         out[:, self.absent] = _NEVER
 
     def _sums(self, terms: Array) -> tuple[Array, Array, Array]:

@@ -20,7 +20,7 @@ _RIDGE_ROWS = np.array([0.1, 1.0, 10.0])
 
 
 class RidgeBlock(Block):
-    usual_weights = (0.5, 0.5, 0.5)
+    default_weights = (0.5, 0.5, 0.5)
 
     def __init__(self, feature: JointGaussianFeature) -> None:
         self.feature, self.is_derived, sums = feature, feature.field.kind.derived, feature.sums
@@ -29,33 +29,33 @@ class RidgeBlock(Block):
         # What a subtraction leaves of a constant is rounding, in proportion to its size.
         varies = spreads > 1e-7 * np.abs(self.centre) + 1e-140
         scales = np.divide(1, spreads, out=np.zeros(len(spreads)), where=varies)
-        values, axes = np.linalg.eigh(scatter * scales * scales[:, None])
-        self.axes = scales[:, None] * axes  # They standardise a row as they turn it.
-        self.inverses = 1 / (values.clip(0) + _RIDGE_ROWS[:, None] * len(values))
+        eigenvalues, axes = np.linalg.eigh(scatter * scales * scales[:, None])
+        self.axes = scales[:, None] * axes  # They standardise a row as they rotate it.
+        self.inverses = 1 / (eigenvalues.clip(0) + _RIDGE_ROWS[:, None] * len(eigenvalues))
         self.tag_sums = ((sums.means - self.centre) * self.sizes[:, None]) @ self.axes
         self.scales = _standardising(share_of(self.sizes, self.sizes[0]))
 
     def read(self, batch: Batch) -> Filler:
         offsets = self.feature.rows(batch) - self.centre
-        present, turned = ~np.isnan(offsets[:, 0]), np.nan_to_num(offsets) @ self.axes
+        present, rotated = ~np.isnan(offsets[:, 0]), np.nan_to_num(offsets) @ self.axes
 
-        def fill(cut: slice, left_out: LeftOut | None, out: Array) -> None:
-            solved = turned[cut] * self.inverses[:, None]
+        def fill(piece: slice, left_out: LeftOut | None, out: Array) -> None:
+            solved = rotated[piece] * self.inverses[:, None]
             np.matmul(solved, self.tag_sums.T, out=out)  # Each estimate of a tag's share, less the overall.
             if left_out is None:
                 out *= self.scales
                 return
             rows, own = max(self.sizes[0], 1e-300), (left_out.rows, left_out.classes)
-            copies = left_out.copies * present[cut]
-            surprise = np.tile(-self.sizes / rows, (len(copies), 1))
-            surprise[own] += 1
-            leverage = copies * (1 / rows + np.einsum("trj,rj->tr", solved, turned[cut]))
+            copies = left_out.copies * present[piece]
+            residuals = np.tile(-self.sizes / rows, (len(copies), 1))
+            residuals[own] += 1
+            leverage = copies * (1 / rows + np.einsum("trj,rj->tr", solved, rotated[piece]))
             # Only a row that is not in the sums, as one with a wild number is not, can have so much.
             is_counted = (leverage < 1).all(axis=0)[:, None]
             leverage = leverage[:, :, None] * is_counted
-            out -= leverage * surprise
+            out -= leverage * residuals
             out /= 1 - leverage
-            out += (copies / np.maximum(rows - copies, 1e-9 * rows))[:, None] * surprise
+            out += (copies / np.maximum(rows - copies, 1e-9 * rows))[:, None] * residuals
             scales = np.tile(self.scales, (len(copies), 1))
             scales[own] = _standardising(left_out.own_shares(self.sizes))
             out *= scales * is_counted

@@ -21,9 +21,9 @@ from ..features.shared import tables
 from ..kernels import Array, Rows
 from ..kernels._core import Table
 from .block import Block, Filler
-from .counts import WORD_WEIGHTS, Cells, CountTerms, Scoring, gathered
+from .counts import WORD_WEIGHTS, CountTerms, FeatureCounts, ScoresOf, gather_counts
 
-_RANGES = 8  # That a column of numbers is cut into. A gap is one more.
+_RANGES = 8  # A column of numbers is cut into this many ranges, and has one more for its gaps.
 _REGION_ALPHA = 0.3  # A region holds only a few rows, so its pseudocount is small too.
 
 ColumnFeature: TypeAlias = CategoricalFeature | HistogramFeature
@@ -32,17 +32,17 @@ ColumnFeature: TypeAlias = CategoricalFeature | HistogramFeature
 class ColumnsBlock(Block):
     """One column or several, in each of which a row has one category or one range of numbers."""
 
-    usual_weights = (0.7, -0.7, 0.0, 0.0, 0.0, 0.0)  # The first two terms differ by a log-likelihood ratio.
+    default_weights = (0.7, -0.7, 0.0, 0.0, 0.0, 0.0)  # The first two terms differ by a log-likelihood ratio.
     is_tied = True
 
     def __init__(self, features: Sequence[ColumnFeature], sizes: Array, growth: float) -> None:
         self.terms = CountTerms(sizes, growth)
         self.columns = [Ranges(f) if isinstance(f, HistogramFeature) else _Categories(f) for f in features]
 
-    def _features(self, batch: Batch) -> tuple[Rows, Cells]:
+    def _features(self, batch: Batch) -> tuple[Rows, FeatureCounts]:
         places, parts, before = np.empty((batch.rows, len(self.columns)), np.uint32), [], 0
         for at, column in enumerate(self.columns):
-            own, cells = gathered(column.table, column.ids(batch))
+            own, cells = gather_counts(column.table, column.ids(batch))
             places[:, at], before = own + before, before + len(cells[0])
             parts.append(cells)
         sizes, classes, counts = map(np.concatenate, zip(*parts, strict=True))
@@ -52,12 +52,11 @@ class ColumnsBlock(Block):
         return self.terms.filler(*self._features(batch))
 
     def operations(self, weights: Array) -> Operations:
-        def lookups(scoring: Scoring, damping: float) -> Operations:
+        def lookups(scores_of: ScoresOf, damping: float) -> Operations:
             for column in self.columns:
                 cells, ids = column.described()
-                yield Lookup(
-                    (cells,), scoring(column.table, ids, (len(self.columns) + 1) ** -damping), ids > 0
-                )
+                scores = scores_of(column.table, ids, (len(self.columns) + 1) ** -damping)
+                yield Lookup((cells,), scores, ids > 0)
 
         return self.terms.operations(weights, lookups)
 
@@ -104,10 +103,12 @@ class Ranges:
         at, title = tables.key_of(self.table, id), self.field.title()
         if at > len(self.edges):
             return f"{title} is missing"
-        low, high = (
-            [number_text(edge, self.field.view) for edge in self.edges[end:][:1]] for end in (at - 1, at)
-        )
-        return " ".join([title, *(f"from {edge}" for edge in low if at), *(f"below {edge}" for edge in high)])
+        words = [title]
+        if at > 0:
+            words.append(f"from {number_text(self.edges[at - 1], self.field.view)}")
+        if at < len(self.edges):
+            words.append(f"below {number_text(self.edges[at], self.field.view)}")
+        return " ".join(words)
 
     def _keys(self, numbers: Array) -> Array:
         ranges = np.searchsorted(self.edges, numbers, "right")
@@ -124,29 +125,29 @@ class Ranges:
 
     def name(self, row: Batch) -> str:
         (number,), title = row.numbers(self.field.column(), self.field.view), self.field.title()
-        return (
-            f"{title} is missing" if np.isnan(number) else f"{title} = {number_text(number, self.field.view)}"
-        )
+        if np.isnan(number):
+            return f"{title} is missing"
+        return f"{title} = {number_text(number, self.field.view)}"
 
 
 class CountsBlock(Block):
     """A matrix of counts, in which each cell above 0 is read as a text's word is."""
 
-    usual_weights = WORD_WEIGHTS
+    default_weights = WORD_WEIGHTS
 
     def __init__(self, feature: CountsFeature, sizes: Array, growth: float) -> None:
         self.feature, self.terms = feature, CountTerms(sizes, growth)
 
     def read(self, batch: Batch) -> Filler:
         rows, _ = self.feature.rows(batch)
-        places, cells = gathered(self.feature.table, rows.ids)
+        places, cells = gather_counts(self.feature.table, rows.ids)
         return self.terms.filler(Rows(places, rows.starts.astype(np.int64)), cells)
 
     def operations(self, weights: Array) -> Operations:
         numbers, known, ids = self.feature.described()
 
-        def amounts(scoring: Scoring, damping: float) -> Operations:
-            scores, zeros = scoring(self.feature.table, ids), np.zeros(len(self.terms.sizes) - 1)
+        def amounts(scores_of: ScoresOf, damping: float) -> Operations:
+            scores, zeros = scores_of(self.feature.table, ids), np.zeros(len(self.terms.sizes) - 1)
             yield Amounts(numbers, known, scores, zeros, damping, binary=True)
 
         return self.terms.operations(weights, amounts)
@@ -165,7 +166,7 @@ class RegionsBlock(Block):
     """A row's region in each partition of a table."""
 
     is_derived = True
-    usual_weights = (0.1, -0.1, 0.0, 0.0, 0.0, 0.0)
+    default_weights = (0.1, -0.1, 0.0, 0.0, 0.0, 0.0)
     is_tied = True
 
     def __init__(self, feature: RegionsFeature, sizes: Array, growth: float) -> None:
@@ -177,15 +178,15 @@ class RegionsBlock(Block):
 
     def read(self, batch: Batch) -> Filler:
         rows = self._ids(batch)
-        places, cells = gathered(self.feature.table, rows.ids)
+        places, cells = gather_counts(self.feature.table, rows.ids)
         return self.terms.filler(Rows(places, rows.starts), cells)
 
     def operations(self, weights: Array) -> Operations:
         partitions, table, trees = self.feature.partitions, self.feature.table, forest(self.feature.kind)
         ids = table.find(np.flatnonzero(partitions.is_leaf()).astype(np.uint64))
 
-        def leaves(scoring: Scoring, damping: float) -> Operations:
-            yield Trees(trees, scoring(table, ids, (len(partitions) + 1) ** -damping))
+        def leaves(scores_of: ScoresOf, damping: float) -> Operations:
+            yield Trees(trees, scores_of(table, ids, (len(partitions) + 1) ** -damping))
 
         return self.terms.operations(weights, leaves)
 

@@ -12,37 +12,37 @@ from ..features.operations import Operations, Words
 from ..features.text import TextFeature, words
 from ..kernels import Array, Rows, _core
 from .block import Block, Filler, LeftOut
-from .counts import N_TERMS, WORD_WEIGHTS, CountTerms, Scoring, gathered
+from .counts import N_TERMS, WORD_WEIGHTS, CountTerms, ScoresOf, gather_counts
 
-# Typical fitted weights.
-_RUNS = (0.15, -0.25, 0.0, 2.0, 1.2, 3.0)
-_CHARACTERS = (0.1, -0.12, -0.7, 0.7, -0.5, 3.0)
+# Typical fitted weights, for n-grams of words and of characters.
+_NGRAM_WEIGHTS = (0.15, -0.25, 0.0, 2.0, 1.2, 3.0)
+_CHARACTER_WEIGHTS = (0.1, -0.12, -0.7, 0.7, -0.5, 3.0)
 
 
 class TextBlock(Block):
     def __init__(self, feature: TextFeature, sizes: Array, growth: float) -> None:
         self.feature, self.terms = feature, CountTerms(sizes, growth)
-        self.usual_weights = (
-            WORD_WEIGHTS + _RUNS * (feature.ngrams - 1) + _CHARACTERS * bool(feature.kind.chars)
-        )
+        self.default_weights = WORD_WEIGHTS + _NGRAM_WEIGHTS * (feature.ngrams - 1)
+        if feature.kind.chars:
+            self.default_weights += _CHARACTER_WEIGHTS
 
     def read(self, batch: Batch) -> Filler:
         encoded, fillers = self.feature.kernel.encode(self.feature.source.read(batch)), []
         for table, (ids, starts) in zip(self.feature.tables, encoded, strict=False):
-            places, cells = gathered(table, ids)
+            places, cells = gather_counts(table, ids)
             fillers.append(self.terms.filler(Rows(places, starts), cells))
 
-        def fill(cut: slice, left_out: LeftOut | None, out: Array) -> None:
+        def fill(piece: slice, left_out: LeftOut | None, out: Array) -> None:
             for at, filler in enumerate(fillers):
-                filler(cut, left_out, out[at * N_TERMS : (at + 1) * N_TERMS])
+                filler(piece, left_out, out[at * N_TERMS : (at + 1) * N_TERMS])
 
         return fill
 
     def operations(self, weights: Array) -> Operations:
         text, ids = self.feature.described()
 
-        def words_of(block: int, scoring: Scoring, damping: float) -> Operations:
-            scores = scoring(self.feature.tables[block], ids[block])
+        def words_of(block: int, scores_of: ScoresOf, damping: float) -> Operations:
+            scores = scores_of(self.feature.tables[block], ids[block])
             yield Words(text, block, scores, np.zeros(len(self.terms.sizes) - 1), damping)
 
         for block, own in enumerate(weights.reshape(-1, N_TERMS)):
