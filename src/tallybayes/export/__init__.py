@@ -29,7 +29,7 @@ def write(predictor: Predictor, path: str | os.PathLike[str]) -> None:
             "Give a path that ends in .mjs for JavaScript, or in .onnx for ONNX."
         )
     try:
-        content = import_module(f"{__name__}.{target}").translated(of_predictor(predictor))
+        content = import_module(f"{__name__}.{target}").translate(of_predictor(predictor))
     except CannotExport as refusal:
         what, way_out = refusal.args
         raise InputError(f"Cannot export {what}. {way_out}") from None

@@ -41,7 +41,7 @@ class _Code(str):
     """JavaScript, as opposed to a string that is to be quoted."""
 
 
-def translated(program: Program) -> bytes:
+def translate(program: Program) -> bytes:
     module = _Module(program)
     model = module.call(
         "classifier" if program.always_tags is None else "tagger",
@@ -67,7 +67,8 @@ class _Module:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.parts: dict[str, _Code] = {}  # Each constant's name, by its code. Equal parts are made once.
-        self._met: dict[int, tuple[object, _Code]] = {}
+        # By `id`. Each record is held beside its name, so that no other object can get its id.
+        self._records: dict[int, tuple[object, _Code]] = {}
 
     def part(self, code: str) -> _Code:
         return self.parts.setdefault(code, _Code(f"part{len(self.parts)}"))
@@ -95,9 +96,9 @@ class _Module:
                 return self.part(f'{reader or "integers"}("{base64.b64encode(data).decode()}")')
             case re.Pattern():
                 return f"new RegExp({self.value(_pattern(value))})"
-        if id(value) not in self._met:
-            self._met[id(value)] = value, self._record(value)
-        return self._met[id(value)][1]
+        if id(value) not in self._records:
+            self._records[id(value)] = value, self._record(value)
+        return self._records[id(value)][1]
 
     def _record(self, record: Any) -> _Code:
         names = getattr(record, "_fields", None) or [field.name for field in dataclasses.fields(record)]
@@ -203,7 +204,7 @@ def _pattern(pattern: re.Pattern[str]) -> str:
 
 
 def _varints(numbers: Array) -> bytes:
-    """For the runtime's `integers`."""
+    """Seven bits to a byte, as the runtime's `integers` reads them."""
     rests = numbers.astype(np.uint32).reshape(-1, 1) >> np.arange(0, 32, 7, dtype=np.uint32)
     is_written = (rests > 0) | (np.arange(5) == 0)
     return (rests & 127 | (rests > 127) << 7).astype(np.uint8)[is_written].tobytes()

@@ -42,8 +42,8 @@ class Tags:
     rivalry: float
     slopes: Array
     offsets: Array
-    uninformed: Array  # The log-odds for a row that gives no evidence,
-    absent: Array  # which these tags have for every row.
+    uninformed: Array  # The log-odds for a row that gives no evidence.
+    absent: Array  # Whether each tag has no rows. It then gets `uninformed` for every row.
     cut: float  # The probability from which a tag is given.
 
 

@@ -27,7 +27,7 @@ from .inputs import OUTPUTS, Inputs
 _LOWEST_SCORE = -1e300
 
 
-def translated(program: Program) -> bytes:
+def translate(program: Program) -> bytes:
     translator = _Translator(program)
     graph, inputs, n_classes = translator.graph, translator.inputs, len(program.classes)
     probabilities = translator.answer(program.answer)("Softmax", axis=1)
@@ -36,7 +36,7 @@ def translated(program: Program) -> bytes:
     probabilities = graph.added([probabilities, *inputs.checks])
     labels = _labels(program.classes)
     best = probabilities("ArgMax", axis=1, keepdims=0)
-    graph.output(OUTPUTS[0], best.places_in(labels), labels.dtype, [])
+    graph.output(OUTPUTS[0], best.index_into(labels), labels.dtype, [])
     graph.output(OUTPUTS[1], probabilities, np.float64, [n_classes])
     return graph.serialised({"classes": json.dumps(labels.tolist())})
 
@@ -66,7 +66,7 @@ class _Translator:
     def answer(self, answer: programs.Answer) -> Tensor:
         if isinstance(answer, programs.Choice):
             passed, failed = self.answer(answer.passed), self.answer(answer.failed)
-            return self.passes(answer.test).choose(passed, failed)
+            return self.passes(answer.test).where(passed, failed)
         if isinstance(answer, programs.NearCorrected):
             raise _has_text(answer.text)
         if isinstance(answer, programs.Tags):
@@ -77,17 +77,17 @@ class _Translator:
         if answer.uninformed is None:
             return scores
         informed = reduce(or_, (own for _, own in parts), self.never)
-        return informed.choose(scores, answer.uninformed)
+        return informed.where(scores, answer.uninformed)
 
     def passes(self, test: programs.Known | programs.Within) -> Tensor:
         if isinstance(test, programs.Known):
-            return self.identity(test.identity).looked_up(test.keys, 1, 0) > 0
+            return self.identity(test.identity).look_up(test.keys, 1, 0) > 0
         x = self.inputs.numbers(ops.Numbers((test.column,), 1, test.view))
         return ~(x("IsNaN") | (x < test.first) | (x > test.last))
 
     def identity(self, identity: programs.Identity) -> Tensor:
         hashes = self.graph.joined([self.cell_hash(cell) for cell in identity.cells])
-        return (hashes * identity.factors.view(np.int64)).exact_total()
+        return (hashes * identity.factors.view(np.int64)).wrapping_sum()
 
     def cell_hash(self, cell: programs.CellHash) -> Tensor:
         if isinstance(cell, programs.TokensHash):
@@ -97,21 +97,21 @@ class _Translator:
                 raise _lacks_spellings(cell.column)
             places, hashes = self.inputs.category(cell.column, "", cell.exact)
             # No counted row has an unseen category, so any hash will do for one.
-            return places.places_in(np.append(hashes.view(np.int64), 1))
+            return places.index_into(np.append(hashes.view(np.int64), 1))
         x = self.inputs.numbers(cell.numbers)
         is_gap = x("IsNaN")
-        bits = is_gap.choose(1, is_gap.choose(0.0, x).bits())
+        bits = is_gap.where(1, is_gap.where(0.0, x).bits())
         hashes = (bits.mixed() + np.arange(cell.numbers.width, dtype=np.int64)).mixed()
-        total = x.equals(0.0).choose(0, hashes).exact_total()
-        return is_gap.any().choose(0, total + 1) if cell.is_cell else total
+        total = x.equals(0.0).where(0, hashes).wrapping_sum()
+        return is_gap.any().where(0, total + 1) if cell.is_cell else total
 
     def corrected(self, probabilities: Tensor, corrections: programs.Corrections) -> Tensor:
-        given = self.identity(corrections.identity).looked_up(
+        given = self.identity(corrections.identity).look_up(
             corrections.keys, np.ravel(corrections.classes), -1
         )
         is_given = given.equals(np.arange(len(self.program.classes), dtype=np.int64))
-        moved = probabilities * corrections.left + is_given.choose(1 - corrections.left, 0.0)
-        return (given < 0).choose(probabilities, moved)
+        moved = probabilities * corrections.left + is_given.where(1 - corrections.left, 0.0)
+        return (given < 0).where(probabilities, moved)
 
     # The operations.
 
@@ -137,29 +137,29 @@ class _Translator:
     def cells(self, cells: ops.Cells) -> Tensor:
         if isinstance(cells, ops.Bins):
             x = self.inputs.numbers(ops.Numbers((cells.column,), 1, cells.view))
-            return x("IsNaN").choose(cells.size - 1, x.count_below(cells.edges))
+            return x("IsNaN").where(cells.size - 1, x.count_below(cells.edges))
         places, hashes = self.inputs.category(cells.column, cells.view, cells.exact)
         if not np.isin(cells.hashes, hashes).all():
             raise _lacks_spellings(cells.column)
         known = dict(zip(cells.hashes.tolist(), cells.cells.tolist(), strict=True))
-        return places.places_in(
+        return places.index_into(
             np.array([known.get(key, cells.size - 1) for key in [*hashes.tolist(), None]], np.int64)
         )
 
     def table(self, scores: ops.Scores) -> Array:
-        self.graph.reserve(8 * len(scores.sizes) * scores.shared.shape[1])
+        self.graph.require_room(8 * len(scores.sizes) * scores.shared.shape[1])
         return scores.dense()
 
     def sum_of_rows(self, scores: ops.Scores, rows: Tensor) -> Tensor:
         """`rows` has some of the table's for each of ours."""
         distinct, kept = scores.distinct()
-        return rows.places_in(kept.astype(np.int32)).places_in(self.table(distinct)).total(1)
+        return rows.index_into(kept.astype(np.int32)).index_into(self.table(distinct)).sum(1)
 
     def lookup(self, lookup: ops.Lookup) -> tuple[Tensor, Tensor]:
         at = self.cells(lookup.cells[0])
         for cells in lookup.cells[1:]:
             at = at * cells.size + self.cells(cells)
-        return self.sum_of_rows(lookup.scores, at), at.places_in(lookup.informs)
+        return self.sum_of_rows(lookup.scores, at), at.index_into(lookup.informs)
 
     def trees(self, trees: ops.Trees) -> tuple[Tensor, Tensor]:
         """Every row goes down every tree, a level at a time. A leaf passes any cell, and leads to itself."""
@@ -176,11 +176,11 @@ class _Translator:
         nodes, level = self.zeros.cast(np.int64) + roots.astype(np.int64), roots
         while len(level := level[~forest.is_leaf[level]]):
             level = np.concatenate([children[level], children[level] + 1])
-            tested, low, high = (nodes.places_in(table).cast(np.int64) for table in tests)
+            tested, low, high = (nodes.index_into(table).cast(np.int64) for table in tests)
             found = cells("GatherElements", tested, axis=1)
             is_second = (found < low) | (found > high)
-            nodes = nodes.places_in(children.astype(np.int32)).cast(np.int64) + is_second.cast(np.int64)
-        leaves = nodes.places_in((np.cumsum(forest.is_leaf) - 1).astype(np.int32))
+            nodes = nodes.index_into(children.astype(np.int32)).cast(np.int64) + is_second.cast(np.int64)
+        leaves = nodes.index_into((np.cumsum(forest.is_leaf) - 1).astype(np.int32))
         informed = (cells < np.array([own.size - 1 for own in forest.cells], np.int64)).any()
         return self.sum_of_rows(trees.scores, leaves), informed
 
@@ -189,7 +189,7 @@ class _Translator:
         present = ~x("IsNaN")
         if linear.limits is not None:
             x = x("Max", linear.limits[0])("Min", linear.limits[1])
-        scores = present.choose(x - linear.centres, 0.0) @ linear.slopes
+        scores = present.where(x - linear.centres, 0.0) @ linear.slopes
         if count := len(linear.constants):
             scores = scores + present.cast(np.float64)("Slice", [0], [count], [1]) @ linear.constants
         return scores, (present & linear.used).any()
@@ -202,19 +202,19 @@ class _Translator:
         losses = distances * distances
         if quadratic.tails:
             losses = (losses + 1.0)("Log") * quadratic.tails
-        terms = present("Unsqueeze", [2]).choose(losses * -1.0 + quadratic.constants, 0.0)
-        return terms.total(1)("Max", _LOWEST_SCORE), (present & quadratic.used).any()
+        terms = present("Unsqueeze", [2]).where(losses * -1.0 + quadratic.constants, 0.0)
+        return terms.sum(1)("Max", _LOWEST_SCORE), (present & quadratic.used).any()
 
     def amounts(self, amounts: ops.Amounts) -> tuple[Tensor, Tensor]:
         x = self.inputs.numbers(amounts.numbers)
         is_counted, known = x > 0.0, amounts.known.astype(np.int64)
-        times, table = is_counted.choose(1.0 if amounts.binary else x, 0.0), self.table(amounts.scores)
-        scores = times.total(1, keep=True) * table[-1] + amounts.constant
+        times, table = is_counted.where(1.0 if amounts.binary else x, 0.0), self.table(amounts.scores)
+        scores = times.sum(1, keep=True) * table[-1] + amounts.constant
         informed = ~self.never if amounts.zeros_inform else self.never
         if len(known):
             times = times("Gather", known, axis=1)
             scores, informed = scores + times @ (table[:-1] - table[-1]), informed | (times > 0.0).any()
-        lengths = is_counted.cast(np.float64).total(1, keep=True)
+        lengths = is_counted.cast(np.float64).sum(1, keep=True)
         return scores * (lengths + 1.0)("Pow", -float(amounts.damping)), informed
 
 

@@ -18,13 +18,13 @@ onnx = require("onnx", "onnx")
 # The first with operators for strings. ONNX Runtime has it from release 1.18.
 _OPSET, _IR_VERSION = 20, 9
 MOST_BYTES = 2**31 - 2**24  # A protocol buffer's limit, less some room for the nodes.
-_FAN = 32  # How many values each step of a search compares.
+_SEARCH_WIDTH = 32  # How many values each step of a search compares.
 _POWERS_OF_TWO = 2.0 ** np.arange(-1022, 1024)
 
 
 def is_unicode(text: str) -> bool:
-    """Whether a file can hold it. Python's strings may also have halves of characters."""
-    return not any("\ud800" <= sign <= "\udfff" for sign in text)
+    """Whether a file can hold it. Python's strings may also have lone surrogates."""
+    return not any("\ud800" <= character <= "\udfff" for character in text)
 
 
 class Tensor:
@@ -45,44 +45,45 @@ class Tensor:
     __lt__, __gt__ = partialmethod(__call__, "Less"), partialmethod(__call__, "Greater")
     __and__, __or__ = partialmethod(__call__, "And"), partialmethod(__call__, "Or")
     __invert__, equals = partialmethod(__call__, "Not"), partialmethod(__call__, "Equal")
-    choose = partialmethod(__call__, "Where")
+    where = partialmethod(__call__, "Where")  # condition.where(if_true, if_false)
 
     def cast(self, dtype: Any) -> Tensor:
         return self("Cast", to=onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
-    def places_in(self, table: Any) -> Tensor:
-        """The rows of the table that these numbers name."""
+    def index_into(self, table: Any) -> Tensor:
+        """table[self]"""
         return self.graph.node("Gather", table, self)[0]
 
-    def total(self, axis: int, keep: bool = False) -> Tensor:
+    def sum(self, axis: int, keep: bool = False) -> Tensor:
         return self("ReduceSum", [axis], keepdims=int(keep))
 
     def any(self) -> Tensor:
         """Along the second axis, which stays."""
-        return self.cast(np.int64).total(1, keep=True) > 0
+        return self.cast(np.int64).sum(1, keep=True) > 0
 
-    def exact_total(self) -> Tensor:
-        """The same for a sum of hashes. ReduceSum may round them, or stop at the largest int64."""
+    def wrapping_sum(self) -> Tensor:
+        """Of hashes, along the second axis. ReduceSum may round them, or stop at the largest int64."""
         return self("CumSum", 1)("Gather", [-1], axis=1)
 
     def count_below(self, values: Array) -> Tensor:
         """For each number of a matrix, how many of the sorted `values` are below it."""
         largest = np.inf if values.dtype.kind == "f" else np.iinfo(np.int64).max
-        blocks = np.append(values, np.full(_FAN - len(values) % _FAN, largest)).reshape(-1, _FAN)
+        padding = np.full(_SEARCH_WIDTH - len(values) % _SEARCH_WIDTH, largest)
+        blocks = np.append(values, padding).reshape(-1, _SEARCH_WIDTH)
         asked = self("Unsqueeze", [2])
         if len(blocks) == 1:
-            return (asked > blocks[0, : len(values) + 1]).cast(np.int64).total(2)
+            return (asked > blocks[0, : len(values) + 1]).cast(np.int64).sum(2)
         block = self.count_below(blocks[:-1, -1])
-        return block * _FAN + (asked > block.places_in(blocks)).cast(np.int64).total(2)
+        return block * _SEARCH_WIDTH + (asked > block.index_into(blocks)).cast(np.int64).sum(2)
 
-    def looked_up(self, keys: Array, values: Any, otherwise: Any) -> Tensor:
+    def look_up(self, keys: Array, values: Any, otherwise: Any) -> Tensor:
         """For each number, the whole number that is given for its key: the first, if the key repeats."""
         if not len(keys):
             return self.equals(self).cast(np.int64) * 0 + otherwise
         values = np.broadcast_to(values, len(keys)).astype(np.int64)
         keys, first = np.unique(keys.view(np.int64) if keys.dtype == np.uint64 else keys, return_index=True)
         at = self.count_below(keys[:-1])
-        return at.places_in(keys).equals(self).choose(at.places_in(values[first]), otherwise)
+        return at.index_into(keys).equals(self).where(at.index_into(values[first]), otherwise)
 
     def mixed(self) -> Tensor:
         """`mix` of kernels/base.h. The high half of its product is put together from 32-bit parts."""
@@ -98,11 +99,11 @@ class Tensor:
         return upper("BitwiseXor", value * (factor - 2**64))
 
     def bits(self) -> Tensor:
-        """Of finite doubles, as int64."""
+        """The bit patterns of finite doubles, as int64. This opset has no operator that reinterprets them."""
         size = self("Abs")
         exponent = size.count_below(_POWERS_OF_TWO[1:])
-        digits = (size / exponent.places_in(_POWERS_OF_TWO) * 2.0**52).cast(np.int64)
-        return exponent * 2**52 + digits + (self < 0.0).choose(-(2**63), 0)
+        digits = (size / exponent.index_into(_POWERS_OF_TWO) * 2.0**52).cast(np.int64)
+        return exponent * 2**52 + digits + (self < 0.0).where(-(2**63), 0)
 
 
 class Graph:
@@ -130,7 +131,7 @@ class Graph:
         self._nodes.append(onnx.helper.make_node("Identity", [value.name], [name]))
         self._outputs.append(self._declared(name, dtype, shape))
 
-    def reserve(self, size: int) -> None:
+    def require_room(self, size: int) -> None:
         """Refuse unless so many more bytes would fit."""
         if self._size + size > MOST_BYTES:
             raise CannotExport("this model to ONNX, whose files end at 2 GB", "Prune it, or export to .mjs.")
@@ -143,7 +144,7 @@ class Graph:
             array = array.astype(np.int64)
         key = array.dtype.str, array.shape, tuple(array.flat) if array.dtype == object else array.tobytes()
         if key not in self._made:
-            self.reserve(array.nbytes)
+            self.require_room(array.nbytes)
             self._size += array.nbytes
             self._made[key] = [Tensor(self, f"{self._prefix}{len(self._made)}")]
             self._constants.append(onnx.numpy_helper.from_array(array, self._made[key][0].name))

@@ -17,13 +17,13 @@ from ...kernels import Array
 from ...lazy import cached_property
 from ..program import Program
 from .graph import Graph, Tensor, is_unicode
-from .strings import Fingerprints, Speller
+from .strings import StringHasher, StringHashes
 
 OUTPUTS = ("label", "probabilities")
 _MATRIX = "X"
 _HOUR, _DAY = 3600 * 10**6, 86400 * 10**6
 _LATEST = 3e11  # In seconds since 1970. Larger ones are after the year 9999, and most likely milliseconds.
-# The calendar repeats after 400 years. These are the days on which its months start, and then it does.
+# The calendar repeats after 400 years. These are the days on which its months start, and the next cycle.
 _MONTHS = np.arange("1970-01", "2370-02", dtype="M8[M]").astype("M8[D]").astype(np.int64)
 _CODE = rf"[\t-\r\x1c- \x85\pZ]*{categories.CODE}[\t-\r\x1c- \x85\pZ]*"
 
@@ -65,7 +65,7 @@ class Inputs:
             values = (values * 1e6)("Round")
         if self.schema.columns.get(name) != "list":
             for gap in gap_values(self.schema.request.notation(name).missing, is_date):
-                values = values.equals(float(gap)).choose(np.nan, values)
+                values = values.equals(float(gap)).where(np.nan, values)
         return values
 
     def numbers(self, numbers: Numbers) -> Tensor:
@@ -101,7 +101,7 @@ class Inputs:
 
     @cached_property
     def _values(self) -> dict[str, list[str]]:
-        """Each column's categories, but for the gap. A flag may stand for its twin, so all four are there."""
+        """Each column's categories, but for the gap. 1 may mean true, so all four flags are there."""
         columns = [name for name, field in self.schema.field_of.items() if field.kind.cells == "string"]
         flags = set(map(str, FLAGS.tolist()))
         return {name: sorted({*self.program.categories(name), *flags} - {""}) for name in columns}
@@ -109,12 +109,12 @@ class Inputs:
     def _date_part(self, column: str, view: str) -> Tensor:
         moments = self._doubles(column)
         is_gap, unit = moments("IsNaN"), _HOUR if view == "hour" else _DAY
-        whole = is_gap.choose(0.0, moments).cast(np.int64)
+        whole = is_gap.where(0.0, moments).cast(np.int64)
         steps = (whole - whole % unit) / unit
         if view == "month":
             steps = (steps % int(_MONTHS[-1])).count_below(_MONTHS[1:] - 1)
         count = len(DATE_PARTS[view])
-        return is_gap.choose(count, (steps + 3 * (view == "weekday")) % count)  # 1970 began on a Thursday.
+        return is_gap.where(count, (steps + 3 * (view == "weekday")) % count)  # 1970 began on a Thursday.
 
     def _numeric_category(self, column: str, values: list[str]) -> Tensor:
         found = {}
@@ -123,48 +123,48 @@ class Inputs:
                 if spell(float(value)) == value:
                     found[float(value)] = at
         numbers = self.numbers(Numbers((column,), 1))
-        places = numbers.looked_up(np.array(list(found)), list(found.values()), len(values))
-        return numbers("IsNaN").choose(len(values) - 1, places)
+        places = numbers.look_up(np.array(list(found)), list(found.values()), len(values))
+        return numbers("IsNaN").where(len(values) - 1, places)
 
     @cached_property
-    def _spellers(self) -> dict[bool, tuple[Speller, list[str], Fingerprints]]:
-        """For folded strings and for exact ones: the columns that are read so, and their fingerprints."""
-        spellers = {}
+    def _hashers(self) -> dict[bool, tuple[StringHasher, list[str], StringHashes]]:
+        """For folded strings and for exact ones: the columns that are read so, and their hashes."""
+        hashers = {}
         for exact in False, True:
             if columns := [name for name in self._values if not exact or name in self.schema.exact_columns]:
                 known = [value for name in columns for value in self._values[name] + self._gaps(name)]
-                speller = Speller(self.graph, known, exact)
+                hasher = StringHasher(self.graph, known, exact)
                 cells = self.graph.joined([self.given[name] for name in columns])
-                spellers[exact] = speller, columns, speller.fingerprints(cells)
-        return spellers
+                hashers[exact] = hasher, columns, hasher.hashes(cells)
+        return hashers
 
     def _gaps(self, column: str) -> list[str]:
         return categories.gap_words(self.schema.request.notation(column))
 
     def _string_category(self, column: str, values: list[str], exact: bool) -> Tensor:
-        def fingerprints(exact: bool) -> tuple[Speller, Tensor, Tensor]:
-            speller, columns, both = self._spellers[exact]
+        def hashes(exact: bool) -> tuple[StringHasher, Tensor, Tensor]:
+            hasher, columns, both = self._hashers[exact]
             whole, code = (own("Gather", [columns.index(column)], axis=1) for own in both)
-            return speller, whole, code
+            return hasher, whole, code
 
-        speller, whole, _ = fingerprints(exact)
-        if len(np.unique(keys := speller.of_known(values))) < len(values):
+        hasher, whole, _ = hashes(exact)
+        if len(np.unique(keys := hasher.of_known(values))) < len(values):
             raise CannotExport(
                 f"column {quote(column)} to ONNX, since two of its categories differ only in invisible marks",
                 "Export to .mjs.",
             )
-        places = whole.looked_up(keys, np.arange(len(values)), len(values))
-        speller, whole, code = fingerprints(False)
+        places = whole.look_up(keys, np.arange(len(values)), len(values))
+        hasher, whole, code = hashes(False)
         if (notation := self.schema.request.notation(column)).widths:
             # Each number that is read as one of the learned codes, however many zeros it comes with.
             place_of = {value: at for at, value in enumerate(values)}
             numbers = sorted({value.lstrip("0") for value in values if value.isascii() and value.isdigit()})
             meant = {number: categories.learned_code(f"{number or 0}.0", notation) for number in numbers}
             meant = {number: value for number, value in meant.items() if value in place_of}
-            by_number = code.looked_up(
-                speller.of_known(list(meant)), [*map(place_of.get, meant.values())], places
+            by_number = code.look_up(
+                hasher.of_known(list(meant)), [*map(place_of.get, meant.values())], places
             )
-            places = self.given[column]("RegexFullMatch", pattern=_CODE).choose(by_number, places)
+            places = self.given[column]("RegexFullMatch", pattern=_CODE).where(by_number, places)
         if gaps := self._gaps(column):
-            places = whole.looked_up(speller.of_known(gaps), len(values) - 1, places)
+            places = whole.look_up(hasher.of_known(gaps), len(values) - 1, places)
         return places

@@ -30,8 +30,8 @@ const isAmong = (value, first, count) => value >= first && value < first + count
  * @param {Uint32Array} tables.runs How long each run of characters with the same traits is.
  * @param {Uint32Array} tables.traits
  * @param {Uint32Array} tables.steps From each character that folding changes to the next.
- * @param {Uint32Array} tables.sizes How many characters each becomes,
- * @param {Uint32Array} tables.parts and all of those.
+ * @param {Uint32Array} tables.sizes How many characters each becomes.
+ * @param {Uint32Array} tables.parts The characters that they become, one after another.
  * @param {Uint32Array} tables.compositions Pairs, each followed by the character that it makes.
  */
 export function characters({ runs, traits, steps, sizes, parts, compositions }) {

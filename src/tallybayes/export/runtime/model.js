@@ -104,14 +104,14 @@ export function sum({ operations, base, mixing, uninformed }) {
 /**
  * A tag's log-odds are slope * (z + rivalry * ln(the sum of exp(z) over all tags)) + offset.
  * @param {object} tags
- * @param {import("./operations.js").Operation[]} tags.operations They add up to each z, less its bias,
- * @param {import("./operations.js").Operation[]} tags.interactions with these, which are never evidence.
+ * @param {import("./operations.js").Operation[]} tags.operations They add up to each z, less its bias.
+ * @param {import("./operations.js").Operation[]} tags.interactions More of them, which are never evidence.
  * @param {Float64Array} tags.biases
  * @param {number} tags.rivalry
  * @param {Float64Array} tags.slopes
  * @param {Float64Array} tags.offsets
- * @param {Float64Array} tags.uninformed The log-odds for a row that gives no evidence,
- * @param {Uint32Array} tags.absent which these tags have for every row.
+ * @param {Float64Array} tags.uninformed The log-odds for a row that gives no evidence.
+ * @param {Uint32Array} tags.absent Whether each tag has no rows. It then gets `uninformed` for every row.
  * @param {number} tags.cut The probability from which a tag is given.
  * @returns {TagsAnswer}
  */

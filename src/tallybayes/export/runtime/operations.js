@@ -173,9 +173,9 @@ export function lookup({ cells, scores, informs }) {
  * @param {object} forest
  * @param {Cells[]} forest.cells
  * @param {Uint32Array} forest.isLeaf For each node.
- * @param {Uint32Array} forest.tested For each split: a row goes to its first child if this column's cell
- * @param {Uint32Array} forest.lows is from the low
- * @param {Uint32Array} forest.highs to the high.
+ * @param {Uint32Array} forest.tested For each split, the column that it tests.
+ * @param {Uint32Array} forest.lows For each split, the lowest cell that goes to its first child.
+ * @param {Uint32Array} forest.highs For each split, the highest such cell.
  */
 export function forest({ cells, isLeaf, tested, lows, highs }) {
   // Each node's place among the splits, or among the leaves.
