@@ -27,13 +27,13 @@ from .export import deep_copy
 _checking_arguments: Callable[[Any], Any] = _fit_context(prefer_skip_nested_validation=True)
 
 
-class Front(_BaseNB):  # type: ignore[misc]
+class BaseNB(_BaseNB):  # type: ignore[misc]
     # For scikit-learn's validation. The kernels notice NaN and infinity as they go, which saves a pass.
-    _accepted: ClassVar[dict[str, Any]] = {"ensure_all_finite": False}
+    _validation_options: ClassVar[dict[str, Any]] = {"ensure_all_finite": False}
     # The attribute that `_learn` sets last.
-    _result: ClassVar = "feature_log_prob_"
+    _fitted_attribute: ClassVar = "feature_log_prob_"
     # The attributes that scikit-learn's own class does not have.
-    _own_state: ClassVar[tuple[str, ...]] = ()
+    _extra_attributes: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def _learn(self, X: Any, codes: Array, weights: Array | None, first: bool) -> None:
@@ -46,7 +46,7 @@ class Front(_BaseNB):  # type: ignore[misc]
             X, y = self._check_X_y(X, y, reset=True)
         # scikit-learn's tests expect the new `classes_` to outlast a failure below, so it cannot be
         # undone. The last fit's numbers must then not answer under the new labels.
-        self.__dict__.pop(self._result, None)
+        self.__dict__.pop(self._fitted_attribute, None)
         labels, codes = _distinct(y)
         self.classes_ = unique_labels(labels)
         self._learn(X, self._positions(labels)[codes], _weights(sample_weight, X), True)
@@ -65,7 +65,7 @@ class Front(_BaseNB):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """Each row's most probable class; of equals, the first."""
-        best = self._settled(X)[1]
+        best = self._scores_and_best(X)[1]
         return np.asarray(self.classes_)[best]
 
     def predict_proba(self, X: Any) -> Array:
@@ -79,13 +79,13 @@ class Front(_BaseNB):  # type: ignore[misc]
     def predict_joint_log_proba(self, X: Any) -> Array:
         """ln P(class) + ln P(row | class), rows x `classes_`."""
         X = self._check_X(X)
-        return self._joint_log_likelihood(X).astype(self._answer_type(X), copy=False)
+        return self._joint_log_likelihood(X).astype(self._answer_dtype(X), copy=False)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, self._result)
+        return hasattr(self, self._fitted_attribute)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        return deep_copy(self, memo, self._own_state)
+        return deep_copy(self, memo, self._extra_attributes)
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -97,21 +97,21 @@ class Front(_BaseNB):  # type: ignore[misc]
             raise
 
     def _check_X_y(self, X: Any, y: Any, reset: bool = True) -> tuple[Any, Array]:
-        return validate_data(self, X, y, reset=reset, **self._accepted)
+        return validate_data(self, X, y, reset=reset, **self._validation_options)
 
     def _check_X(self, X: Any) -> Any:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, **self._accepted)
+        return validate_data(self, X, reset=False, **self._validation_options)
 
-    def _answer_type(self, X: Any) -> Any:
+    def _answer_dtype(self, X: Any) -> Any:
         return np.float64
 
     def _normalised(self, X: Any, logarithms: bool) -> Array:
-        scores, _, kind = self._settled(X)
+        scores, _, dtype = self._scores_and_best(X)
         _arrays.normalise(scores, logarithms)
-        return scores.astype(kind, copy=False)
+        return scores.astype(dtype, copy=False)
 
-    def _settled(self, X: Any) -> tuple[Array, Array, Any]:
+    def _scores_and_best(self, X: Any) -> tuple[Array, Array, Any]:
         """Scores that can be normalised, each row's best class, and the type to answer in."""
         X = self._check_X(X)
         scores = np.ascontiguousarray(self._joint_log_likelihood(X), np.float64)
@@ -126,7 +126,7 @@ class Front(_BaseNB):  # type: ignore[misc]
                     f"{listing(scores[rows[unclear][0]].tolist())}. Counts of 0 do this; give alpha above 0."
                 )
             scores[rows], best[rows] = np.where(winners, 0, -np.inf), winners.argmax(axis=1)
-        return scores, best, self._answer_type(X)
+        return scores, best, self._answer_dtype(X)
 
     def _positions(self, labels: Array) -> Array:
         found = positions(labels.tolist(), np.asarray(self.classes_).tolist())
@@ -147,11 +147,11 @@ class Front(_BaseNB):  # type: ignore[misc]
             )
         return array
 
-    def _start(self, X: Any, scores: Any) -> Array:
+    def _initial_scores(self, X: Any, scores: Any) -> Array:
         """The same scores for every row, for a kernel to add to."""
         return np.tile(np.broadcast_to(np.asarray(scores, np.float64), len(self.classes_)), (X.shape[0], 1))
 
-    def _run(self, X: Any, kernel: Callable[..., int], *arguments: Any, **options: Any) -> int:
+    def _run_kernel(self, X: Any, kernel: Callable[..., int], *arguments: Any, **options: Any) -> int:
         """Call a kernel that reads X, and turn what it finds wrong there into an error."""
         try:
             seen = kernel(*arguments, **options)
@@ -171,8 +171,8 @@ class Front(_BaseNB):  # type: ignore[misc]
         check_non_negative(X, f"{type(self).__name__} (input X)")
 
 
-class Discrete(Front):
-    """The four that count."""
+class DiscreteNB(BaseNB):
+    """The four estimators that count categories or amounts: all but the Gaussian."""
 
     def _learn_classes(self, codes: Array, weights: Array | None, first: bool) -> None:
         counts = np.bincount(codes, weights, len(self.classes_)).astype(np.float64)
@@ -187,7 +187,7 @@ class Discrete(Front):
             self._update_class_log_prior(self.class_prior)
 
 
-def readable(values: Array) -> Array:
+def for_kernels(values: Array) -> Array:
     """The array in a type that the kernels read: usually itself."""
     return np.require(values, values.dtype if values.dtype in _arrays.TYPES else np.float64, "A")
 

@@ -11,14 +11,14 @@ from sklearn import naive_bayes
 from ..data.batch import is_sparse
 from ..errors import InputError
 from ..kernels import Array, _arrays
-from .base import Discrete, readable
+from .base import DiscreteNB, for_kernels
 
 # With this many classes and columns, a dense product is bound by arithmetic, and BLAS does that best.
-_MANY = 64
+_BLAS_SIZE = 64
 
 
-class _Linear(Discrete):
-    _accepted: ClassVar = {**Discrete._accepted, "accept_sparse": "csr"}
+class _LinearNB(DiscreteNB):
+    _validation_options: ClassVar = {**DiscreteNB._validation_options, "accept_sparse": "csr"}
     _takes_negatives: ClassVar = False
 
     @abstractmethod
@@ -31,7 +31,7 @@ class _Linear(Discrete):
     def _learn(self, X: Any, codes: Array, weights: Array | None, first: bool) -> None:
         counts = np.zeros((len(self.classes_), X.shape[1]))
         kernel = _arrays.add_sparse_sums if is_sparse(X) else _arrays.add_sums
-        seen = self._run(X, kernel, *_parts(X), codes, weights, counts, threshold=self._threshold(X))
+        seen = self._run_kernel(X, kernel, *_buffers(X), codes, weights, counts, threshold=self._threshold(X))
         if seen & _arrays.NEGATIVE and not self._takes_negatives:
             self._refuse_negative(X)
         if not first:
@@ -47,19 +47,19 @@ class _Linear(Discrete):
     def _product(self, X: Any, slope: Array, start: Any) -> Array:
         """start + X @ slope.T, for a finite slope."""
         threshold = self._threshold(X)
-        if min(slope.shape) >= _MANY and np.isnan(threshold) and not is_sparse(X):
+        if min(slope.shape) >= _BLAS_SIZE and np.isnan(threshold) and not is_sparse(X):
             with np.errstate(all="ignore"):
-                out = readable(X) @ slope.T
+                out = for_kernels(X) @ slope.T
             # NaN or infinity in a row spoils every class's sum. The kernel then says what is wrong.
             if np.isfinite(out[:, 0]).all():
                 return np.add(out, start, out=out)
-        out = self._start(X, start)
+        out = self._initial_scores(X, start)
         if is_sparse(X):
             slope = np.ascontiguousarray(slope.T)
-            self._run(X, _arrays.add_sparse_linear, *_parts(X), slope, out, threshold=threshold)
+            self._run_kernel(X, _arrays.add_sparse_linear, *_buffers(X), slope, out, threshold=threshold)
         else:
             terms = np.ascontiguousarray(slope), np.zeros(slope.shape)
-            self._run(X, _arrays.add_linear, *_parts(X), *terms, out, threshold=threshold)
+            self._run_kernel(X, _arrays.add_linear, *_buffers(X), *terms, out, threshold=threshold)
         return out
 
     def _linear(self, X: Any, slope: Array, start: Any) -> Array:
@@ -71,7 +71,7 @@ class _Linear(Discrete):
         return out + np.where(hits == 0, 0, np.copysign(np.inf, hits))
 
 
-class MultinomialNB(_Linear, naive_bayes.MultinomialNB):  # type: ignore[misc]
+class MultinomialNB(_LinearNB, naive_bayes.MultinomialNB):  # type: ignore[misc]
     """For counts, such as a document's words. Arguments and attributes are scikit-learn's."""
 
     def _smoothed(self, alpha: Array) -> Array:
@@ -82,7 +82,7 @@ class MultinomialNB(_Linear, naive_bayes.MultinomialNB):  # type: ignore[misc]
         return self._linear(X, self._log_probabilities(X), self.class_log_prior_)
 
 
-class ComplementNB(_Linear, naive_bayes.ComplementNB):  # type: ignore[misc]
+class ComplementNB(_LinearNB, naive_bayes.ComplementNB):  # type: ignore[misc]
     """For counts in classes of unequal size. Arguments and attributes are scikit-learn's."""
 
     def _smoothed(self, alpha: Array) -> Array:
@@ -101,7 +101,7 @@ class ComplementNB(_Linear, naive_bayes.ComplementNB):  # type: ignore[misc]
         return self._linear(X, self._log_probabilities(X), start)
 
 
-class BernoulliNB(_Linear, naive_bayes.BernoulliNB):  # type: ignore[misc]
+class BernoulliNB(_LinearNB, naive_bayes.BernoulliNB):  # type: ignore[misc]
     """For flags, whose absence is evidence too. Arguments and attributes are scikit-learn's."""
 
     _takes_negatives: ClassVar = True
@@ -135,10 +135,10 @@ class BernoulliNB(_Linear, naive_bayes.BernoulliNB):  # type: ignore[misc]
         return out
 
 
-def _parts(X: Any) -> tuple[Array, ...]:
+def _buffers(X: Any) -> tuple[Array, ...]:
     """A matrix as the kernels' first arguments."""
     if not is_sparse(X):
-        return (readable(X),)
+        return (for_kernels(X),)
     if len(X.indptr) != X.shape[0] + 1:
         raise InputError("X is a sparse matrix whose indptr does not fit its shape. Build it again.")
-    return X.indptr, np.ascontiguousarray(X.indices), readable(X.data)
+    return X.indptr, np.ascontiguousarray(X.indices), for_kernels(X.data)

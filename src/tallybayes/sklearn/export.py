@@ -26,13 +26,13 @@ def to_sklearn(estimator: Estimator) -> Estimator:
     return copy.deepcopy(estimator, {id(_EXPORTING): _EXPORTING})
 
 
-def deep_copy(estimator: Any, memo: dict[int, Any], own_state: tuple[str, ...]) -> Any:
-    """`__deepcopy__` for our estimators. `own_state` names the attributes that the namesake lacks."""
-    kind, state = type(estimator), vars(estimator)
+def deep_copy(estimator: Any, memo: dict[int, Any], extra_attributes: tuple[str, ...]) -> Any:
+    """`__deepcopy__` for our estimators. `extra_attributes` names the attributes that the namesake lacks."""
+    cls, state = type(estimator), vars(estimator)
     if id(_EXPORTING) in memo:
         originals = [getattr(naive_bayes, name) for name in naive_bayes.__all__]
-        kind = next(original for original in originals if isinstance(estimator, original))
-        state = {name: value for name, value in state.items() if name not in own_state}
-    duplicate = memo[id(estimator)] = object.__new__(kind)
+        cls = next(original for original in originals if isinstance(estimator, original))
+        state = {name: value for name, value in state.items() if name not in extra_attributes}
+    duplicate = memo[id(estimator)] = object.__new__(cls)
     vars(duplicate).update(copy.deepcopy(state, memo))
     return duplicate

@@ -12,18 +12,18 @@ from ..data.batch import floats
 from ..errors import InputError, listing, notify
 from ..features.shared.moments import MEAN, SCATTER, WEIGHT, combined, pooled
 from ..kernels import Array, _arrays
-from .base import Front, readable
+from .base import BaseNB, for_kernels
 
 # A column with under this share of another's variance is on a scale of its own. Real tables that
 # scikit-learn copes with come close: its breast cancer data has 2e-11.
 _OWN_SCALE = 1e-12
 
 
-class GaussianNB(Front, naive_bayes.GaussianNB):  # type: ignore[misc]
+class GaussianNB(BaseNB, naive_bayes.GaussianNB):  # type: ignore[misc]
     """For numbers. Arguments and attributes are scikit-learn's."""
 
-    _result: ClassVar = "var_"
-    _own_state: ClassVar = ("_moments", "_overall", "_smoothing")
+    _fitted_attribute: ClassVar = "var_"
+    _extra_attributes: ClassVar = ("_moments", "_overall", "_smoothing")
 
     # Float64 and never smoothed: each class's moments, and those of all rows without their weights.
     _moments: Array
@@ -36,46 +36,46 @@ class GaussianNB(Front, naive_bayes.GaussianNB):  # type: ignore[misc]
         return tags
 
     def _learn(self, X: Any, codes: Array, weights: Array | None, first: bool) -> None:
-        kind = (_single_precision() if X.dtype == np.float32 else np.float64) if first else self.theta_.dtype
+        dtype = (_single_precision() if X.dtype == np.float32 else np.float64) if first else self.theta_.dtype
         moments, overall = self._measure(floats(X), codes, weights)
         if not first:
-            moments = combined(self._learned(), moments, np.arange(len(self.classes_)), 1)
+            moments = combined(self._current_moments(), moments, np.arange(len(self.classes_)), 1)
             overall = combined(self._overall, overall, np.arange(1), 1)
         centre, spread = pooled(overall)
         smoothing = self.var_smoothing * _scales(centre, spread)
         with np.errstate(over="ignore"):
-            variances = (_variances(moments) + smoothing).astype(kind)
+            variances = (_variances(moments) + smoothing).astype(dtype)
         if not np.isfinite(variances).all():
             self._refuse_not_finite(X)
         self.class_count_ = moments[WEIGHT].max(axis=1)
         if self.priors is None:
-            self.class_prior_ = (self.class_count_ / self.class_count_.sum()).astype(kind)
+            self.class_prior_ = (self.class_count_ / self.class_count_.sum()).astype(dtype)
         elif first:
-            self.class_prior_ = self._checked_priors(kind)
+            self.class_prior_ = self._checked_priors(dtype)
         if self.var_smoothing <= 1e-9 and (drowned := (spread > 0) & (smoothing > 100 * spread)).any():
             notify(
                 f"The columns {listing(np.flatnonzero(drowned).tolist())} vary so much less than the widest "
                 "that var_smoothing drowns them. Standardise X, or lower var_smoothing."
             )
         self._moments, self._overall, self._smoothing = moments, overall, smoothing
-        self.epsilon_ = np.dtype(kind).type(self.var_smoothing * spread.max())
-        self.theta_: Array = moments[MEAN].astype(kind)
+        self.epsilon_ = np.dtype(dtype).type(self.var_smoothing * spread.max())
+        self.theta_: Array = moments[MEAN].astype(dtype)
         self.var_ = variances
 
     def _measure(self, X: Array, codes: Array, weights: Array | None) -> tuple[Array, Array]:
         """A batch's `_moments` and `_overall`."""
         moments, overall = np.zeros((4, len(self.classes_), X.shape[1])), np.zeros((4, 1, X.shape[1]))
-        self._run(X, _arrays.add_moments, X, codes, weights, moments)
+        self._run_kernel(X, _arrays.add_moments, X, codes, weights, moments)
         if weights is None:
             centre, variance = pooled(moments)
             overall[WEIGHT], overall[MEAN], overall[SCATTER] = len(X), centre, variance * len(X)
         else:
-            self._run(X, _arrays.add_moments, X, np.zeros_like(codes), np.sign(weights), overall)
+            self._run_kernel(X, _arrays.add_moments, X, np.zeros_like(codes), np.sign(weights), overall)
             if not np.isfinite(X[weights == 0]).all():  # The kernel does not read these rows.
                 self._refuse_not_finite(X)
         return moments, overall
 
-    def _learned(self) -> Array:
+    def _current_moments(self) -> Array:
         """`_moments`, except where the user has since changed the attributes made from them."""
         moments, variances = self._moments.copy(), _variances(self._moments)
         same = self.var_ == (variances + self._smoothing).astype(self.var_.dtype)
@@ -84,8 +84,8 @@ class GaussianNB(Front, naive_bayes.GaussianNB):  # type: ignore[misc]
         np.copyto(moments[MEAN], self.theta_, where=self.theta_ != moments[MEAN].astype(self.theta_.dtype))
         return moments
 
-    def _checked_priors(self, kind: Any) -> Array:
-        priors = np.asarray(self.priors, kind)
+    def _checked_priors(self, dtype: Any) -> Array:
+        priors = np.asarray(self.priors, dtype)
         if priors.shape != self.classes_.shape:
             raise InputError(f"Number of priors must match number of classes, which is {len(self.classes_)}.")
         if not np.isclose(priors.sum(), 1):
@@ -94,7 +94,7 @@ class GaussianNB(Front, naive_bayes.GaussianNB):  # type: ignore[misc]
             raise InputError(f"Priors must be non-negative, but one is {priors.min():g}.")
         return priors
 
-    def _answer_type(self, X: Any) -> Any:
+    def _answer_dtype(self, X: Any) -> Any:
         return np.result_type(X.dtype, np.asarray(self.theta_).dtype, np.float32)
 
     def _joint_log_likelihood(self, X: Any) -> Array:
@@ -111,8 +111,9 @@ class GaussianNB(Front, naive_bayes.GaussianNB):  # type: ignore[misc]
         centre, slope = np.average(means, axis=0, weights=priors), used / np.sqrt(2 * variances)
         terms = slope, slope * (centre - means), used * np.log(2 * np.pi * variances) / -2
         with np.errstate(divide="ignore"):
-            out = self._start(X, np.log(priors))
-        self._run(X, _arrays.add_gaussian, readable(X), centre, *map(np.ascontiguousarray, terms), out)
+            out = self._initial_scores(X, np.log(priors))
+        planes = map(np.ascontiguousarray, terms)
+        self._run_kernel(X, _arrays.add_gaussian, for_kernels(X), centre, *planes, out)
         return out
 
 

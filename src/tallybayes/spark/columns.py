@@ -19,24 +19,24 @@ _OPAQUE = ("variant", "geometry", "geography")  # Spark calls them atomic, but t
 
 def holds_vectors(df: DataFrame, name: str) -> bool:
     """Whether a column has arrays of numbers, or MLlib's vectors."""
-    kind = df.schema[name].dataType
-    if isinstance(kind, types.ArrayType):
-        return isinstance(kind.elementType, types.NumericType)
-    return isinstance(kind, types.UserDefinedType) and kind.simpleString() == "vector"
+    dtype = df.schema[name].dataType
+    if isinstance(dtype, types.ArrayType):
+        return isinstance(dtype.elementType, types.NumericType)
+    return isinstance(dtype, types.UserDefinedType) and dtype.simpleString() == "vector"
 
 
 def selected(df: DataFrame, name: str) -> Column:
     """The column that has this name, or one that differs only as names from different sources do."""
     name = Names(df.columns).find(name)
-    kind, column = df.schema[name].dataType, _named(df, name)
-    is_plain = isinstance(kind, types.AtomicType | types.NullType) and kind.typeName() not in _OPAQUE
+    dtype, column = df.schema[name].dataType, _named(df, name)
+    is_plain = isinstance(dtype, types.AtomicType | types.NullType) and dtype.typeName() not in _OPAQUE
     if not (is_plain or holds_vectors(df, name)):
         raise InputError(
-            f"Column {quote(name)} has the type {quote(kind.simpleString())}, but a cell must hold one "
+            f"Column {quote(name)} has the type {quote(dtype.simpleString())}, but a cell must hold one "
             "string, number, boolean or date, or a vector of numbers. "
             "Give the columns that it was made from, or leave it out."
         )
-    return functions.unwrap_udt(column) if isinstance(kind, types.UserDefinedType) else column
+    return functions.unwrap_udt(column) if isinstance(dtype, types.UserDefinedType) else column
 
 
 def holds_lists(df: DataFrame, name: str) -> bool:
@@ -75,8 +75,8 @@ def table(names: Sequence[str], arrays: Iterable[pa.Array]) -> dict[str, pa.Arra
 
 def _dense(name: str, vectors: pa.Array) -> pa.Array:
     """MLlib's vectors as lists. Only a sparse one has a size and indices beside its values."""
-    kinds, sizes, indices, values = vectors.flatten()
-    sparse = kinds.fill_null(-1).to_numpy() == _SPARSE
+    forms, sizes, indices, values = vectors.flatten()
+    sparse = forms.fill_null(-1).to_numpy() == _SPARSE
     if not sparse.any():
         return values
     stored = values.value_lengths().fill_null(0).to_numpy()

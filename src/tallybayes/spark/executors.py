@@ -29,7 +29,7 @@ def send_encoders(df: DataFrame, schema: Schema) -> Broadcast[Any] | None:
 
 
 @contextmanager
-def working(encoders: Broadcast[Any] | None = None) -> Iterator[None]:
+def in_task(encoders: Broadcast[Any] | None = None) -> Iterator[None]:
     """For a task's work. Any subclass of `InputError` leaves it under the one name that the driver knows."""
     if encoders is not None:
         locate.adopt(encoders.value)
@@ -40,7 +40,7 @@ def working(encoders: Broadcast[Any] | None = None) -> Iterator[None]:
 
 
 @contextmanager
-def awaiting() -> Iterator[None]:
+def reraising_input_errors() -> Iterator[None]:
     """For the driver, while a job runs. An executor's exception arrives as the text of its traceback."""
     try:
         yield

@@ -38,22 +38,22 @@ _FAN_IN = 8
 _PARTS = "task int, part binary"
 
 
-class _Part(NamedTuple):
-    """What some partitions came to. It is task output and no accumulator, so a retried task counts once."""
+class _PartialSum(NamedTuple):
+    """The sum over some partitions. It is task output and no accumulator, so a retried task counts once."""
 
     total: Any  # None if they had no rows.
     labels: set[Label]
     skipper: Skipper
     encoded: set[memo.Entry]  # The vectors of sampled texts, which the driver would otherwise make again.
 
-    def plus(self, other: _Part, add: Callable[[Any, Any], Any]) -> _Part:
+    def plus(self, other: _PartialSum, add: Callable[[Any, Any], Any]) -> _PartialSum:
         totals = [total for total in (self.total, other.total) if total is not None]
         total = add(*totals) if len(totals) == 2 else next(iter(totals), None)
-        return _Part(
+        return _PartialSum(
             total, self.labels | other.labels, self.skipper + other.skipper, self.encoded | other.encoded
         )
 
-    def sent(self) -> pa.RecordBatch:
+    def serialised(self) -> pa.RecordBatch:
         task = pa.array([executors.task().partitionId()], pa.int32())
         return pa.record_batch({"task": task, "part": [pickle.dumps(self, pickle.HIGHEST_PROTOCOL)]})
 
@@ -77,11 +77,11 @@ class _Reader:
     ) -> Iterator[pa.RecordBatch]:
         labels: set[Label] = set()
         skipper = Skipper(self.target, self.skip_labels)
-        with executors.working(self.encoders), memo.one_job():
+        with executors.in_task(self.encoders), memo.one_job():
             rows = self._labelled(batches, labels, skipper)
             first = next(rows, None)
             total = None if first is None else work(chain([first], rows), executors.task().cpus())
-            yield _Part(total, labels, skipper, set(memo.kept(self.sampled))).sent()
+            yield _PartialSum(total, labels, skipper, set(memo.kept(self.sampled))).serialised()
 
     def _labelled(
         self, batches: Iterable[pa.RecordBatch], labels: set[Label], skipper: Skipper
@@ -110,12 +110,12 @@ def _place(partition: int, start: int, row: int) -> str:
 
 def _merge(add: Callable[[Any, Any], Any], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     total = None
-    with executors.working():
+    with executors.in_task():
         for cell in chain.from_iterable(batch["part"] for batch in batches):
             part = pickle.loads(cell.as_buffer())
             total = part if total is None else total.plus(part, add)
     if total is not None:
-        yield total.sent()
+        yield total.serialised()
 
 
 class Partitions(Source):
@@ -165,10 +165,7 @@ class Partitions(Source):
         split_labels: str | None = None,
     ) -> Partitions:
         """The columns that a trained model reads."""
-        schema, target = (
-            state.tally.schema,
-            Names(df.columns).find(target or state.target or "label"),
-        )
+        schema, target = state.tally.schema, Names(df.columns).find(target or state.target or "label")
         tags = labels_for(state, Request(split_labels=split_labels))
         reader = _Reader(
             columns.read_by(schema, df),
@@ -184,9 +181,9 @@ class Partitions(Source):
 
     def first(self) -> Batch:
         """A row of the columns' types, made without running the query."""
-        kinds = self.df.limit(0).toArrow().schema.types[: len(self.reader.names)]
+        dtypes = self.df.limit(0).toArrow().schema.types[: len(self.reader.names)]
         # Booleans with a gap are read as strings, which would call for a sample.
-        cells = [pa.array([False if pa.types.is_boolean(kind) else None], kind) for kind in kinds]
+        cells = [pa.array([False if pa.types.is_boolean(dtype) else None], dtype) for dtype in dtypes]
         return self.reader.read(columns.table(self.reader.names, cells))
 
     def notations(self) -> Mapping[str, Notation]:
@@ -214,12 +211,12 @@ class Partitions(Source):
         memo.keep(part.encoded)
         return part.total
 
-    def _sum(self, leaf: Any, add: Callable[[Any, Any], Any]) -> _Part | None:
+    def _sum(self, leaf: Any, add: Callable[[Any, Any], Any]) -> _PartialSum | None:
         # The tree's shape needs the number of parts. Asking the RDD for it would run the query's shuffles
         # an extra time, so the parts are made first and wait on the executors' disks.
         level = parts = self.df.mapInArrow(leaf, _PARTS).persist(StorageLevel.DISK_ONLY)
         try:
-            with executors.awaiting():
+            with executors.reraising_input_errors():
                 width = parts.count()
                 while width > 1:
                     width = -(-width // _FAN_IN)

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, functions, types
 
@@ -100,27 +98,26 @@ def predict(
             proba=proba,
         )
         _require_free_names(rule.names, df.columns)
-        schema, label_type = (
-            predictor.tally.schema,
-            _label_type(predictor.state.names, df, predictor.state.target),
-        )
+        schema = predictor.tally.schema
+        label_type = _label_type(predictor.state.names, df, predictor.state.target)
         names = columns.read_by(schema, df, predictor.state.weightless)
         inputs = [columns.selected(df, name) for name in names]
         shared = df.sparkSession.sparkContext.broadcast(model)
     encoders = executors.send_encoders(df, schema)
-    kinds = [label_type if name in rule.label_names else pa.float64() for name in rule.names]
+    dtypes = [label_type if name in rule.label_names else pa.float64() for name in rule.names]
     if schema.tagged:
-        kinds[:2] = map(pa.list_, kinds[:2])
-    fields = [f"_{at}" for at in range(len(kinds))]  # A label may hold anything, so names are put on later.
+        dtypes[:2] = map(pa.list_, dtypes[:2])
+    fields = [f"_{at}" for at in range(len(dtypes))]  # A label may hold anything, so names are put on later.
 
     def answer(*arrays: pa.Array) -> pa.Array:
         # A worker keeps a broadcast's value, and the model its predictor, from one task to the next.
-        with executors.working(encoders), engine_of(shared.value).answering() as predictor:
+        with executors.in_task(encoders), engine_of(shared.value).answering() as predictor:
             batch = predictor.state.read(columns.table(names, arrays))
             answers = rule.answer(predictor, batch, executors.task().cpus()).columns().values()
-        return pa.StructArray.from_arrays(list(map(_arrow, answers, kinds)), fields)
+        typed = [pa.array(values).cast(dtype) for values, dtype in zip(answers, dtypes, strict=True)]
+        return pa.StructArray.from_arrays(typed, fields)
 
-    returned = ", ".join(f"{field} {_spark_type(kind)}" for field, kind in zip(fields, kinds, strict=True))
+    returned = ", ".join(f"{field} {_spark_type(dtype)}" for field, dtype in zip(fields, dtypes, strict=True))
     # Unlike mapInArrow, a column function leaves the columns that the model does not read in the JVM.
     # Spark copies a deterministic one into any filter on its results, which would score each row twice.
     function = functions.arrow_udf(answer, returned).asNondeterministic()  # type: ignore[attr-defined]
@@ -147,14 +144,10 @@ def _require_free_names(added: list[str], present: list[str]) -> None:
 
 def _label_type(classes: list[Label], df: DataFrame, target: str | None) -> pa.DataType:
     """A model holds the label 1.0 as 1. MLlib's evaluators need it to be a double again."""
-    kind, column = pa.array(classes or [""]).type, match(target or "label", df.columns)
+    dtype, column = pa.array(classes or [""]).type, match(target or "label", df.columns)
     as_doubles = column and isinstance(df.schema[column].dataType, types.DoubleType | types.FloatType)
-    return pa.float64() if as_doubles and kind == pa.int64() else kind
+    return pa.float64() if as_doubles and dtype == pa.int64() else dtype
 
 
-def _spark_type(kind: pa.DataType) -> str:
-    return f"array<{_spark_type(kind.value_type)}>" if pa.types.is_list(kind) else _SPARK_TYPES[str(kind)]
-
-
-def _arrow(values: np.ndarray[Any, Any], kind: pa.DataType) -> pa.Array:
-    return pa.array(values).cast(kind)
+def _spark_type(dtype: pa.DataType) -> str:
+    return f"array<{_spark_type(dtype.value_type)}>" if pa.types.is_list(dtype) else _SPARK_TYPES[str(dtype)]
