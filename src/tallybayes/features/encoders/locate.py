@@ -20,7 +20,7 @@ from ...lazy import cached_property
 
 ENVIRONMENT_VARIABLE = "TALLYBAYES_ENCODER"
 
-# In order of preference. For one text at a time, 8-bit weights are half as fast again as floats.
+# In order of preference. For one text at a time, 8-bit weights are 1.5 times as fast as floats.
 _WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _POOLING_FILE = "1_Pooling/config.json"
 _SETTINGS = (
@@ -40,10 +40,11 @@ _POOLINGS = {
     "pooling_mode_lasttoken": "lasttoken",
     "pooling_mode_max_tokens": "max",
 }
-_DEFAULT_TOKENS = 128
-# A tokeniser's own limit is often a huge stand-in for none. BERT and its like have this many positions.
+_DEFAULT_TOKENS = 128  # For an encoder that states no limit.
+# Where only the tokeniser states a limit, it is capped at the positions that BERT and its like have.
 _MOST_ASSUMED_TOKENS = 512
-_STAND_IN_TOKENS = 100_000
+# A tokeniser that has no limit states a huge number. From this one on, it is taken for none.
+_NO_LIMIT_TOKENS = 100_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -215,8 +216,8 @@ def _read(folder: Path, weights: str, versions: object) -> EncoderFiles:
         )
         # Where sentence-transformers writes no max_seq_length, it reads as far as model_max_length.
         stated = int(config.get("model_max_length") or 0)
-        decides = (modules or sentence) and not sentence.get("max_seq_length")
-        if decides and 0 < stated < _STAND_IN_TOKENS and stated != most_tokens:
+        tokenizer_decides = (modules or sentence) and not sentence.get("max_seq_length")
+        if tokenizer_decides and 0 < stated < _NO_LIMIT_TOKENS and stated != most_tokens:
             return replace(files, tokenizer=_truncating(tokenizer, stated), most_tokens=stated, former=files)
         return files
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:

@@ -1,4 +1,4 @@
-"""A line on standard error that shows a long encoding move, in a terminal or a notebook."""
+"""A line on standard error with the progress of a long encoding, in a terminal or a notebook."""
 
 from __future__ import annotations
 

@@ -18,11 +18,12 @@ from .pixels import PixelFeature, image_column, read_pixels
 LARGEST_SIDE = 512
 _FERNS = 600  # More gain little, and time and size grow with them.
 _THUMBNAIL_SIDE = 8
-_WILD_BRIGHTNESS = 8.0  # Times that of a usual image's brightest pixel.
+# An image is an outlier if its brightest pixel is this many times that of the median image.
+_OUTLIER_BRIGHTNESS = 8.0
 
 
 def _scale(brightest: float) -> float:
-    """The usual scale that has this value: 1, 255 or a power of two. Models trained apart then agree."""
+    """The top of the range that holds this value: 1, 255 or a power of two, so that models agree on it."""
     if brightest <= 1:
         return 1.0
     return 255.0 if 64 < brightest <= 255 else 2.0 ** math.ceil(math.log2(min(brightest, 1e30)))
@@ -82,8 +83,8 @@ class Image(Kind):
         height, width = self.size if isinstance(self.size, tuple) else own
         brightest = np.fmax.reduce(np.abs(images).reshape(len(images), -1), axis=1, initial=0)
         if self.ferns and (usual := np.median(brightest)):
-            # The ferns' thresholds follow the scale, so one wild pixel must not set it.
-            brightest = brightest[brightest <= _WILD_BRIGHTNESS * usual]
+            # The ferns' thresholds follow the scale, so an outlier must not set it.
+            brightest = brightest[brightest <= _OUTLIER_BRIGHTNESS * usual]
         top = _scale(float(brightest.max(initial=0)))
         channels = 3 if channels == 4 else channels
         shape = height, width, channels, top

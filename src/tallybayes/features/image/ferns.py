@@ -37,7 +37,7 @@ _WINDOWS = (9, 5, 2)
 _CONTRAST = 0.04
 # A fern's answers where all its pixels are alike. Only its first test, of one pixel's brightness, can pass.
 _DARK, _LIGHT = 0, 1 << 15
-_IMAGES_LOOKED_AT = 128  # For oddities, which cost about half as much as answers.
+_IMAGES_LOOKED_AT = 128  # `oddities` checks only so many, since it costs half as much as answering them.
 
 
 @lru_cache(maxsize=8)
@@ -115,7 +115,7 @@ class FernFeature(KeyedFeature):
 
     def leave_out(self, held: HeldOut) -> Parts:
         alpha = held.setting("alpha", _ALPHA * held.unit)
-        # This is the layout in which the weight fit keeps them.
+        # Ferns x rows x classes, but in memory with the rows last, as the fit of the weights reads them.
         scores = np.empty((self.ferns, self.n_classes, held.batch.rows), np.float32).transpose(0, 2, 1)
         informed = np.zeros(held.batch.rows, bool)
         for fern, ids in enumerate(np.ascontiguousarray(self.ids(held.batch)[0].T)):
@@ -147,12 +147,12 @@ class FernScorer(Scorer[FernFeature]):
         Equal shares would put every class's evidence in the same blur, where the most ferns overlap.
         """
         weights = self.weights.dense(self.feature.ids(batch)[0][0])
-        each = self.fern_weights * (weights @ contrast)
+        per_fern = self.fern_weights * (weights @ contrast)
         image = read_pixels(batch, self.field)[0]
         used = np.isfinite(self.feature.thresholds)[..., None] & (self.feature.tests >= 0)
-        shares = _prominence(image, self.field)[self.feature.tests] * used
-        shares *= (each / shares.sum(axis=(1, 2)))[:, None, None]
-        per_pixel = np.bincount(self.feature.tests[used], shares[used], self.field.width)
+        credits = _prominence(image, self.field)[self.feature.tests] * used
+        credits *= (per_fern / credits.sum(axis=(1, 2)))[:, None, None]
+        per_pixel = np.bincount(self.feature.tests[used], credits[used], self.field.width)
         explain_areas(self.field, image, per_pixel, reasons)
 
     def _seen(self, answers: int) -> float:
@@ -161,11 +161,9 @@ class FernScorer(Scorer[FernFeature]):
         return float(self.table.cells(self.table.find(keys))[2].sum())
 
     def oddities(self, batch: Batch) -> Iterator[Oddities]:
-        """On a smaller scale no test passes, and in a negative the background is the other way round."""
-        keys, column = (
-            self.feature.keys(batch[:: batch.rows // _IMAGES_LOOKED_AT + 1])[0],
-            [self.field.column()],
-        )
+        """Images with too low a range of brightness look blank, and negatives have the other background."""
+        keys, _ = self.feature.keys(batch[:: batch.rows // _IMAGES_LOOKED_AT + 1])
+        column = [self.field.column()]
         total = max(float(self.table.class_totals().sum()), 1e-300)
         unseen = np.count_nonzero(self.table.find(keys.ravel()) == 0) / self.ferns
         # Each pattern was new once, and new ones only get rarer, so this is on the safe side.
@@ -192,11 +190,5 @@ class FernScorer(Scorer[FernFeature]):
             pixels = self.feature.pixels_of(tables.key_of(self.table, ids[at]) >> 16)
             rows, columns, _ = np.unravel_index(pixels, tuple(map(int, self.field.shape[:3])))
             name = f"a pattern in {area_name(rows.min(), rows.max(), columns.min(), columns.max())}"
-            yield TopFeature(
-                self.field.column(),
-                name,
-                float(own[at]),
-                float(own[at] / size),
-                float(rest[at] / others),
-                strength,
-            )
+            here, elsewhere = float(own[at] / size), float(rest[at] / others)
+            yield TopFeature(self.field.column(), name, float(own[at]), here, elsewhere, strength)

@@ -2,8 +2,8 @@
 
 const DIGITS = 9, POLL_MS = 500;
 
-let state;  // The server's latest word on everything.
-let row = null;  // The row on the page. It is not redrawn when the model changes, or a key could miss.
+let state;  // The server's latest response, which has all that the page shows.
+let row = null;  // The row on the page. A new model does not redraw it, so its digits keep their meaning.
 let offered = [];  // The classes that the digits pick.
 let marked = [];  // What Enter gives: the likeliest class, or the tags.
 let changing = false, changes = 0, polling;

@@ -2,7 +2,7 @@
 
 const MOST_ANSWERS = 5, MOST_LESSONS = 8, TYPING_PAUSE_MS = 120, EXCERPT = 80;
 
-let model;  // What the server says of it.
+let model;  // The server's description of it, from page/form.
 let fields = [];
 let shown = null;  // The row that the answers on the page are for, with its view. None while they are stale.
 let marked = [];  // For a tagger, the tags to teach.
@@ -136,7 +136,7 @@ function send(route, row, label, options) {
 function teach(label) {
   if (!shown) return;
   const { row } = shown;
-  return changing(async () => {
+  return changeModel(async () => {
     const earlier = lessons.find(lesson => JSON.stringify(lesson.row) === JSON.stringify(row));
     if (earlier) await takeBack(earlier);
     const { was: [was], pinned, near, notices } = await send("page/correct", row, label);
@@ -158,7 +158,7 @@ async function takeBack(lesson) {
   }
 }
 
-async function changing(change) {
+async function changeModel(change) {
   if (teaching) return;
   teaching = true;
   showWhatCanBeClicked();
@@ -181,7 +181,7 @@ function showLessons() {
       element("span", {},
         element("bdi", {}, cells.length > EXCERPT ? `${cells.slice(0, EXCERPT)}…` : cells),
         element("small", {}, [`Is ${quoted(lesson.label)}${before}.`, ...lesson.notices].join(" "))),
-      canUndo(lesson) ? button(() => changing(() => takeBack(lesson)), "Undo") : "");
+      canUndo(lesson) ? button(() => changeModel(() => takeBack(lesson)), "Undo") : "");
   }));
   showWhatCanBeClicked();
 }

@@ -12,7 +12,7 @@ function element(tag, properties = {}, ...children) {
 }
 
 function button(onclick, ...children) {
-  // Under the second half of a double click, the page may already show something else.
+  // The second click of a double click is ignored, since the page may already show something else.
   return element("button", { type: "button", onclick: event => event.detail > 1 || onclick() }, ...children);
 }
 
@@ -72,11 +72,11 @@ async function request(route, body, headers = {}) {
 async function call(route, body, headers) {
   const reply = await request(route, body, headers);
   // A lesson's notices come in a header.
-  return { notices: JSON.parse(reply.headers.get("Tallybayes-Notices") ?? "[]"), ...JSON.parse(await reply.content.text(), exactly) };
+  return { notices: JSON.parse(reply.headers.get("Tallybayes-Notices") ?? "[]"), ...JSON.parse(await reply.content.text(), keepDigits) };
 }
 
 // A label may be a whole number that JavaScript would round. The server takes its digits for it.
-function exactly(key, value, { source } = {}) {
+function keepDigits(key, value, { source } = {}) {
   return Number.isInteger(value) && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? source : value;
 }
 
@@ -140,7 +140,7 @@ function toggled(names, name) {
   return names.includes(name) ? names.filter(other => other !== name) : [...names, name];
 }
 
-// A form that takes any class's name. A new name must be confirmed, since most are slips.
+// A form that takes any class's name. A new name must be confirmed, since most are typing mistakes.
 function classForm(form, placeholder, verb, pick) {
   const input = element("input", { placeholder, ariaLabel: placeholder, required: true, autocomplete: "off" });
   const question = element("p", { className: "question", role: "status" });
@@ -168,14 +168,14 @@ function classForm(form, placeholder, verb, pick) {
   return input;
 }
 
-// The class that differs only in case and punctuation, or else by a slip or two, or that begins so.
+// The class that differs only in case and punctuation, or else by an edit or two, or that has it as a prefix.
 function closestClass(typed) {
   const bare = name => name.normalize("NFKD").toLowerCase().replace(/[^\p{L}\p{N}]/gu, "").slice(0, 100);
-  const wanted = bare(typed), mostSlips = Math.min(2, Math.floor(wanted.length / 4));
-  let closest, fewest = mostSlips + 1;
+  const wanted = bare(typed), mostEdits = Math.min(2, Math.floor(wanted.length / 4));
+  let closest, fewest = mostEdits + 1;
   for (const name of wanted ? knownClasses : []) {
-    const slips = editDistance(wanted, bare(name));
-    if (slips < fewest) [closest, fewest] = [name, slips];
+    const edits = editDistance(wanted, bare(name));
+    if (edits < fewest) [closest, fewest] = [name, edits];
   }
   return closest ?? knownClasses.find(name => wanted.length > 2 && bare(name).startsWith(wanted));
 }
