@@ -39,10 +39,7 @@ def shared_server(tmp_path_factory):
 @pytest.fixture
 def server(shared_server):
     """With the model of three rows."""
-    before = shared_server.metric("tallybayes_reloads_total")
-    spam_model(shared_server.model.parent)
-    eventually(lambda: shared_server.metric("tallybayes_reloads_total") > before)
-    return shared_server
+    return shared_server.switch_to(textbook().fit(*T))
 
 
 def test_learning_makes_up_a_token(server):
@@ -83,6 +80,19 @@ def test_a_tagger_takes_lists_or_cells_as_its_table_had_them(server, tmp_path):
     assert server.post("/correct", rows).json() == {"rows": 4, "was": [[["bread"]], []]}
     assert [answer["prediction"] for answer in server.answers(["loaf", "fondue"])] == [[], ["cheese", "wine"]]
     assert server.post("/forget", [{"text": "fondue", "label": ["wine", "cheese"]}]).json() == {"rows": 3}
+    server.post("/correct", [{"text": "raclette", "label": "['cheese', 'wine']"}])
+    assert server.answers(["raclette"])[0]["prediction"] == ["cheese", "wine"]
+
+
+def test_the_pages_undo_restores_a_taggers_earlier_correction(server):
+    X, y = ["loaf", "brie", "toastie"], [["bread"], ["cheese"], ["bread", "cheese"]]
+    server.switch_to(tb.Tagger().fit(X, y).correct(["loaf"], [[]]))
+    before, rows = server.answers(X, proba=True), [{"text": "loaf", "label": ["cheese"]}]
+    done = server.post("/page/correct", rows).json()
+    for bad_rows, options in (rows, {}), (rows * 2, {"was": [], "pinned": []}):
+        assert server.post("/page/undo", bad_rows, **options).status_code == 400
+    server.post("/page/undo", rows, was=done["was"][0], pinned=done["pinned"]).raise_for_status()
+    assert server.answers(X, proba=True) == before
 
 
 def test_rows_are_counted_by_the_weights_that_they_were_given(server):

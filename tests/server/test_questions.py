@@ -21,7 +21,7 @@ import tallybayes as tb
 from tallybayes.cli import main
 from tallybayes.server import questions, running
 from tallybayes.server.access import Access
-from tallybayes.server.gathering import Gatherer
+from tallybayes.server.batching import Batcher
 from tallybayes.server.snapshot import Snapshot
 from tallybayes.server.wire import MOST_BYTES, MOST_ROWS, Refusal
 
@@ -36,14 +36,7 @@ def spam(tmp_path_factory):
 def serve_model(tmp_path_factory):
     """Puts any model in service, in one process that has no token."""
     with serving(spam_model(tmp_path_factory.mktemp("any")), token=None) as server:
-
-        def replace(model):
-            before = server.metric("tallybayes_reloads_total")
-            model.save(server.model)
-            eventually(lambda: server.metric("tallybayes_reloads_total") > before)
-            return server
-
-        yield replace
+        yield server.switch_to
 
 
 def test_texts_and_objects_get_the_hand_worked_answer(spam):
@@ -87,11 +80,11 @@ def test_many_texts_are_answered_as_by_the_other_fronts(serve_model, capsys):
 
 def test_texts_that_arrive_together_each_get_their_own_answer():
     model, texts = tb.NaiveBayes().fit(*topics(100)), [*topics(5, seed=1)[0], "", "\ud800"]
-    snapshots, gatherer = [Snapshot(model, None), Snapshot(model.prune(3), None)], Gatherer()
+    snapshots, batcher = [Snapshot(model, None), Snapshot(model.prune(3), None)], Batcher()
     asked = [(snapshots[at in (3, 4)], text) for at, text in enumerate(texts)]
 
     async def ask_all():
-        return await asyncio.gather(*(gatherer.answer(*question) for question in asked))
+        return await asyncio.gather(*(batcher.answer(*question) for question in asked))
 
     with ThreadPoolExecutor() as pool:  # The browser tests keep an event loop on this thread.
         together = pool.submit(asyncio.run, ask_all()).result()
@@ -138,6 +131,8 @@ def test_an_image_comes_in_base64_and_never_as_a_path(serve_model, tmp_path):
 def test_a_model_of_an_array_takes_lists(serve_model):
     server = serve_model(tb.NaiveBayes(tune=False).fit([[0], [2], [4], [6]], list("aabb")))
     assert server.answers([[2]]) == [{"prediction": "a", "confidence": pytest.approx(0.982014)}]
+    for too_long in [2, 6], {"0": 2, "1": 6}:
+        assert server.post("/predict", [too_long]).status_code == 400
 
 
 @pytest.mark.parametrize(

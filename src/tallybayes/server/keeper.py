@@ -25,17 +25,16 @@ from . import logs
 from .metrics import Metrics
 from .receipts import Receipt, Receipts
 from .rows import labelled
-from .snapshot import Snapshot, rows_in
-from .wire import Refusal, listening
+from .snapshot import Snapshot, label_key, rows_in
+from .teaching import Verb
+from .wire import Refusal, collecting_notices
 
 # How long a lesson waits for another process to release the model, before its caller is told to retry.
 PATIENCE_SECONDS = 30
-# How often the file is looked at. It is soon enough to seem immediate, and a look costs microseconds.
-_LOOK_SECONDS = 0.1
+# How often to check for a new model file. It is soon enough to seem immediate, and costs microseconds.
+_POLL_SECONDS = 0.1
 # A pause before each save. Without it, a stream of lessons could keep a waiting command from the lock.
 _PAUSE_SECONDS = 0.002
-
-VERBS = "learn", "correct", "forget"  # Each is a lesson's route, and the engine's method that carries it out.
 
 
 class Acknowledgement(NamedTuple):
@@ -46,8 +45,9 @@ class Acknowledgement(NamedTuple):
 
 @dataclass(frozen=True)
 class Submission:
-    verb: str  # One of VERBS.
+    verb: Verb
     rows: list[Any]
+    options: dict[str, Any]
     key: bytes | None = None  # A digest of the idempotency key.
     request: bytes = b""  # A digest of what was asked under that key.
     outcome: Future[Acknowledgement] = field(default_factory=Future)
@@ -59,7 +59,7 @@ class Keeper:
     def __init__(self, path: str, load: Callable[[], Model], target: str | None, metrics: Metrics) -> None:
         self._path, self._load, self._target, self._metrics = path, load, target, metrics
         self._lessons: queue.SimpleQueue[Submission] = queue.SimpleQueue()
-        self._complaint = ""
+        self._logged_problem = ""
         self._version: Version | None = version(path)
         self._publish(Snapshot(self._load(), target))
 
@@ -88,11 +88,11 @@ class Keeper:
     def _work(self, stop: threading.Event) -> None:
         while not stop.is_set():
             if lessons := self._next_lessons():
-                self._acknowledge(lessons)
+                self._carry_out(lessons)
             self._follow_file()
 
     def _publish(self, snapshot: Snapshot) -> None:
-        self.snapshot, self._complaint = snapshot, ""
+        self.snapshot, self._logged_problem = snapshot, ""
         self._metrics.rows.set(snapshot.rows)
         self._metrics.stale.set(0)
 
@@ -107,14 +107,14 @@ class Keeper:
                 logs.note(f"Reloaded {self._path}.")
         except OSError as error:
             self._version = None  # This may pass while the file stays the same, so keep trying.
-            self._complain(f"{self._path}: {error.strerror}.")
+            self._mark_stale(f"{self._path}: {error.strerror}.")
         except Exception as error:  # Whatever is wrong with the new file, the old model goes on.
-            self._complain(str(error) if isinstance(error, InputError) else type(error).__name__)
+            self._mark_stale(str(error) if isinstance(error, InputError) else type(error).__name__)
 
-    def _complain(self, problem: str) -> None:
+    def _mark_stale(self, problem: str) -> None:
         self._metrics.stale.set(1)
-        if problem != self._complaint:
-            self._complaint = problem
+        if problem != self._logged_problem:
+            self._logged_problem = problem
             logs.note(f"Still serving the previous model. {problem}")
 
     # Lessons.
@@ -122,13 +122,13 @@ class Keeper:
     def _next_lessons(self) -> list[Submission]:
         lessons = []
         with suppress(queue.Empty):
-            lessons.append(self._lessons.get(timeout=_LOOK_SECONDS))
+            lessons.append(self._lessons.get(timeout=_POLL_SECONDS))
             time.sleep(_PAUSE_SECONDS)
             while True:
                 lessons.append(self._lessons.get_nowait())
         return [lesson for lesson in lessons if lesson.outcome.set_running_or_notify_cancel()]
 
-    def _acknowledge(self, lessons: list[Submission]) -> None:
+    def _carry_out(self, lessons: list[Submission]) -> None:
         outcomes: list[Acknowledgement | Exception]
         try:
             with locked(self._path, PATIENCE_SECONDS):
@@ -142,7 +142,8 @@ class Keeper:
                 lesson.outcome.set_result(outcome)
 
     def _teach_and_save(self, lessons: list[Submission]) -> list[Acknowledgement | Exception]:
-        loaded, model, receipts = version(self._path), self._load(), Receipts(self._path)
+        loaded = version(self._path)  # Before the load, so that a file that comes meanwhile is not replaced.
+        model, receipts = self._load(), Receipts(self._path)
         engine = engine_of(model)
         stamp = engine.trained().stamp
         known = receipts.find([lesson.key for lesson in lessons if lesson.key], stamp)
@@ -163,19 +164,19 @@ class Keeper:
             engine.begin(replace(engine.trained(), stamp=receipts.store(new, stamp) if new else stamp))
             self._save(model, loaded)
             for lesson in taught:
-                self._metrics.taught.labels(lesson.verb).inc(len(lesson.rows))
+                self._metrics.taught.labels(lesson.verb.name).inc(len(lesson.rows))
         return outcomes
 
     def _teach(self, model: Model, lesson: Submission) -> Acknowledgement | Exception:
         """A lesson that fails leaves the model as it was, so the others are still saved."""
-        state = engine_of(model).trained()
+        engine = engine_of(model)
         try:
-            with listening() as notices:
-                X, y = labelled(lesson.rows, state, self._target or state.target or "label")
-                was = getattr(engine_of(model), lesson.verb)([state.labelled(X, y)])
+            with collecting_notices() as notices:
+                X, y = labelled(lesson.rows, engine.trained(), label_key(model, self._target))
+                more = lesson.verb.teach(engine, X, y, **lesson.options)
         except Exception as error:
             return error
-        return Acknowledgement({"rows": rows_in(model)} | ({} if was is None else {"was": was}), notices)
+        return Acknowledgement({"rows": rows_in(model)} | more, notices)
 
     def _save(self, model: Model, loaded: Version) -> None:
         # Whatever can fail comes before the rename, so that a refused lesson has not been saved.

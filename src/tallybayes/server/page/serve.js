@@ -2,7 +2,7 @@
 
 const MOST_ANSWERS = 5, MOST_LESSONS = 8, TYPING_PAUSE_MS = 120, EXCERPT = 80;
 
-let model;  // What the server says of it.
+let model;  // The server's description of it, from page/form.
 let fields = [];
 let shown = null;  // The row that the answers on the page are for, with its view. None while they are stale.
 let marked = [];  // For a tagger, the tags to teach.
@@ -128,19 +128,19 @@ function choose(name) {
 // Lessons.
 
 // The key stays the same while a request is retried, so a lesson whose response is lost counts once.
-function send(verb, row, label) {
+function send(route, row, label, options) {
   const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
-  return call(verb, { rows: [{ ...row, [model.target]: label }] }, { "Idempotency-Key": key });
+  return call(route, { rows: [{ ...row, [model.target]: label }], ...options }, { "Idempotency-Key": key });
 }
 
 function teach(label) {
   if (!shown) return;
   const { row } = shown;
-  return changing(async () => {
+  return changeModel(async () => {
     const earlier = lessons.find(lesson => JSON.stringify(lesson.row) === JSON.stringify(row));
     if (earlier) await takeBack(earlier);
-    const { was: [was], notices } = await send("correct", row, label);
-    lessons = [{ row, label, was, notices }, ...lessons].slice(0, MOST_LESSONS);
+    const { was: [was], pinned, near, notices } = await send("page/correct", row, label);
+    lessons = [{ row, label, was, pinned, near, notices }, ...lessons].slice(0, MOST_LESSONS);
   });
 }
 
@@ -150,15 +150,15 @@ function canUndo({ was }) {
 }
 
 async function takeBack(lesson) {
-  const { row, label, was } = lesson;
+  const { row, label, was, pinned, near } = lesson;
   try {
-    if (canUndo(lesson)) await (was.length ? send("correct", row, was[0]) : send("forget", row, label));
+    if (canUndo(lesson)) await send("page/undo", row, label, { was, pinned, near });
   } finally {
     lessons = lessons.filter(other => other !== lesson);
   }
 }
 
-async function changing(change) {
+async function changeModel(change) {
   if (teaching) return;
   teaching = true;
   showWhatCanBeClicked();
@@ -181,7 +181,7 @@ function showLessons() {
       element("span", {},
         element("bdi", {}, cells.length > EXCERPT ? `${cells.slice(0, EXCERPT)}…` : cells),
         element("small", {}, [`Is ${quoted(lesson.label)}${before}.`, ...lesson.notices].join(" "))),
-      canUndo(lesson) ? button(() => changing(() => takeBack(lesson)), "Undo") : "");
+      canUndo(lesson) ? button(() => changeModel(() => takeBack(lesson)), "Undo") : "");
   }));
   showWhatCanBeClicked();
 }
