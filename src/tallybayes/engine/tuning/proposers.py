@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.batch import Batch
-from ...data.hashes import Distinct
+from ...data.hashes import Distinct, stable_order
 from ...data.sample import Sample
 from ...features.kind import Field
 from ...features.shared.column_values import tallied, values_of
@@ -95,9 +95,14 @@ def pairs(link: Link, batch: Batch, schema: Schema) -> Pairs:
     field = schema.field_of[link.columns[0]] if len(link.columns) == 1 else None
     if link.by == "key":
         ordered = field is not None and field.kind.tabular == "number"
-        keys = values_of(field, batch) if field and ordered else row_hashes(batch, schema, link.columns)
-        order = np.argsort(keys)
-        order = order[~np.isnan(keys[order]) if ordered else keys[order] != 0]
+        if field and ordered:
+            # The bits of numbers of one sign are in the order of their sizes, which is all that controls need.
+            keys = _arrays.number_keys(numbers := values_of(field, batch), 0)
+            is_given = ~np.isnan(numbers)
+        else:
+            is_given = (keys := row_hashes(batch, schema, link.columns)) != 0
+        order = stable_order(keys)
+        order = order[is_given[order]]
         same = keys[order[1:]] == keys[order[:-1]]
         firsts = order[np.append(True, ~same)[: len(order)]]
         rows, mates = order[1:][same], firsts[np.cumsum(~same)[same]]
@@ -142,7 +147,7 @@ def _shared_columns(
 
 
 def _equal_pairs(keys: Array) -> tuple[Array, Array]:
-    order = np.argsort(keys)
+    order = stable_order(keys)
     same = np.flatnonzero(keys[order[1:]] == keys[order[:-1]])
     return order[same], order[same + 1]
 
