@@ -55,3 +55,29 @@ def test_a_training_file_may_have_gained_a_label_that_the_model_lacks(model, lab
     assert all(doubt.label == more_y[doubt.row] for doubt in tb.audit(model, more_X, more_y))
     tagger = tb.Tagger().fit(X[:300], [[tag] for tag in Y[:300]])
     assert tb.evaluate(tagger, more_X, [[tag] for tag in more_y]).unseen == {label: 2}
+
+
+@pytest.mark.parametrize("groups", [None, [row // 2 for row in range(400)]], ids=["singly", "in folds"])
+@pytest.mark.parametrize(("weight", "factor"), [(1, 0.5), (1, 0.005), (0.001, 1)])
+def test_the_scale_of_the_weights_changes_no_left_out_answer(weight, factor, groups):
+    texts = [f"{text} only{row}" for row, text in enumerate(X)]
+    expected = tb.NaiveBayes().fit(texts, Y, groups=groups).predict_left_out(texts, Y, groups=groups)
+    scaled = tb.NaiveBayes().fit(texts, Y, weight, groups=groups).decay(factor)
+    assert scaled.predict_left_out(texts, Y, groups=groups) == pytest.approx(expected, abs=1e-4)
+
+
+def test_labels_that_spell_one_number_are_corrected_apart():
+    rows = {"size": list(range(60)), "shop": list("abc") * 20}
+    model = tb.NaiveBayes().fit(rows, ["1.1", "1.10", "2"] * 20)
+    model.correct({"size": [1], "shop": ["b"]}, ["2"])
+    assert model.summary().class_rows == [20, 19, 21]
+    with pytest.raises(tb.NotLearned, match=r"does not hold it under the label '1\.10'"):
+        model.forget({"size": [0], "shop": ["a"]}, ["1.10"])
+
+
+def test_rows_are_known_under_the_numbers_that_their_files_labels_became(tmp_path):
+    (path := tmp_path / "rows.csv").write_text(
+        "size,label\n" + "".join(f"{n},{n % 2}.50\n" for n in range(40))
+    )
+    model = tb.train(path).forget({"size": [3]}, [1.5])
+    assert model.summary().class_rows == [20, 19]

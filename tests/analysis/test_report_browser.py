@@ -1,25 +1,14 @@
 """The report and the notebook views in a real browser."""
 
-import os
-import shutil
-from importlib.util import find_spec
-
 import numpy as np
 import pytest
+from browsers import launched_chromium
 from rare_rows import churn
 
 import tallybayes as tb
 from tallybayes.analysis.report import write_report
 from tallybayes.model import engine_of
 
-pytestmark = pytest.mark.skipif(
-    not (os.environ.get("CI") or (find_spec("playwright") and shutil.which("chromium"))),
-    reason="needs playwright, and chromium on PATH",
-)
-
-FLAGS = (
-    "--disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
-)
 TEXT = "<script>document.title='run'</script><img class=own src=x.png> &amp; {{ 7 * 7 }} $x^2$"
 LABELS = ['"><i class=own>好😀', "</td><u class=own>$\\frac$", "\ud800" + "long" * 40]
 NUMBER, CATEGORY = "<s class=own>n</s>", "<!-- 名前"
@@ -28,12 +17,8 @@ TITLE = "</title><em class=own>title"
 
 @pytest.fixture(scope="module")
 def browser():
-    from playwright.sync_api import sync_playwright
-
-    chromium = shutil.which("chromium")
-    assert chromium, "chromium is not on PATH"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS.split())
+    with launched_chromium() as chromium:
+        yield chromium
 
 
 @pytest.fixture

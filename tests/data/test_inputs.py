@@ -270,3 +270,10 @@ def test_no_rows_get_no_answers_and_wild_values_get_finite_ones(tune):
     assert model.predict_proba(take(X, [])).shape == (0, 2) and model.explain(take(X, [])) == []
     assert model.predict_proba(take(X, [0]) | {"age": [1e130], "income": [-1e130]}).sum() == pytest.approx(1)
     assert tb.NaiveBayes(tune=tune).fit(*T).predict([]).shape == (0,)
+
+
+def test_a_frame_of_numbered_columns_must_be_as_wide_as_the_array_that_was_learned():
+    model = tb.NaiveBayes().fit(np.array([[0, 0], [9, 9]]), ["low", "high"])
+    assert model.predict(pd.DataFrame([[9, 9]]).assign(note="x")).tolist() == ["high"]
+    with pytest.raises(tb.InputError, match="has 3 features"):
+        model.predict(pd.DataFrame([[0, 9, 9]]))

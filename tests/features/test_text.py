@@ -6,6 +6,7 @@ import twin
 from support import assert_same_counts, topics
 
 import tallybayes as tb
+from tallybayes.data.batch import Batch
 from tallybayes.data.columns import strings
 from tallybayes.kernels._core import token_hashes, tokenise
 from tallybayes.model import engine_of
@@ -100,6 +101,15 @@ def test_strict_negation_forgets_what_it_counted_and_still_merges():
     total = strict + tb.NaiveBayes(tb.Text()).fit(["great"], [1])
     rest = tb.NaiveBayes(tb.Text(strict_negation=True)).fit(["fine", "it is good", "great"], [1, 1, 1])
     assert_same_counts(total.forget(texts[:1], [0]), rest)
+
+
+@pytest.mark.parametrize("kind", [tb.Text(), tb.Text(buckets=64, negation=False)])
+def test_counting_leaves_the_token_hashes_that_the_texts_have_alone(kind):
+    texts = ["It isn't unbelievably good, but fine", None, "", "Привет, прекрасный мир"] * 2000
+    feature = engine_of(tb.NaiveBayes(kind).fit(["a", "b"], [0, 1])).state.tally.features[0]
+    feature.count(Batch(len(texts), {"text": (counted := strings(texts))}), np.zeros(8000, np.int32), None)
+    assert token_hashes(counted) is token_hashes(counted)
+    assert token_hashes(counted).tolist() == token_hashes(strings(texts)).tolist()
 
 
 def test_token_hashes_follow_the_tokens_alone():

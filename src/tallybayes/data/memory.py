@@ -170,18 +170,24 @@ def _name_matrix(
     found = matrix.shape[1]
     names = inputs if found == len(inputs) else list(columns)
     if found != len(names):
-        expected = width or len(inputs)  # The message starts as scikit-learn's checks require.
-        raise InputError(
-            f"X has {found} features, but NaiveBayes is expecting {expected} features as input. "
-            f"Give the {expected} columns that it was trained on, with one row of X per example "
-            "(for one image, X[None])."
-        )
+        raise _wrong_width(found, width or len(inputs))
     whole = Batch(matrix.shape[0], {}, matrix)
     return {name: whole.column(str(at)) for at, name in enumerate(names) if name in columns}
 
 
+def _wrong_width(found: int, expected: int) -> InputError:
+    """The message starts as scikit-learn's checks require."""
+    return InputError(
+        f"X has {found} features, but NaiveBayes is expecting {expected} features as input. "
+        f"Give the {expected} columns that it was trained on, with one row of X per example "
+        "(for one image, X[None])."
+    )
+
+
 def _number_columns(held: dict[str, Any], width: int) -> dict[str, Any]:
     """A table stands for a matrix if its columns are numbered, or are just as many."""
+    if len(held) > width and all(map(str.isdecimal, held)):  # Nothing says which column is the extra one.
+        raise _wrong_width(len(held), width)
     if len(held) != width or all(name.isdecimal() and int(name) < width for name in held):
         return {key: held[name] for key, name in Names(held).pick(numbered_columns(width)).items()}
     notify("The model was trained on an array, so these named columns are taken in their order.")

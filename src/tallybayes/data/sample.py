@@ -48,14 +48,14 @@ class Sample:
         threads: int = 1,
         identifiers: frozenset[str] = frozenset(),
     ) -> Sample | None:
-        """None if there are no rows. The arguments are those of `row_hashes`."""
+        """None if there are no rows. The arguments are those of `copy_hashes`."""
         sample = None
         for rows in batches:
             if not rows.rows:
                 continue
             whole = cls(
                 rows if rows.weights is not None else replace(rows, weights=np.ones(rows.rows)),
-                row_hashes(rows, exact, identifiers, threads),
+                copy_hashes(rows, exact, identifiers, threads),
                 np.ones(rows.rows),
                 np.bincount(rows.codes, rows.weights, len(rows.labels)).astype(float),
                 _size(rows.batch),
@@ -106,7 +106,7 @@ class Sample:
         return float(1 - len(fair) / fair.sum())
 
 
-def row_hashes(
+def copy_hashes(
     rows: Labelled, exact: Callable[[str], bool], identifiers: Collection[str] = (), threads: int = 1
 ) -> Array:
     """A hash of each row's cells, label and group. Rows with the same one are copies.
@@ -127,11 +127,11 @@ def content_hashes(batch: Batch, exact: Callable[[str], bool], identifiers: Coll
     total = np.zeros(batch.rows, np.uint64)
     for name in batch.columns:
         if name not in identifiers:
-            total += cell_hashes(batch, name, exact(name))
+            total += column_hashes(batch, name, exact(name))
     return total
 
 
-def cell_hashes(batch: Batch, name: str, exact: bool) -> Array:
+def column_hashes(batch: Batch, name: str, exact: bool) -> Array:
     """Salted by the column's name, so that two columns that swap values make another row."""
     column, salt = batch.column(name), _salt(name)
     if isinstance(column, Strings) or (column.dtype.kind == "b" and column.ndim == 1):

@@ -21,7 +21,7 @@ _MOST_LOST = 0.1
 
 
 class Mixing(NamedTuple):
-    """A `Confusion` under a tally's numbers for the classes."""
+    """A `ConfusionCorrection` under a tally's numbers for the classes."""
 
     places: Array | slice  # Of the classes that take part.
     matrix: Array  # Its columns add up to 0, so what all those classes have alike moves nothing.
@@ -47,7 +47,7 @@ class Mixing(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Confusion:
+class ConfusionCorrection:
     """With e the classes' evidence less `usual`, their scores gain (e - mean e) @ matrix + offsets.
 
     Any other class, such as one that came after tuning, neither moves them nor is moved.
@@ -58,13 +58,15 @@ class Confusion:
     matrix: Array
     offsets: Array
 
-    def without(self, gone: Collection[Label]) -> Confusion | None:
+    def without(self, gone: Collection[Label]) -> ConfusionCorrection | None:
         kept = [at for at, label in enumerate(self.labels) if label not in gone]
         squares = (self.matrix**2).sum(axis=1)
         if len(kept) < 2 or squares[kept].sum() < (1 - _MOST_LOST) * squares.sum():
             return None
         labels = tuple(self.labels[at] for at in kept)
-        return Confusion(labels, self.usual[kept], self.matrix[np.ix_(kept, kept)], self.offsets[kept])
+        return ConfusionCorrection(
+            labels, self.usual[kept], self.matrix[np.ix_(kept, kept)], self.offsets[kept]
+        )
 
     def mixing(self, classes: Sequence[Label], having_rows: Iterable[Label]) -> Mixing | None:
         """The evidence for a class without rows means nothing, so that takes no part."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data.labels import Label, Labelled, only, positions, union
 from ..kernels import Array
-from .corrections import Corrections, cell_hashes, sketches_of, text_column
+from .corrections import Corrections, correction_keys, sketches_of, text_column
 from .fingerprints import removable
 from .identity import row_hashes
 from .predictor import Predictor
@@ -46,7 +46,7 @@ def plan(state: State, batches: Iterable[Labelled], predictor: Predictor | None)
             held[by_chance] = 0
             change.held_under += [[labels[at] for at in np.flatnonzero(row)] for row in held]
 
-            keys = cell_hashes(rows.batch, schema, state.settings.holdout).tolist()
+            keys = correction_keys(rows.batch, schema, state.settings.holdout).tolist()
             given = [rows.labels[code] for code in rows.codes.tolist()]
             # A very large ledger lists only some rows, so a repeat is also told by its correction.
             is_repeat = [

@@ -28,7 +28,7 @@ def compared_columns(schema: Schema, holdout: Holdout) -> list[str]:
     return [name for name in schema.columns if name not in holdout.identifiers]
 
 
-def cell_hashes(batch: Batch, schema: Schema, holdout: Holdout) -> Array:
+def correction_keys(batch: Batch, schema: Schema, holdout: Holdout) -> Array:
     return row_hashes(batch, schema, compared_columns(schema, holdout))
 
 
@@ -47,7 +47,7 @@ def sketches_of(batch: Batch, column: str) -> Array:
 class Corrections:
     """It never changes."""
 
-    labels: dict[int, Label] = field(default_factory=dict)  # By the row's `cell_hashes`.
+    labels: dict[int, Label] = field(default_factory=dict)  # By the row's `correction_keys`.
     sketches: dict[int, Array] = field(default_factory=dict)  # Of the texts that the model had wrong.
 
     def __bool__(self) -> bool:
@@ -73,9 +73,9 @@ class Corrections:
         """For a model of these rows that has been fitted anew."""
         if not self:
             return self
-        before = cell_hashes(Batch(batch.rows, batch.columns, batch.matrix), *old)
+        before = correction_keys(Batch(batch.rows, batch.columns, batch.matrix), *old)
         rows, labels = self.find(before)
-        keys = cell_hashes(batch[rows], *new).tolist()
+        keys = correction_keys(batch[rows], *new).tolist()
         moves = zip(before[rows].tolist(), keys, strict=True) if text_column(*new) else ()
         sketches = {to: self.sketches[key] for key, to in moves if key in self.sketches}
         return Corrections(dict(zip(keys, labels, strict=True)), sketches)

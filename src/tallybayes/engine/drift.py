@@ -84,8 +84,8 @@ class Drift:
             np.broadcast_to(x, len(odd.columns)) for x in (odd.found, odd.among, odd.usual)
         )
         # The usual share was itself measured on the training rows, so it is raised by two standard errors.
-        doubt = max(self._predictor.tally.size_in_rows, 1) ** -0.5
-        usual, share = (usual + doubt).clip(0.01, 1 - 1e-9), found / np.maximum(among, 1e-9)
+        margin = max(self._predictor.tally.size_in_rows, 1) ** -0.5
+        usual, share = (usual + margin).clip(0.01, 1 - 1e-9), found / np.maximum(among, 1e-9)
         q = share.clip(1e-9, 1 - 1e-9)
         divergence = q * np.log(q / usual) + (1 - q) * np.log((1 - q) / (1 - usual))
         surprise = divergence * among * self._rows_looked_at / self._rows

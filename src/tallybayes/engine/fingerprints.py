@@ -105,6 +105,13 @@ def removable(weights: Array) -> Array:
     return np.where(weights % 1 == 0, weights, weights * (1 - ROUNDING / 2))
 
 
+def whole_removal(counts: Array) -> Array:
+    """For leaving rows out, where too much does no harm. A trace that `removable` left behind would keep a
+    row's own words known."""
+    nearest = counts.round()
+    return np.where(np.abs(counts - nearest) <= ROUNDING * counts, nearest, counts * (1 + ROUNDING))
+
+
 def _merged(runs: tuple[_Run, ...]) -> _Run:
     """One run, without the hashes whose weights have cancelled."""
     hashes, weights = (np.concatenate(arrays) for arrays in zip(*runs, strict=True))

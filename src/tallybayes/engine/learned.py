@@ -12,7 +12,7 @@ from ..data.labels import Labelled, only
 from ..errors import InputError, NotLearned, quote
 from ..kernels import Array
 from .fingerprints import ROUNDING, Fingerprints, removable
-from .ledger import Ledger, fingerprints, listing_of
+from .ledger import Ledger, fingerprints
 from .scale import Scale
 from .schema import Schema
 from .sources import Source
@@ -39,7 +39,7 @@ class Listing:
         tally = state.tally
         if not (tally.ledger and tally.ledger.rows.runs) or state.pruned:
             return None
-        given = source.total(partial(_listed, tally.schema), Ledger.plus, threads).rows.settled()
+        given = source.listed(tally.schema, Ledger(), threads).rows.settled()
         held = tally.ledger.rows.settled()
         hashes = given.arrays().hashes
         hashes = hashes[held.covers(hashes)]
@@ -76,10 +76,6 @@ class Listing:
     def is_whole(self) -> bool:
         hashes = self.given.arrays().hashes
         return bool(self.held.weights_of(hashes[self.held.covers(hashes)]).all())
-
-
-def _listed(schema: Schema, batches: Iterable[Labelled], threads: int) -> Ledger:
-    return listing_of(batches, schema, Ledger())
 
 
 def are_learned(state: State, source: Source, said: bool | None, threads: int) -> bool:

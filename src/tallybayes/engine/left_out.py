@@ -13,11 +13,12 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ..data.labels import Labelled, names_in, positions
-from ..data.sample import Sample, row_hashes
+from ..data.sample import Sample, copy_hashes
 from ..errors import InputError, notify
 from ..features.held_out import HeldOut
 from ..kernels import Array, _arrays, _core
 from .corrections import Corrections
+from .fingerprints import ROUNDING, whole_removal
 from .holdout import Link
 from .learned import Listing, as_learned
 from .predictor import Predictor
@@ -35,6 +36,7 @@ _MOST_SCORES = 1 << 23  # parts x rows x classes at a time
 # A small data set then has a fold for each row or group.
 _MOST_COUNTS = 1 << 23
 _COUNTS_PER_FIELD = 4000  # What a field's upkeep costs as much as.
+_TRACE = 100 * ROUNDING  # Of a row. Subtracting `removable` weights may leave this much of a count.
 _TIME_CUTOFFS = np.arange(1, ROUNDS) / ROUNDS
 
 Scorer: TypeAlias = Callable[[Labelled], Array]  # From rows to joint log scores, rows x classes.
@@ -122,7 +124,7 @@ class _Learned:
             return None
         hashes, weights = [], []
         for rows in filter(lambda rows: rows.rows, batches):
-            hashes.append(row_hashes(rows, schema.exact_columns.__contains__, muted, threads))
+            hashes.append(copy_hashes(rows, schema.exact_columns.__contains__, muted, threads))
             weights.append(np.ones(rows.rows) if rows.weights is None else rows.weights)
         distinct, copy_of, times = np.unique(np.concatenate(hashes), return_inverse=True, return_counts=True)
         totals = np.bincount(copy_of, np.concatenate(weights))
@@ -132,7 +134,7 @@ class _Learned:
     def find(self, rows: Labelled) -> Array:
         """Each row's place among the distinct ones."""
         exact = self.state.tally.schema.exact_columns
-        return np.searchsorted(self.hashes, row_hashes(rows, exact.__contains__, self.sample.identifiers))
+        return np.searchsorted(self.hashes, copy_hashes(rows, exact.__contains__, self.sample.identifiers))
 
     def observations(self, rows: Labelled) -> Array:
         """How many separate observations each row and its copies are. One of them is left out."""
@@ -167,7 +169,8 @@ def _scorer(learned: _Learned, batches: Iterable[Labelled], reading: Reading, th
         return _in_folds(state, foldings, batches, reading, threads)
 
     def own_counts(rows: Labelled) -> Array:
-        return group_rows * learned.totals[learned.find(rows)] / learned.observations(rows) / tally.scale.unit
+        weights = group_rows * learned.totals[learned.find(rows)] / learned.observations(rows)
+        return whole_removal(weights / tally.scale.unit)
 
     if state.settings.is_tuned or tally.schema.tagged:
         singly = reading.singly(state)
@@ -238,4 +241,5 @@ def _less(tally: Tally, parts: list[Tally]) -> Tally:
             "Leaving out one row or group leaves the model with no rows. Give at least two rows, in two "
             "groups."
         )
-    return rest.copy()  # Which sheds the words and values that are now at zero.
+    # The copy sheds the words and values of which no more than a trace is left.
+    return rest.copy(min_count=_TRACE)

@@ -27,8 +27,8 @@ from .tally import Tally
 
 # Interactions know nothing of a class that their model lacks, and would hide it. One this small may be.
 _NEGLIGIBLE_CLASS = 10
-# A model without interactions has this share of the say that its rows would give it.
-_PLAIN_SAY = 0.1
+# A model without interactions counts in the mean of the settings for this share of its rows.
+_PLAIN_SHARE = 0.1
 # However many models are added up, the sum has at most so many sets of regions, and so many pairs.
 _MOST_REGIONS, _MOST_PAIRS = 4, 60
 
@@ -55,7 +55,7 @@ def added(ours: Fitted, theirs: Fitted) -> Fitted:
         return replace(_mean_settings(own, sides, interactions), plain=alone)
 
     settings = Settings.of_sorts(ours.settings.holdout, {sort: mean(sort) for sort in ours.settings.by_sort})
-    return Fitted(_with_features(columns, [each.feature for each in interactions]), settings)
+    return Fitted(columns.with_features([each.feature for each in interactions]), settings)
 
 
 def aligned(ours: Fitted, theirs: Fitted) -> tuple[Fitted, Tally]:
@@ -118,7 +118,7 @@ def _for_sort(settings: Settings, sort: Sort, ours: Settings) -> Settings:
 
 
 class _Side(NamedTuple):
-    """One of the two models, in the sum's unit, with its share of the say."""
+    """One of the two models, in the sum's unit, with its share in the mean of their settings."""
 
     tally: Tally
     settings: Settings
@@ -137,14 +137,14 @@ class _Interaction(NamedTuple):
 
 
 def _sides(models: Sequence[Fitted], total: Tally) -> list[_Side]:
-    """The models, each without its interactions if they would hide a class, and the greater say first."""
+    """The models, each without its interactions if they would hide a class, and the greater share first."""
     needed, sides = _classes_with_over(_NEGLIGIBLE_CLASS, total), []
     for model in models:
         tally, settings = model if needed <= _classes_with_over(0, model.tally) else _plain(model)
         # Weights that were never fitted would only blur the other's.
-        say = tally.rows * (1 if tally.schema.derived_fields else _PLAIN_SAY) * settings.is_tuned
-        if say:
-            sides.append(_Side(tally.in_unit(total.scale.unit), settings, say))
+        rows = tally.rows * (1 if tally.schema.derived_fields else _PLAIN_SHARE) * settings.is_tuned
+        if rows:
+            sides.append(_Side(tally.in_unit(total.scale.unit), settings, rows))
     whole = sum(side.share for side in sides)
     return sorted((side._replace(share=side.share / whole) for side in sides), key=lambda side: -side.share)
 
@@ -217,17 +217,10 @@ def _with_equals_added(interactions: Sequence[_Interaction]) -> list[_Interactio
     return list(found.values())
 
 
-def _with_features(tally: Tally, features: Sequence[Feature]) -> Tally:
-    """`tally`, which nobody else holds, with further fields."""
-    tally.schema = replace(tally.schema, fields=(*tally.schema.fields, *(each.field for each in features)))
-    tally.features += features
-    return tally
-
-
 def _mean_settings(
     settings: Sequence[Settings], sides: Sequence[_Side], interactions: Sequence[_Interaction]
 ) -> Settings:
-    """Each side's weights and biases, by its share. All else is the first's, which has the greater say."""
+    """Each side's weights and biases, by its share. All else is the first's, which has the greater share."""
     n_plain = len(sides[0].tally.schema.without_derived().fields)
 
     def mean(sources: Sequence[tuple[int, int]], boost: float = 1) -> FieldSettings:

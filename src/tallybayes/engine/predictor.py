@@ -14,7 +14,7 @@ from ..data.labels import Label, positions
 from ..features.base import floored_log
 from ..kernels import Array
 from ..threads import each, thread_count
-from .corrections import NEAR_NATS, cell_hashes, sketches_of, text_column
+from .corrections import NEAR_NATS, correction_keys, sketches_of, text_column
 from .settings import Priors, prior_probabilities
 from .sorting import Sorter
 from .state import State
@@ -80,7 +80,7 @@ class Predictor:
         """For a batch of one row."""
         if not (corrections := self.state.corrections):
             return False
-        hashes = cell_hashes(row, self.tally.schema, self.settings.holdout)
+        hashes = correction_keys(row, self.tally.schema, self.settings.holdout)
         return bool(corrections.find(hashes)[1] or self._near_corrected(row)[1])
 
     def _near_corrected(self, batch: Batch) -> tuple[Array, list[Label]]:
@@ -120,7 +120,7 @@ class Predictor:
             near, labels = self._near_corrected(batch)
             if labels:
                 out[near, positions(labels, self.tally.classes)] += NEAR_NATS
-            hashes = cell_hashes(batch, self.tally.schema, self.settings.holdout)
+            hashes = correction_keys(batch, self.tally.schema, self.settings.holdout)
             self._correct(hashes, out, informed)
 
     def _correct(self, hashes: Array, scores: Array, informed: Array) -> None:

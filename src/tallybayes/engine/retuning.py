@@ -12,7 +12,7 @@ from ..data.sample import Sample
 from ..errors import InputError, listing, notify
 from .holdout import Holdout, Link, Sort
 from .learned import are_learned, as_learned
-from .ledger import Ledger, listing_of
+from .ledger import Ledger
 from .predictor import Predictor
 from .settings import Settings
 from .sources import Batches, Changed, Source
@@ -54,12 +54,12 @@ def _on_learned_rows(state: State, source: Source, trainer: Trainer, kept: bool 
     """None if they are no fair draw."""
     tally, before, sample = state.tally, state.settings, trainer.sample(source)
     _require_known_labels(tally, sample)
-    share = 0 if kept else sample.class_weights.sum() / tally.rows
-    reason, plan = _lacking_classes(tally, sample), _plan(state, source, sample, trainer)
+    share = float(sample.class_weights.sum() / tally.rows)  # Of the model's rows.
+    reason, plan = _lacking_classes(tally, sample), _plan(state, source, sample, share, trainer)
     is_comparable = before.is_tuned and plan.holdout == before.holdout
     # Rounds would count only these few rows, so they are judged as a sort that is left out singly.
     sort = next((sort for sort in plan.holdout.sorts if not plan.rounds(sort)), None)
-    if is_comparable and share < 0.5 and not reason and sort in before.by_sort and sort is not None:
+    if is_comparable and (kept or share < 0.5) and not reason and sort in before.by_sort and sort is not None:
         scored = judged(own := before.by_sort[sort], tally, plan.trial(tally, sort), source)
         reason = _too_hard(own, scored, may_have_changed=kept or set(before.shares) != set(tally.classes))
     if reason:
@@ -77,11 +77,11 @@ def _on_learned_rows(state: State, source: Source, trainer: Trainer, kept: bool 
             "The model was tuned with groups, and none are given now. If rows of one group are alike, it "
             "will be overconfident. Give the groups again."
         )
-    tally = _with_keys(tally, plan.holdout, source, trainer) if share > 0.99 else tally
+    tally = _with_keys(tally, plan.holdout, source, trainer) if plan.is_of_all_rows and not kept else tally
     return replace(state, settings=fitted, tally=tally)
 
 
-def _plan(state: State, source: Source, sample: Sample, trainer: Trainer) -> Plan:
+def _plan(state: State, source: Source, sample: Sample, share: float, trainer: Trainer) -> Plan:
     """By the model's own rule, unless these rows are many more than that was found from."""
     tally, before = state.tally, state.settings
     schema, holdout = tally.schema.without_derived(), before.holdout
@@ -89,16 +89,14 @@ def _plan(state: State, source: Source, sample: Sample, trainer: Trainer) -> Pla
     is_stale = sample.rows.rows > 2 * rows_then or tally.size_in_rows > 1.5 * before.rows
     is_stale &= sample.rows.rows >= rows_then or not before.is_tuned
     # In a few of the rows, a column can look like an identifier although its values repeat in all.
-    is_few = sample.class_weights.sum() < tally.rows / 2
-    found = trainer.identifiers(sample, schema) - (
-        before.used_columns(tally) if is_few and before.is_tuned else set()
-    )
+    in_use = before.used_columns(tally) if share < 0.5 and before.is_tuned else set()
+    found = trainer.identifiers(sample, schema) - in_use
     sample = trainer.counted(source, schema, sample, holdout.identifiers | found)
     sizes = tally.class_rows[positions(sample.rows.labels, tally.classes)]
     plan = Plan(
         schema, replace(sample, class_weights=sizes), trainer.features, trainer.threads, holdout, tally.scale
     )
-    plan.is_of_all_rows = sample.class_weights.sum() > 0.99 * tally.rows
+    plan.is_of_all_rows = share > 0.99
     if is_stale or (sample.rows.groups is not None and Link("groups") not in holdout.links):
         plan.discover()
     return plan
@@ -187,10 +185,7 @@ def _with_keys(tally: Tally, holdout: Holdout, source: Source, trainer: Trainer)
     if not tally.ledger or (tally.ledger.links == holdout.known_links and not tally.ledger.is_partial):
         return tally
     like = tally.copy()
-    empty, schema = Ledger(holdout.known_links), tally.schema
-    like.ledger = source.total(
-        lambda batches, _: listing_of(batches, schema, empty), Ledger.plus, trainer.threads
-    )
+    like.ledger = source.listed(tally.schema, Ledger(holdout.known_links), trainer.threads)
     return like
 
 

@@ -14,7 +14,7 @@ from ..data.labels import Label, matcher
 from ..errors import InputError, listing, quote
 from ..features.base import FieldSettings
 from ..kernels import Array
-from .confusion import Confusion
+from .confusion import ConfusionCorrection
 from .estimate import Estimate
 from .holdout import Holdout, Sort
 from .tag_settings import TagSettings
@@ -47,7 +47,7 @@ class Settings:
     plain: Settings | None = None
     holdout: Holdout = field(default_factory=Holdout)
     others: dict[Sort, Settings] = field(default_factory=dict)  # For the holdout's other sorts of row.
-    confusion: Confusion | None = None
+    confusion: ConfusionCorrection | None = None
     tagging: TagSettings | None = None  # A tuned tagger's. Its `fields` only say which are muted.
 
     @classmethod

@@ -24,6 +24,8 @@ from ..features import Kind
 from ..files.request import Notation, Request
 from . import inference
 from .inference import Features
+from .ledger import Ledger, listing_of
+from .schema import Schema
 from .state import State
 from .tally import Tally
 
@@ -53,6 +55,10 @@ class Source(ABC):
     def count(self, like: Tally, threads: int) -> Tally:
         """The rows in a new tally that counts as `like` does."""
         return self.total(like.counted, Tally.absorb, threads)
+
+    def listed(self, schema: Schema, like: Ledger, threads: int) -> Ledger:
+        """The rows in a new ledger that counts the same keys as `like`."""
+        return self.total(lambda batches, _: listing_of(batches, schema, like), Ledger.plus, threads)
 
     def notations(self) -> Mapping[str, Notation]:
         """How the columns are written, once all the rows have been read."""

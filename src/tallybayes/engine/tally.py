@@ -15,7 +15,6 @@ from ..data.labels import Label, Labelled, by_name, names_in, positions, refuse_
 from ..data.tags import ALL_ROWS, classes_of, spread
 from ..errors import NotLearned, listing, quote
 from ..features.base import Arrays, Feature, NotCounted, Step, merged_totals, under
-from ..features.kind import Field
 from ..kernels import Array, _core
 from ..threads import each, share
 from .ledger import Ledger, listing_of
@@ -275,14 +274,11 @@ class Tally:
         restricted.features = [by_field[field] for field in schema.fields]
         return restricted
 
-    def with_fields(self, fields: tuple[Field, ...], rows: Labelled, threads: int) -> Tally:
-        """With further fields, counted from the `rows` that this tally has. The others' counts are shared."""
-        if not fields:
-            return self
-        more = Tally(replace(self.schema, fields=fields), scale=self.scale.blank()).counted([rows], threads)
+    def with_features(self, features: Sequence[Feature]) -> Tally:
+        """With further fields, counted under the same classes. The counts are shared, not copied."""
         joined = self.restricted(self.schema)
-        joined.schema = replace(self.schema, fields=(*self.schema.fields, *fields))
-        joined.features = [*self.features, *more.widened(self.classes).features]
+        joined.schema = replace(self.schema, fields=(*self.schema.fields, *(each.field for each in features)))
+        joined.features += features
         return joined
 
     def absorb(self, other: Tally) -> Tally:

@@ -15,6 +15,7 @@ from ..data.sample import Sample
 from ..errors import notify, quote, shell_word
 from . import inference
 from .holdout import Holdout
+from .identity import label_hashes
 from .inference import Features
 from .kept import KeptRows
 from .ledger import Ledger
@@ -66,6 +67,9 @@ class Trainer:
         tally.schema = inference.completed(tally, source.notations(), whole=declared is None)
         if typed := source.typed_labels(names_in(tally.classes)):
             tally = tally.renamed(typed.__getitem__)
+        renamed = Changed(source, lambda rows: rows.renamed(typed.__getitem__)) if typed else source
+        if tally.ledger and (label_hashes(typed) != label_hashes(typed.values())).any():  # As "0.50" and 0.5.
+            tally.ledger = renamed.listed(tally.schema, tally.ledger, self.threads)
         if plan and self.interactions and plan.sample.is_complete:
             tally = plan.with_derived_fields(tally)
         if further := [*(declared or ()), *named]:
@@ -74,8 +78,7 @@ class Trainer:
         self._notice_target(tally, whole=declared is None)
         settings = Settings.untuned(tally)
         if plan:
-            renamed = Changed(source, lambda rows: rows.renamed(typed.__getitem__))
-            settings = plan.tune(tally, renamed if typed else source)
+            settings = plan.tune(tally, renamed)
             self._notice_tuned(tally, plan)
             tally, settings = _without_idle_fields(tally, settings)
         return State(tally, settings, source.target, is_provisional=self.tuned and declared is not None)

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..data.labels import Label, Labelled, matcher, union
 from ..errors import InputError, NotLearned, hushed, notify, quote
-from .corrections import cell_hashes
+from .corrections import correction_keys
 from .first_rows import FirstRows, all_rows
 from .kept import KeptRows
 from .ledger import fingerprints
@@ -172,7 +172,7 @@ def read_removal(state: State, source: Source, threads: int, moving: bool = Fals
                 _require_listed(rows, tally)
                 kept = kept and kept.without_rows([rows], schema)
                 if corrections:
-                    keys = cell_hashes(rows.batch, schema, state.settings.holdout).tolist()
+                    keys = correction_keys(rows.batch, schema, state.settings.holdout).tolist()
                     corrections = corrections.without(
                         zip(keys, (rows.labels[c] for c in rows.codes), strict=True)
                     )

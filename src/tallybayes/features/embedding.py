@@ -148,7 +148,7 @@ class EmbeddingScorer(VectorScorer):
     def add_terms(self, batch: Batch, contrast: Array, reasons: Reasons) -> None:
         """The vector is a sum over tokens and the score is linear in it, so each word has its own term."""
         column = self.field.column()
-        if not self.speaks or np.isnan((vector := self.feature.rows(batch)[0])[0]):
+        if not self.has_weight or np.isnan((vector := self.feature.rows(batch)[0])[0]):
             return
         text = batch.strings(column)[0] or ""
         words = _core.tokenise(text, False)

@@ -188,7 +188,7 @@ class JointFeature(JointGaussianFeature):
 
 class JointScorer(JointGaussianScorer[JointFeature]):
     def add_terms(self, batch: Batch, contrast: Array, reasons: Reasons) -> None:
-        if not self.speaks:
+        if not self.has_weight:
             return
         midway, slope = self._boundary(contrast)
         values = self.feature.columns(batch)

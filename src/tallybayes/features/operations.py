@@ -66,9 +66,8 @@ class Scores:
         order = np.lexsort((firsts, -times))
         sizes = self.sizes[firsts[order]].astype(np.intp)
         entries = np.repeat(ends[firsts[order]] - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
-        return Scores(sizes, self.slots[entries], self.values[entries], self.shared), np.argsort(order)[
-            places
-        ]
+        distinct = Scores(sizes, self.slots[entries], self.values[entries], self.shared)
+        return distinct, np.argsort(order)[places]
 
     def dense(self) -> Array:
         """Rows x classes."""

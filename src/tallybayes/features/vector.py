@@ -143,7 +143,7 @@ class VectorFeature(JointGaussianFeature):
 class VectorScorer(JointGaussianScorer[VectorFeature]):
     def __init__(self, feature: VectorFeature, settings: FieldSettings, classes: Classes) -> None:
         super().__init__(feature, settings)
-        if self.speaks and (raised := classes.prior_weights) is not classes.weights:
+        if self.has_weight and (raised := classes.prior_weights) is not classes.weights:
             # A mean of one or two rows is so far off that, with a raised prior, a new class would take rows
             # from all the others. So a class of n rows gives back 1 / n of what its prior gained.
             gained = floored_log(raised) - floored_log(classes.weights)
@@ -238,7 +238,7 @@ class GivenVectorScorer(VectorScorer):
     def oddities(self, batch: Batch) -> Iterator[Oddities]:
         """Vectors on another scale lie far from the learned ones. Another network's may be just as long, but
         point where the learned ones hardly vary."""
-        ridges = self.feature.ridges(self.gaps, self.unit) if self.speaks or self.apart else None
+        ridges = self.feature.ridges(self.gaps, self.unit) if self.has_weight or self.apart else None
         if ridges is None:
             return
         offsets = self.feature.rows(batch) - self.centre

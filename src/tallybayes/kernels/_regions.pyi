@@ -23,7 +23,7 @@ def grow(
     """
 
 class LeafCounts:
-    """Counts, each of one entry and one class (both uint32), arranged for reading. They may come in any order."""
+    """Counts, each of one entry and one class (both uint32), in any order, arranged for reading."""
 
     def __init__(
         self, entries: _Array, classes: _Array, counts: _Array, n_entries: int, n_classes: int

@@ -10,7 +10,7 @@ class HeldRows:
 
     def __init__(self, codes: Array, copies: Array, weights: Array, class_weights: Array) -> None: ...
     def share_scores(self, counts: Array, values: Array, alpha: float) -> tuple[Array, Array]:
-        """The scores (rows x classes) of features/shared/shares.py, and each row's value's total without it."""
+        """The scores (rows x classes) of shared/shares.py, and each value's total without the row."""
     def share_losses(self, counts: Array, values: Array, alphas: Sequence[float]) -> list[float]:
         """The log loss by the value alone: for each of several tables of counts in turn, with each alpha."""
     def pair_scores(

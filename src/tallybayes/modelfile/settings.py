@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..data.labels import saved_label
-from ..engine.confusion import Confusion
+from ..engine.confusion import ConfusionCorrection
 from ..engine.estimate import Estimate, Period
 from ..engine.holdout import Holdout, Link, Sort
 from ..engine.schema import Schema
@@ -129,12 +129,12 @@ def _settings(saved: Any, features: Sequence[Feature], arrays: Arrays) -> Settin
     )
 
 
-def _confusion(saved: Any, arrays: Arrays) -> Confusion:
+def _confusion(saved: Any, arrays: Arrays) -> ConfusionCorrection:
     labels = tuple(map(saved_label, saved))
     ensure(len(set(labels)) == len(labels) > 1, "confused classes")
     rows = arrays.take("confusion", np.float64, (len(labels) + 2) * len(labels)).reshape(-1, len(labels))
     ensure(np.abs(rows).max() < 1e6, "correction for confused classes")
-    return Confusion(labels, usual=rows[0], offsets=rows[1], matrix=rows[2:])
+    return ConfusionCorrection(labels, usual=rows[0], offsets=rows[1], matrix=rows[2:])
 
 
 def _estimate(saved: Any) -> Estimate:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..engine.core import Engine
-from ..engine.corrections import Corrections, cell_hashes
+from ..engine.corrections import Corrections, correction_keys
 from ..engine.state import State
 from ..errors import InputError
 
@@ -70,7 +70,7 @@ def _undo_from_page(
 def _pin_key(state: State, X: Any, y: list[Any]) -> int:
     if len(y) != 1:
         raise InputError("The page teaches one row at a time. Programs call /correct.")
-    return int(cell_hashes(state.labelled(X, y).batch, state.tally.schema, state.settings.holdout)[0])
+    return int(correction_keys(state.labelled(X, y).batch, state.tally.schema, state.settings.holdout)[0])
 
 
 VERBS = {

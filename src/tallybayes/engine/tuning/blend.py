@@ -100,9 +100,9 @@ class Problem:
         """
         shared, others = np.flatnonzero(np.isnan(anchors)), np.flatnonzero((anchors > 0) & ~noise)
         beats_chance = self._beat_chance(shared, len(shared)) if len(shared) else noise[:0]
-        telling, doubtful = shared[beats_chance], shared[~beats_chance]
+        telling, weak = shared[beats_chance], shared[~beats_chance]
         members = np.zeros((2 + noise.any(), len(anchors)), np.float32)
-        members[0, telling], members[1, doubtful], members[2:, noise] = 1, 1, anchors[noise]
+        members[0, telling], members[1, weak], members[2:, noise] = 1, 1, anchors[noise]
         n_pools = len(members)
         summed = np.empty((n_pools + len(others), *self.scores.shape[1:]), np.float32)
         np.matmul(members, self.scores.reshape(len(anchors), -1), out=summed[:n_pools].reshape(n_pools, -1))
@@ -118,10 +118,10 @@ class Problem:
             np.concatenate([np.ones(n_pools), stiffness[others]]),
             start,
         ).blend
-        anchors[telling], anchors[doubtful] = pooled.weights[:2]
+        anchors[telling], anchors[weak] = pooled.weights[:2]
         anchors[noise] *= pooled.weights[n_pools - 1]
         rows = max(self.weights.sum(), 1)
-        stiffness[doubtful] = max(_WEIGHT_STIFFNESS, _NOISE_PENALTY * len(doubtful) / rows)
+        stiffness[weak] = max(_WEIGHT_STIFFNESS, _NOISE_PENALTY * len(weak) / rows)
         stiffness[noise] = max(_WEIGHT_STIFFNESS, _NOISE_PENALTY * np.count_nonzero(noise))
         if len(telling) > _MANY_PARTS:
             stiffness[telling] = max(_WEIGHT_STIFFNESS, (2 * max(pooled.weights[0], 1e-4)) ** -2)

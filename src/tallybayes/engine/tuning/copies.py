@@ -14,7 +14,7 @@ import numpy as np
 
 from ...data.batch import is_sparse
 from ...data.labels import Labelled, positions
-from ...data.sample import Sample, cell_hashes
+from ...data.sample import Sample, column_hashes
 from ...kernels import Array
 from ..schema import Schema
 from .roles import FEWEST_VALUES
@@ -38,7 +38,7 @@ def as_counts(weights: Array, copies: Array, sample: Sample, schema: Schema) -> 
         sample.rows.batch.matrix
     ):
         values = (
-            len(np.unique(cell_hashes(sample.rows.batch, name, False))) for name in _columns(sample, schema)
+            len(np.unique(column_hashes(sample.rows.batch, name, False))) for name in _columns(sample, schema)
         )
         is_free = any(field.kind.free_form for field in schema.fields)
         if not is_free and sum(map(math.log, values)) < math.log(2 * sample.rows.rows) and units[0] > 1:
@@ -103,7 +103,7 @@ def _chance(
             break
         # Adding the class's number to a value's hash gives a key for the two together.
         asked, keys = (
-            cell_hashes(some.batch, name, name in schema.exact_columns) + classes.astype(np.uint64)
+            column_hashes(some.batch, name, name in schema.exact_columns) + classes.astype(np.uint64)
             for some, classes in ((rows, codes), (known, known.codes))
         )
         chance *= np.maximum(_weight_of(asked, keys, sample.copies) / sampled, least) * _can_recur(

@@ -32,7 +32,7 @@ _PREFERENCE = {"key": 1, "words": 0.8, "distance": 0.6}
 
 class _Accepted(NamedTuple):
     link: Link
-    strength: float  # The share of the rows that it links, times the share of their doubt that it removes.
+    strength: float  # The share of the rows that it links, times how much of their labels it explains.
     pairs: tuple[Array, Array]  # The linked rows, and the mate of each.
 
 
@@ -101,10 +101,8 @@ def _tested(link: Link, glance: Labelled, sample: Sample, schema: Schema) -> _Ac
     if differing >= min(_SELDOM * expected, expected - 3 * math.sqrt(expected)):
         return None
     group_rows = float(1 + sizes[mates].sum() / glance.rows * sparseness)
-    doubt_removed = 1 - differing / among_all.sum()
-    return _Accepted(
-        replace(link, group_rows=group_rows), repeats / glance.rows * doubt_removed, (rows, mates)
-    )
+    explained = 1 - differing / among_all.sum()
+    return _Accepted(replace(link, group_rows=group_rows), repeats / glance.rows * explained, (rows, mates))
 
 
 @dataclass(frozen=True)

@@ -126,7 +126,7 @@ def _nearest(points: Array, n_rows: int) -> tuple[Array, Array]:
     """For each of the first rows, the nearest others and their distances, the nearest first."""
     squares = np.concatenate(list(_squared_distances(points[:n_rows], points)))
     np.fill_diagonal(squares, np.inf)
-    # Positive numbers sort as their bits do, and far faster than places are sorted. So each carries its place.
+    # Positive numbers sort as their bits do, far faster than places are sorted. So each carries its place.
     low_bits = np.uint64(2 ** len(points).bit_length() - 1)
     carrying = np.maximum(squares, 0).view(np.uint64)
     carrying &= ~low_bits

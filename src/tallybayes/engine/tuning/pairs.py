@@ -14,8 +14,8 @@ from ...data.sample import Sample
 from ...features import Pair, pair
 from ...features.kind import Field
 from ...features.pair import MOST_CELLS
-from ...features.shared.cuts import Cut
 from ...features.shared.column_values import tallied, total_weights
+from ...features.shared.cuts import Cut
 from ...kernels import Array, _tuning
 from ...threads import each
 from ..schema import Schema

@@ -159,10 +159,14 @@ class Plan:
         return tuple(replace(field, tagged=self.schema.tagged) for field in fields)
 
     def with_derived_fields(self, plain: Tally) -> Tally:
-        """For a sample that has every row. The pilots then read the model's own counts, and the derived fields
-        are counted from the batch that tuning goes on to score, which keeps what they work out."""
+        """For a sample that has every row. The pilots then read the model's own counts. Derived fields are
+        counted from the batch that tuning goes on to score, which keeps what they work out."""
         vars(self).setdefault("_sample_counts", plain)
-        return plain.with_fields(self.derived_fields(), self.sample.rows, self.threads)
+        if not (fields := self.derived_fields()):
+            return plain
+        like = Tally(replace(self.schema, fields=fields), scale=plain.scale.blank())
+        derived = like.counted([self.sample.rows], self.threads).widened(plain.classes)
+        return plain.with_features(derived.features)
 
     def count(self, like: Tally, source: Source) -> Tally:
         """All the rows, in a pass that serves the rounds too. No pilot may be asked for afterwards."""
@@ -206,9 +210,9 @@ class Plan:
 
         def refit(sample: Sample) -> tuple[Tally, Settings]:
             plan = replace(self, sample=sample)
-            fields = (*self.schema.fields, *(plan.derived_fields() if tally.schema.derived_fields else ()))
-            counts = Tally(replace(self.schema, fields=fields), tally.classes, scale=tally.scale.blank())
-            counts = counts.absorb(counts.counted([sample.rows], self.threads))
+            counts = Tally(self.schema, scale=tally.scale.blank()).counted([sample.rows], self.threads)
+            counts = plan.with_derived_fields(counts) if tally.schema.derived_fields else counts
+            counts = counts.widened(tally.classes)
             return counts, plan.tune_sort(counts, Batches([sample.rows]), sort)
 
         return cross_validation.corrected(settings, tuning, self.sample, self._separate(sort), refit)

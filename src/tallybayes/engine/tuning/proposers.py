@@ -96,7 +96,7 @@ def pairs(link: Link, batch: Batch, schema: Schema) -> Pairs:
     if link.by == "key":
         ordered = field is not None and field.kind.tabular == "number"
         if field and ordered:
-            # The bits of numbers of one sign are in the order of their sizes, which is all that controls need.
+            # Sorting by the bits puts each number beside the next in size, which is what controls need.
             keys = _arrays.number_keys(numbers := values_of(field, batch), 0)
             is_given = ~np.isnan(numbers)
         else:

@@ -15,7 +15,7 @@ from ...lazy import cached_property
 from ..settings import Settings
 from ..sources import Source
 from ..tally import Tally
-from . import confusing, measuring
+from . import confusion_fit, measuring
 from .blend import Blend, Fit, Problem
 from .trial import MOST_DERIVED_PARTS, FieldScores, Scores, Trial
 
@@ -155,5 +155,5 @@ class Tuning:
         scored = measuring.Scored.of(self.trial, self.probabilities(blend), self.informed)
         # Where biases would be noise, or would only learn how some periods differ, so would the correction.
         if corrects and (problem := self.problem()).with_biases:
-            settings, scored = confusing.corrected(settings, scored, tally, self.trial, problem, blend)
+            settings, scored = confusion_fit.corrected(settings, scored, tally, self.trial, problem, blend)
         return measuring.measured(settings, tally, scored, **measuring.remarks(self.trial, fields))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import product
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from .smoothing import CELL_ROWS, Cells, ValueCounts, student_log_density
 _MOST_COLUMNS = 2000
 # Enough to keep apart the spikes of a column such as capital gains, in a table that stays small.
 _MOST_VALUES = 1024
+# New values must be sorted. So this many rows are counted first, after which hardly any are new.
 _FIRST_ROWS = 4 * _MOST_VALUES
 _MISSING = np.uint64(2**64 - 1)  # As a float64 it is a NaN.
 _FEW_ROWS = 30  # Below this there are too few cells, and a heavy-tailed bell curve does better.
@@ -65,6 +66,13 @@ class Histogram(Kind):
 
     def feature(self, field: Field, tuned: bool, n_classes: int) -> Feature:
         return HistogramFeature(field, tuned, n_classes)
+
+
+class _Smoothing(NamedTuple):
+    bandwidth: float
+    alpha: float
+    counts: Array  # Those rows of the smoothed table that the held rows need.
+    places: Array  # Of each held row among them.
 
 
 class HistogramFeature(Feature):
@@ -127,7 +135,6 @@ class HistogramFeature(Feature):
 
     def count(self, batch: Batch, codes: Array, weights: Array | None) -> None:
         numbers = batch.numbers(self.field.column(), self.field.view)
-        # New values are sorted. After the first few thousand rows, hardly any are new.
         for rows in (slice(_FIRST_ROWS), slice(_FIRST_ROWS, None))[: 1 + (batch.rows > _FIRST_ROWS)]:
             self._count(numbers[rows], codes[rows], None if weights is None else weights[rows])
 
@@ -196,15 +203,13 @@ class HistogramFeature(Feature):
         chosen = {"alpha": alpha, "bandwidth": bandwidth, "cell_rows": cell_rows}
         return Parts(scores[None], totals > 0, chosen, constant=constant)
 
-    def _choose_smoothing(
-        self, cells: Cells, cell: Array, held: HeldOut
-    ) -> tuple[float, float, Array, Array]:
-        """The bandwidth and pseudocount with which the column alone best predicts the rows in `cell`; then the
-        smoothed counts that those rows need, and each one's place among them."""
+    def _choose_smoothing(self, cells: Cells, cell: Array, held: HeldOut) -> _Smoothing:
+        """The one with which the column alone best predicts the rows in `cell`."""
         given = self.kind.bandwidth
         bandwidths = held.candidates("bandwidth", _BANDWIDTHS if given is None else (given,))
         alphas = held.candidates("alpha", shares.alphas(self.kind.alpha))
-        losses, smoothed = dict.fromkeys(product(bandwidths, alphas), 0.0), {}
+        losses = dict.fromkeys(product(bandwidths, alphas), 0.0)
+        smoothed: dict[float, tuple[Array, Array]] = {}
         # All bandwidths but 0 put the cells in the same rows, and so are judged together.
         for some in filter(None, ([b for b in bandwidths if b], [b for b in bandwidths if not b])):
             wanted, places = distinct(cells.rows(some[0])[cell], cells.n_rows(some[0]))
@@ -215,7 +220,7 @@ class HistogramFeature(Feature):
                     zip(product(some, alphas), held.kernel.share_losses(counts, places, alphas), strict=True)
                 )
         bandwidth, alpha = shares.choose(losses, held)
-        return bandwidth, alpha, *smoothed[bandwidth]
+        return _Smoothing(bandwidth, alpha, *smoothed[bandwidth])
 
     def _curve_left_out(self, x: Array, counted: ValueCounts, held: HeldOut) -> Array:
         centre, (weight, first, second) = counted.power_sums()

@@ -1,4 +1,4 @@
-"""Regions: what the columns of a table say together. Only tuning adds them.
+"""Regions: what the columns of a table shares together. Only tuning adds them.
 
 A partition cuts the table's rows into regions by random tests on its columns, and a row's region is
 counted like a category. The part's score for a class C is the mean over the partitions of
@@ -36,7 +36,7 @@ from .scoring import ALPHA, RegionsScorer, class_scales, has_values
 _CREDIT_ROWS, _CREDIT_CLASSES, _CREDIT_PARTITIONS = 100, 8, 16
 # What a row counts for with 0, 1, 2, 3 or more gaps that the trees never met. Each test sends all such gaps
 # one way, so rows that share several would meet in the same few regions, where one would speak for them all.
-_SAY_BY_GAPS = np.array([1, 1, 1 / 4, 1 / 16, 0])
+_SHARE_BY_GAPS = np.array([1, 1, 1 / 4, 1 / 16, 0])
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -124,14 +124,14 @@ class RegionsFeature(KeyedFeature):
         assert isinstance(field.kind, Regions)
         self.kind, self.cuts, self.partitions = field.kind, field.kind.cuts, field.kind.partitions
         self.gapless = np.array(field.kind.gapless, np.intp)
-        self.unsaid = np.zeros(n_classes)  # The weight that rows with gaps were not counted with.
+        self.uncounted = np.zeros(n_classes)  # The weight that rows with gaps were not counted with.
         # All the counts, if they came at once and have not changed. Answers then need no table.
         self.listed: _Cells | None = None
         self.copied: LeafCounts | None = None
 
     @cached_property
-    def table(self) -> Table:  # type: ignore[override]
-        """Reached only for counts that are `listed`."""
+    def table(self) -> Table:
+        """Made from the `listed` counts when it is first needed. Other counts are in a table all along."""
         assert self.listed is not None
         return _with_cells(Table(self.n_classes), self.listed)
 
@@ -142,12 +142,12 @@ class RegionsFeature(KeyedFeature):
         """Partitions x rows. The batch keeps them, since a small table's are both counted and left out."""
         return batch.cached((self.partitions, "leaves"), lambda: self.partitions.leaves(self.codes(batch)))
 
-    def say(self, codes: Array) -> Array:
+    def counted_shares(self, codes: Array) -> Array:
         """The share of each row's weight that is counted."""
         if _regions.GAP not in codes:
             return np.ones(len(codes))
         gaps = np.count_nonzero(codes[:, self.gapless] == _regions.GAP, axis=1)
-        return _SAY_BY_GAPS.take(gaps, mode="clip")
+        return _SHARE_BY_GAPS.take(gaps, mode="clip")
 
     def cells(self, nodes: Array) -> tuple[Array, Array, Array]:
         return self.table.cells(self.table.find(nodes.astype(np.uint64, copy=False)))
@@ -175,23 +175,23 @@ class RegionsFeature(KeyedFeature):
     # The tally.
 
     def count(self, batch: Batch, codes: Array, weights: Array | None) -> None:
-        if (say := self.say(self.codes(batch))).min(initial=1) < 1:
+        if (shares := self.counted_shares(self.codes(batch))).min(initial=1) < 1:
             whole = 1 if weights is None else weights
-            self.unsaid = self.unsaid + np.bincount(codes, (1 - say) * whole, self.n_classes)
-            weights = say * whole
+            self.uncounted = self.uncounted + np.bincount(codes, (1 - shares) * whole, self.n_classes)
+            weights = shares * whole
         self._add_cells(_Cells(*self.partitions.count(self.leaves(batch), codes, weights)))
 
     def stage(self, other: Self, classes: Array, scale: float, min_count: float = 0) -> list[Step]:
-        unsaid = merged_totals(self.unsaid, other.unsaid, classes, scale)
-        changes = {"unsaid": unsaid, "listed": None, "copied": None}
+        uncounted = merged_totals(self.uncounted, other.uncounted, classes, scale)
+        changes = {"uncounted": uncounted, "listed": None, "copied": None}
         return [*super().stage(other, classes, scale, min_count), (vars(self).update, (changes,))]
 
     def class_rows(self) -> Array:
         if (listed := self.listed) is None:
-            return self.table.class_totals() / len(self.partitions) + self.unsaid
+            return self.table.class_totals() / len(self.partitions) + self.uncounted
         # Each partition has every row, so the first is enough.
         (own,) = (listed.leaves < self.partitions.first(1).n_nodes).nonzero()
-        return np.bincount(listed.classes[own], listed.counts[own], self.n_classes) + self.unsaid
+        return np.bincount(listed.classes[own], listed.counts[own], self.n_classes) + self.uncounted
 
     def first(self, n: int) -> RegionsFeature:
         """The first `n` partitions with their counts, as a field of their own."""
@@ -203,14 +203,14 @@ class RegionsFeature(KeyedFeature):
             self.all_cells(),
         )
         some._add_cells(_Cells(*(array[cells.leaves < kind.partitions.n_nodes] for array in cells)))
-        some.unsaid = self.unsaid
+        some.uncounted = self.uncounted
         return some
 
     def export(self) -> dict[str, Array]:
         """How many classes each leaf has counts for, and then all those classes and counts."""
         cells = self.cells(np.flatnonzero(self.partitions.is_leaf()))
         arrays = dict(zip(("sizes", "classes", "counts"), cells, strict=True))
-        return arrays | {"unsaid": self.unsaid} if self.unsaid.any() else arrays
+        return arrays | {"unsaid": self.uncounted} if self.uncounted.any() else arrays
 
     def restore(self, arrays: Arrays) -> None:
         leaves = np.flatnonzero(self.partitions.is_leaf()).astype(np.uint32)
@@ -224,7 +224,7 @@ class RegionsFeature(KeyedFeature):
             raise ValueError("a count or its class is out of range")
         self._add_cells(_Cells(np.repeat(leaves, sizes), classes, counts))
         if arrays.has("unsaid"):
-            self.unsaid = arrays.take("unsaid", np.float64, self.n_classes).clip(0, 1e300)
+            self.uncounted = arrays.take("unsaid", np.float64, self.n_classes).clip(0, 1e300)
 
     # The settings.
 
@@ -235,7 +235,7 @@ class RegionsFeature(KeyedFeature):
         alpha = held.setting("alpha", ALPHA * held.unit)
         codes, scales = self.codes(held.batch), class_scales(alpha, held.frequencies)
         counts = self.counts_of_all_nodes()
-        own, copies = held.codes.astype(np.int32), held.copies * self.say(codes)
+        own, copies = held.codes.astype(np.int32), held.copies * self.counted_shares(codes)
         scores, leaves = np.zeros((held.batch.rows, self.n_classes)), self.leaves(held.batch)
         if is_short(self.class_rows(), held.classes.weights):
             copies *= self._may_hold(leaves, own, copies)
@@ -255,7 +255,7 @@ class RegionsFeature(KeyedFeature):
         """Each column's share of how much the part's left-out scores vary."""
         rows = slice(None, None, -(-len(codes) // _CREDIT_ROWS))
         codes, own, copies = np.ascontiguousarray(codes[rows]), held.codes[rows], held.copies[rows]
-        copies = copies * self.say(codes)
+        copies = copies * self.counted_shares(codes)
         partitions = self.partitions.first(_CREDIT_PARTITIONS)
         credits = np.array(
             [

@@ -160,7 +160,7 @@ class JointGaussianScorer(Scorer[Joined]):
         sums, self.unit = feature.sums, max(settings.chosen.get("unit", 1), 1)
         self.centre, self.gaps = sums.centred()
         ridges = feature.ridges(self.gaps, self.unit) if settings.weights.any() else None
-        self.speaks = ridges is not None
+        self.has_weight = ridges is not None
         if ridges is not None:
             factors = settings.weights * ridges.scales
             self.slopes = sums.scatter.solve(self.gaps, ridges.ridges, factors)
@@ -170,7 +170,7 @@ class JointGaussianScorer(Scorer[Joined]):
             self.constants = self.allowance - self.slopes.squares / 2
 
     def score(self, batch: Batch, out: Array, informed: Array) -> None:
-        if not self.speaks:
+        if not self.has_weight:
             return
         rows = self.feature.rows(batch)
         scores, present = self.slopes.times(rows - self.centre), ~np.isnan(rows[:, 0])
@@ -182,7 +182,7 @@ class JointGaussianScorer(Scorer[Joined]):
         informed |= self.feature.informed(batch, present)
 
     def operations(self) -> Operations:
-        if self.speaks:
+        if self.has_weight:
             yield from self.feature.linear(
                 self.centre, self.slopes.axes @ self.slopes.turned.T, self.constants
             )

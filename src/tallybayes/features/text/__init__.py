@@ -43,6 +43,7 @@ from .scoring import TextScorer
 _CHAR_TOKENS = 40
 # Reading a text takes tens of bytes for each token, so texts of this many bytes are not read side by side.
 _HUGE = 1 << 22
+# A thread that leaves texts out has its own tables to set up, which less text than this does not repay.
 _BYTES_FOR_A_JOB = 1 << 17
 # In scripts that are written without spaces, each character counts as a word.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
@@ -392,7 +393,6 @@ class TextFeature(Feature):
             (first,) = self.kernel.encode(texts[:COMPARED_ROWS], words_only=True)
             return bags[0].compare(self.kind.alpha, bool(self.kind.binary), Rows(*first), present, held)
 
-        # Each job has its own tables to set up, which a few texts do not repay.
         n_jobs = (
             min(held.threads, texts.nbytes // _BYTES_FOR_A_JOB + 1)
             if texts.nbytes < _HUGE * len(texts)

@@ -85,21 +85,21 @@ TB_INLINE int distinct_keys(Reader *reader, const uint64_t *keys, size_t n, cons
     return 0;
 }
 
-/* Add the keys that have no id to the document's `*n_strangers`. */
-TB_INLINE int note_strangers(Reader *reader, const uint32_t *ids, const uint64_t *keys, size_t n, size_t *n_strangers) {
-    size_t count = *n_strangers;
+/* Add the keys that have no id to the document's `*n_unknown`. */
+TB_INLINE int note_unknown(Reader *reader, const uint32_t *ids, const uint64_t *keys, size_t n, size_t *n_unknown) {
+    size_t count = *n_unknown;
     for (size_t i = 0; i < n;) { /* Room is made for a stretch at a time, since most keys of a long text are known. */
         const size_t end = TB_MIN(n, i + 65536);
-        RESERVE(reader->strangers, uint64_t, count + end - i);
-        uint64_t *strangers = reader->strangers.data;
-        for (; i < end; i++) strangers[count] = keys[i], count += !ids[i];
+        RESERVE(reader->unknown_keys, uint64_t, count + end - i);
+        uint64_t *unknown_keys = reader->unknown_keys.data;
+        for (; i < end; i++) unknown_keys[count] = keys[i], count += !ids[i];
     }
-    *n_strangers = count;
+    *n_unknown = count;
     return 0;
 }
 
-/* Put each of a document's ids in `kept` once, then a 0 for each distinct stranger: those count in its length. */
-TB_INLINE int distinct_ids(Reader *reader, const uint32_t *ids, size_t n, size_t n_strangers, uint32_t *kept,
+/* Put each of a document's ids in `kept` once, then a 0 for each distinct unknown key: those count in its length. */
+TB_INLINE int distinct_ids(Reader *reader, const uint32_t *ids, size_t n, size_t n_unknown, uint32_t *kept,
                            size_t *n_kept) {
     uint16_t *marks = reader->marks.data;
     if (!++reader->mark) memset(marks, 0, reader->marks.size), reader->mark = 1;
@@ -112,17 +112,17 @@ TB_INLINE int distinct_ids(Reader *reader, const uint32_t *ids, size_t n, size_t
         count += marks[id] != mark;
         marks[id] = mark;
     }
-    TB_TRY(distinct_keys(reader, reader->strangers.data, n_strangers, NULL, NULL, &n_strangers));
-    if (n_strangers) memset(kept + count, 0, n_strangers * sizeof(uint32_t));
-    *n_kept = count + n_strangers;
+    TB_TRY(distinct_keys(reader, reader->unknown_keys.data, n_unknown, NULL, NULL, &n_unknown));
+    if (n_unknown) memset(kept + count, 0, n_unknown * sizeof(uint32_t));
+    *n_kept = count + n_unknown;
     return 0;
 }
 
 /* What stands for a feature inside longer keys: its id or, if it has none, a number that no id is.
  * Unknown n-grams then still differ from each other, and a document's length counts them. */
 TB_INLINE uint64_t link_of(uint32_t id, uint64_t key) {
-    uint64_t stranger = 0x80000000u | key * 0x9E3779B97F4A7C15u >> 33;
-    return id | (stranger & -(uint64_t)!id);
+    uint64_t stand_in = 0x80000000u | key * 0x9E3779B97F4A7C15u >> 33;
+    return id | (stand_in & -(uint64_t)!id);
 }
 
 /* Fill block 0, and `reader->words` with every token's id. */
@@ -151,9 +151,9 @@ TB_VECTORISED static int read_words(Reader *reader, const Recipe *recipe, Block 
     }
     RESERVE(reader->marks, uint16_t, found->n_ids);
     for (size_t doc = 0; doc < n_docs; doc++) {
-        size_t first = firsts[doc], size = firsts[doc + 1] - first, n_strangers = 0, n_kept;
-        if (!grow) TB_TRY(note_strangers(reader, words + first, keys + first, size, &n_strangers));
-        TB_TRY(distinct_ids(reader, words + first, size, n_strangers, ids + starts[doc], &n_kept));
+        size_t first = firsts[doc], size = firsts[doc + 1] - first, n_unknown = 0, n_kept;
+        if (!grow) TB_TRY(note_unknown(reader, words + first, keys + first, size, &n_unknown));
+        TB_TRY(distinct_ids(reader, words + first, size, n_unknown, ids + starts[doc], &n_kept));
         starts[doc + 1] = starts[doc] + n_kept;
     }
     return 0;
@@ -263,7 +263,7 @@ TB_VECTORISED static int read_characters(Reader *reader, const Recipe *recipe, B
     const uint64_t *keys = reader->grams.pieces.keys.data;
     int64_t *starts = found->starts.data;
     for (size_t doc = 0; doc < reader->tokens.n_docs; doc++) {
-        size_t end = starts[doc], n_strangers = 0;
+        size_t end = starts[doc], n_unknown = 0;
         if (doc + 1 < reader->tokens.n_docs)
             for (size_t i = firsts[doc + 1], last = last_with_characters(recipe, firsts, doc + 1); i < last; i++)
                 TB_PREFETCH((void *)((uintptr_t)lists + (places[i] & ~JUST_CUT) * sizeof(uint32_t)));
@@ -274,7 +274,7 @@ TB_VECTORISED static int read_characters(Reader *reader, const Recipe *recipe, B
             if (places[i] & JUST_CUT) {
                 const int64_t *bounds = first_grams + (places[i] & ~JUST_CUT);
                 list = just_cut + bounds[0], n = bounds[1] - bounds[0];
-                if (!grow && recipe->binary) TB_TRY(note_strangers(reader, list, keys + bounds[0], n, &n_strangers));
+                if (!grow && recipe->binary) TB_TRY(note_unknown(reader, list, keys + bounds[0], n, &n_unknown));
             } else {
                 list = lists + places[i] + 1, n = list[-1];
             }
@@ -289,7 +289,7 @@ TB_VECTORISED static int read_characters(Reader *reader, const Recipe *recipe, B
         }
         uint32_t *ids = (uint32_t *)found->ids.data + starts[doc];
         size_t n = end - starts[doc];
-        if (recipe->binary) TB_TRY(distinct_ids(reader, ids, n, n_strangers, ids, &n));
+        if (recipe->binary) TB_TRY(distinct_ids(reader, ids, n, n_unknown, ids, &n));
         starts[doc + 1] = starts[doc] + n;
     }
     return 0;
@@ -336,7 +336,7 @@ int reader_count(Reader *reader, const Recipe *recipe, Block *blocks, const Doc 
 static void free_for_documents(Reader *reader) {
     tokens_free(&reader->tokens), grams_free(&reader->grams), pieces_free(&reader->opposed);
     buffer_free(&reader->words), buffer_free(&reader->links), buffer_free(&reader->keys), buffer_free(&reader->uncut);
-    buffer_free(&reader->gram_ids), buffer_free(&reader->strangers), buffer_free(&reader->seen);
+    buffer_free(&reader->gram_ids), buffer_free(&reader->unknown_keys), buffer_free(&reader->seen);
     for (int block = 0; block < MOST_BLOCKS; block++)
         buffer_free(&reader->found[block].ids), buffer_free(&reader->found[block].starts);
 }

@@ -48,7 +48,7 @@ typedef struct {
     Pieces opposed;
     Spelled spelled;
     Found found[MOST_BLOCKS];
-    Buffer words, links, keys, uncut, gram_ids, strangers, seen;
+    Buffer words, links, keys, uncut, gram_ids, unknown_keys, seen;
     Buffer marks;  /* uint16 for each id: it is `mark` if the document has had that id already. */
     uint16_t mark;
 } Reader;

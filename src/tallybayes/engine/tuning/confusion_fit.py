@@ -17,7 +17,7 @@ from ...features.held_out import HeldOut
 from ...features.shared.top_up import SMALL_ROWS, small_classes
 from ...kernels import Array
 from ...threads import each
-from ..confusion import Confusion
+from ..confusion import ConfusionCorrection
 from ..settings import Settings
 from ..state import State
 from ..tally import Tally
@@ -123,7 +123,7 @@ def _further_rows(tally: Tally, settings: Settings, held: HeldOut, base: Array, 
     return _Rows(evidence, evidence + np.where(takes_part, base, -np.inf), held.codes, weights, turns)
 
 
-def _fit(rows: _Rows, places: Array, labels: Sequence[Label]) -> tuple[Confusion, Array] | None:
+def _fit(rows: _Rows, places: Array, labels: Sequence[Label]) -> tuple[ConfusionCorrection, Array] | None:
     """The correction among the classes at `places`, and each row's probabilities before its turn."""
     # Classes come first and the rows are in their turns, so that every step works on long runs of numbers.
     order, n_rows = np.argsort(rows.turns), len(rows.turns)
@@ -157,7 +157,7 @@ def _fit(rows: _Rows, places: Array, labels: Sequence[Label]) -> tuple[Confusion
         curvature += (_CAUTION * worth * x * x) @ (chances * (1 - chances) + errors * errors).T
         slopes -= (worth * x) @ errors.T / curvature
     numbers = (array.astype(np.float64) for array in (usual, axes @ slopes[:-1], slopes[-1]))
-    return Confusion(tuple(labels[at] for at in places), *numbers), probabilities
+    return ConfusionCorrection(tuple(labels[at] for at in places), *numbers), probabilities
 
 
 def _principal_axes(evidence: Array, weights: Array) -> tuple[Array, Array]:
