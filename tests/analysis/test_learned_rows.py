@@ -71,7 +71,7 @@ def test_labels_that_spell_one_number_are_corrected_apart():
     model = tb.NaiveBayes().fit(rows, ["1.1", "1.10", "2"] * 20)
     model.correct({"size": [1], "shop": ["b"]}, ["2"])
     assert model.summary().class_rows == [20, 19, 21]
-    with pytest.raises(tb.NotLearned, match=r"does not hold it under the label '1\.10'"):
+    with pytest.raises(ValueError, match=r"does not hold it under the label '1\.10'"):
         model.forget({"size": [0], "shop": ["a"]}, ["1.10"])
 
 
