@@ -16,7 +16,7 @@ _EVERY_HASH = 2**64 - 1
 # Files hold weights in single precision, so what a subtraction leaves below this share is rounding.
 ROUNDING = 1e-6
 # Sorting in a few hashes costs as much as a few hundred, so up to this many small runs wait for each other.
-_MOST_RUNS = 32
+_MOST_RUNS = 8
 
 
 class _Run(NamedTuple):

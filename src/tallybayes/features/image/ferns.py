@@ -119,7 +119,8 @@ class FernFeature(KeyedFeature):
         scores = np.empty((self.ferns, self.n_classes, held.batch.rows), np.float32).transpose(0, 2, 1)
         informed = np.zeros(held.batch.rows, bool)
         for fern, ids in enumerate(np.ascontiguousarray(self.ids(held.batch)[0].T)):
-            scores[fern], totals = held.kernel.share_scores(self.table.dense(ids), np.arange(len(ids)), alpha)
+            wanted, places = np.unique(ids, return_inverse=True)
+            scores[fern], totals = held.kernel.share_scores(self.table.dense(wanted), places, alpha)
             informed |= totals > 0
         return Parts(scores, informed, {"alpha": alpha})
 
