@@ -15,7 +15,7 @@ import numpy as np
 from ...data.batch import is_sparse
 from ...data.labels import Labelled, positions
 from ...data.sample import Sample, column_hashes
-from ...kernels import Array
+from ...kernels import Array, _arrays
 from ..schema import Schema
 from .roles import FEWEST_VALUES
 
@@ -130,5 +130,6 @@ def _can_recur(name: str, rows: Labelled, sample: Sample) -> Array | bool:
 
 def _weight_of(asked: Array, keys: Array, weights: Array) -> Array:
     """The total weight of the `keys` that equal each asked one."""
-    distinct, which = np.unique(np.concatenate([asked, keys]), return_inverse=True)
-    return np.bincount(which[len(asked) :], weights, len(distinct))[which[: len(asked)]]
+    distinct, which = np.unique(asked.view(np.uint64), return_inverse=True)
+    places = _arrays.find_marks(distinct, keys.view(np.uint64), len(distinct))
+    return np.bincount(places, weights, len(distinct))[which]

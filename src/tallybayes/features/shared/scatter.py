@@ -13,6 +13,7 @@ import numpy as np
 from ...kernels import Array, _arrays
 from ...lazy import cached_property
 from ..base import Arrays, NotCounted, merged_totals
+from .cell_tables import distinct
 
 # Rows are centred this many numbers at a time: enough for BLAS's full speed, and 8 MB at most.
 _BLOCK = 1 << 20
@@ -195,7 +196,7 @@ class ClassSums:
 
     def with_rows(self, rows: Array, codes: Array, weights: Array | None) -> ClassSums:
         """These sums with more rows, which are finite and contiguous. FloatingPointError on overflow."""
-        classes, codes = np.unique(codes, return_inverse=True)
+        classes, codes = distinct(codes, len(self.weights))
         moments = np.zeros((4, len(classes), rows.shape[1]))
         _arrays.add_moments(rows, codes.astype(np.int32), weights, moments)
         sizes, means = moments[0, :, 0], moments[1]

@@ -166,7 +166,8 @@ def _is_text(column: ColumnFacts) -> bool:
         return False
     firsts = np.sort(np.unique(hashes, return_index=True)[1])
     texts = [text[:200] for text in column.values[firsts[:1000]].tolist() if text]
-    mean_words = len(re.findall(_WORD, " ".join(texts))) / len(texts)
+    joined = " ".join(texts)
+    mean_words = len(joined.split() if joined.isascii() else re.findall(_WORD, joined)) / len(texts)
     # A long list of names, such as payees, goes on growing even if each comes again and again.
     are_names = len(times) > 100 and 2 * sum(text[0].isalpha() for text in texts) > len(texts)
     if column.tuned and are_names and mean_words >= (1.25 if once >= rows / 50 else 1.75):

@@ -6,12 +6,14 @@
 /* Columns are drawn this many times in the hope that the two rows differ there, which is quicker on
  * most tables than looking at every column. */
 #define QUICK_DRAWS 6
+#define GUESSES 256
 
 typedef struct {
     Codes x;
     const uint8_t *ordered;
     const double *chances;
     double cumulative[LEAF_MARK + 1]; /* Of the chances before each column; past the last column, of all. */
+    uint8_t first_guess[GUESSES];     /* For each equal stretch of that total, the column at its start. */
     uint64_t state;
 } Grower;
 
@@ -29,14 +31,21 @@ TB_INLINE size_t draw_below(Grower *grower, size_t n) { return multiply_wide(dra
 TB_INLINE double draw_fraction(Grower *grower) { return (int64_t)(draw(grower) >> 11) / (double)(1ull << 53); }
 TB_INLINE const uint8_t *row_of(const Grower *grower, uint32_t row) { return grower->x.codes + row * grower->x.width; }
 
+/* The column at this fraction of all the chances, which is not before the one guessed, and seldom two after. */
+TB_INLINE size_t column_at(const Grower *grower, double fraction, size_t column) {
+    const size_t last = grower->x.width - 1;
+    const double target = fraction * grower->cumulative[last + 1];
+    column += (column < last) & (grower->cumulative[column + 1] <= target);
+    while (column < last && grower->cumulative[column + 1] <= target) column++;
+    return column;
+}
+
 /* A column in which two unequal rows differ, drawn by the columns' chances. */
 static size_t draw_column(Grower *grower, const uint8_t *first, const uint8_t *second) {
     const size_t width = grower->x.width;
     for (int attempt = 0; attempt < QUICK_DRAWS; attempt++) {
-        const double target = draw_fraction(grower) * grower->cumulative[width];
-        size_t column = 0;
-        for (size_t left = width; left > 1; left -= left / 2)
-            column += grower->cumulative[column + left / 2] <= target ? left / 2 : 0;
+        const double fraction = draw_fraction(grower);
+        const size_t column = column_at(grower, fraction, grower->first_guess[(int)(fraction * GUESSES)]);
         if (first[column] != second[column]) return column;
     }
     uint8_t differing[LEAF_MARK + 1];
@@ -92,8 +101,9 @@ int64_t regions_grow(Codes x, uint32_t *pool, size_t n_pool, size_t n_drawn, siz
     Waiting *queue = malloc(2 * n_drawn * sizeof(Waiting) + n_drawn * sizeof(uint32_t));
     if (!queue) return TB_NO_MEMORY;
     uint32_t *spare = (uint32_t *)(queue + 2 * n_drawn);
-    Grower grower = {x, ordered, chances, {0}, seed << 32};
+    Grower grower = {x, ordered, chances, .state = seed << 32};
     for (size_t j = 0; j < x.width; j++) grower.cumulative[j + 1] = grower.cumulative[j] + chances[j];
+    for (size_t i = 1; i < GUESSES; i++) grower.first_guess[i] = column_at(&grower, (double)i / GUESSES, grower.first_guess[i - 1]);
     for (size_t i = 0; i < n_drawn; i++) {
         const size_t other = i + draw_below(&grower, n_pool - i);
         const uint32_t row = pool[other];

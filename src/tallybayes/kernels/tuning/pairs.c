@@ -35,18 +35,18 @@ int pair_scores(Held held, PairCounts counts, const int64_t *cells, double pseud
     return 0;
 }
 
-TB_INLINE void add_rows(CutRows held, const size_t n_classes, const uint8_t *a, const uint8_t *b, size_t width,
-                        const float *scores, const float *own_scores, const float *probabilities, double out[2]) {
-    double slope = 0, curvature = 0;
-    for (size_t r = 0; r < held.n_rows; r++) {
-        const float *row = scores + (a[r] * width + b[r]) * n_classes, *chances = probabilities + r * n_classes;
-        float mean = 0, square = 0;
-        for (size_t c = 0; c < n_classes; c++) mean += chances[c] * row[c], square += chances[c] * row[c] * row[c];
-        float own = own_scores[r], counted = row[held.codes[r]], chance = chances[held.codes[r]];
-        mean += chance * (own - counted), square += chance * (own * own - counted * counted);
-        slope += held.weights[r] * (own - mean), curvature += held.weights[r] * (square - mean * mean);
+/* Add a row's slope and curvature, given the pair's scores for its cell, and its own class's without it. */
+TB_INLINE void add_row(const size_t n_classes, const float *scores, size_t cls, float own, const float *chances,
+                       double weight, double out[2]) {
+    if (n_classes == 2) {
+        const float lead = own - scores[1 - cls], slope = chances[1 - cls] * lead;
+        out[0] += weight * slope, out[1] += weight * (slope * chances[cls] * lead);
+        return;
     }
-    out[0] += slope, out[1] += curvature;
+    float mean = 0, square = 0;
+    for (size_t c = 0; c < n_classes; c++) mean += chances[c] * scores[c], square += chances[c] * scores[c] * scores[c];
+    mean += chances[cls] * (own - scores[cls]), square += chances[cls] * (own * own - scores[cls] * scores[cls]);
+    out[0] += weight * (own - mean), out[1] += weight * (square - mean * mean);
 }
 
 TB_VECTORISED int pair_gain(CutRows counted, CutRows held, const double *copies, const float *probabilities,
@@ -54,11 +54,11 @@ TB_VECTORISED int pair_gain(CutRows counted, CutRows held, const double *copies,
                             double out[2]) {
     size_t height = sizes[first], width = sizes[second], n_counts = height * width * n_classes;
     double *joint = calloc(n_counts + (height + width + 1) * n_classes, sizeof(double));
-    float *scores = malloc((2 * n_counts + held.n_rows) * sizeof(float));
+    float *scores = malloc(2 * n_counts * sizeof(float));
     if (!joint || !scores) return free(joint), free(scores), TB_NO_MEMORY;
     double *of_first = joint + n_counts, *of_second = of_first + height * n_classes;
     double *of_class = of_second + width * n_classes;
-    float *less_one = scores + n_counts, *own_scores = less_one + n_counts;
+    float *less_one = scores + n_counts;
 
     const uint8_t *a = counted.cells + first * counted.n_rows, *b = counted.cells + second * counted.n_rows;
     for (size_t r = 0; r < counted.n_rows; r++)
@@ -79,15 +79,14 @@ TB_VECTORISED int pair_gain(CutRows counted, CutRows held, const double *copies,
     }
 
     a = held.cells + first * held.n_rows, b = held.cells + second * held.n_rows;
+    double sums[2] = {0};
     for (size_t r = 0; r < held.n_rows; r++) {
-        size_t c = held.codes[r], at = (a[r] * width + b[r]) * n_classes + c;
+        const size_t c = held.codes[r], cell = (a[r] * width + b[r]) * n_classes, at = cell + c;
         /* Nearly every row leaves one copy or none, and then its logarithm is in a table. */
-        own_scores[r] = copies[r] == 1 ? less_one[at] : copies[r] == 0 ? scores[at] : SCORE(at, a[r], b[r], c, copies[r]);
+        const float own = copies[r] == 1 ? less_one[at] : copies[r] == 0 ? scores[at] : SCORE(at, a[r], b[r], c, copies[r]);
+        add_row(n_classes, scores + cell, c, own, probabilities + r * n_classes, held.weights[r], sums);
     }
-    if (n_classes == 2)
-        add_rows(held, 2, a, b, width, scores, own_scores, probabilities, out);
-    else
-        add_rows(held, n_classes, a, b, width, scores, own_scores, probabilities, out);
+    out[0] += sums[0], out[1] += sums[1];
     free(joint), free(scores);
     return 0;
 }
