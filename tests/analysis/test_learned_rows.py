@@ -1,5 +1,6 @@
 """`evaluate` tells by itself whether it is given the learned rows."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -64,6 +65,25 @@ def test_the_scale_of_the_weights_changes_no_left_out_answer(weight, factor, gro
     expected = tb.NaiveBayes().fit(texts, Y, groups=groups).predict_left_out(texts, Y, groups=groups)
     scaled = tb.NaiveBayes().fit(texts, Y, weight, groups=groups).decay(factor)
     assert scaled.predict_left_out(texts, Y, groups=groups) == pytest.approx(expected, abs=1e-4)
+
+
+def test_light_rows_keep_their_words_when_others_are_left_out():
+    light = tb.NaiveBayes(tb.Text(alpha=1e-5), tune=False).fit(X, Y, 1e-5)
+    whole = tb.NaiveBayes(tb.Text(alpha=1), tune=False).fit(X, Y)
+    loss = tb.evaluate(light, X, Y, sample_weight=1e-5, learned=True).log_loss
+    assert loss == pytest.approx(tb.evaluate(whole, X, Y, learned=True).log_loss, abs=1e-4)
+
+
+def test_a_sum_of_tables_that_were_fitted_apart_leaves_decayed_rows_out():
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(6000, 4))
+    labels = (table[:, 0] * table[:, 1] > 0) ^ (rng.random(6000) < 0.15)
+    older, newer = (tb.NaiveBayes().fit(table[at : at + 1500], labels[at : at + 1500]) for at in (0, 1500))
+    model = older.decay(0.9) + newer
+    on_new_rows = tb.evaluate(model, table[3000:], labels[3000:]).accuracy
+    assert tb.evaluate(model, table[:3000], labels[:3000]).accuracy == pytest.approx(on_new_rows, abs=0.02)
+    model.retune(table[:3000], labels[:3000])
+    assert model.summary().estimate["accuracy"] == pytest.approx(on_new_rows, abs=0.03)
 
 
 def test_labels_that_spell_one_number_are_corrected_apart():

@@ -50,6 +50,9 @@ def test_section_numbers_that_differ_by_a_final_zero_are_two_classes(tmp_path):
     assert model.predict(["first", "tenth"]).tolist() == ["1.1", "1.10"]
     assert tb.evaluate(model, path, learned=False).accuracy == 1
     assert tb.train(path, skip_labels=["1.10"]).classes_.tolist() == [1.1, 1.2]
+    assert tb.train(path, skip_labels=[1.1]).classes_.tolist() == [1.2]  # A number is any of its spellings.
+    later = tb.NaiveBayes().fit(["first", "second"], ["1.1", "1.2"]).partial_fit(["tenth"], ["1.10"])
+    assert later.classes_.tolist() == ["1.1", "1.10", "1.2"]
 
 
 def test_unlabelled_rows_and_labels_alike_but_for_case_are_reported(tmp_path):

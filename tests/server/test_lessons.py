@@ -89,8 +89,10 @@ def test_the_pages_undo_restores_a_taggers_earlier_correction(server):
     server.switch_to(tb.Tagger().fit(X, y).correct(["loaf"], [[]]))
     before, rows = server.answers(X, proba=True), [{"text": "loaf", "label": ["cheese"]}]
     done = server.post("/page/correct", rows).json()
-    for bad_rows, options in (rows, {}), (rows * 2, {"was": [], "pinned": []}):
+    corrected, odd_pin = server.answers([*X, "loaf brie"], proba=True), {"was": [[]], "pinned": [[{}]]}
+    for bad_rows, options in (rows, {}), (rows * 2, {"was": [], "pinned": []}), (rows, odd_pin):
         assert server.post("/page/undo", bad_rows, **options).status_code == 400
+    assert server.answers([*X, "loaf brie"], proba=True) == corrected
     server.post("/page/undo", rows, was=done["was"][0], pinned=done["pinned"]).raise_for_status()
     assert server.answers(X, proba=True) == before
 

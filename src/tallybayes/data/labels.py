@@ -271,8 +271,16 @@ def parse(text: str) -> Label:
     return plain_label(number, "") if same else text
 
 
+def are_same(label: Label, other: Label) -> bool:
+    """1, 1.0 and "1" are one label, and so are 1.1 and "1.10". But "1.1" and "1.10" may be two versions."""
+    value, other_value = (parse(each) if isinstance(each, str) else each for each in (label, other))
+    if isinstance(value, float) and isinstance(label, str) and isinstance(other, str):
+        return label == other
+    return value == other_value
+
+
 def matcher(classes: Sequence[Label]) -> Callable[[Label], Label]:
-    """Names a label as a model does: 1, 1.0 and "1" are one class. Others keep their name."""
+    """Names a label as a model does, by `are_same`. Others keep their name."""
     if not classes:
         return lambda label: label
     if isinstance(classes[0], TagSet):
@@ -288,7 +296,8 @@ def matcher(classes: Sequence[Label]) -> Callable[[Label], Label]:
             return label
         if not alike:
             alike.update((parse(name), name) for name in classes)
-        return alike.get(parse(label) if isinstance(label, str) else label, spell(label))
+        name = alike.get(parse(label) if isinstance(label, str) else label)
+        return name if name is not None and are_same(label, name) else spell(label)
 
     return rename
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from ..errors import listing, notify, quote
 from ..kernels import Array
-from .columns import spell
-from .labels import Label, Labelled, composed, names_in, only, parse
+from .labels import Label, Labelled, are_same, composed, names_in, only
 
 
 class Skipper:
@@ -18,8 +17,8 @@ class Skipper:
 
     def __init__(self, target: str, skip_labels: Iterable[Label] | None) -> None:
         names = [] if skip_labels is None else [skip_labels] if np.isscalar(skip_labels) else skip_labels
-        self._target, self._skip = target, {_identity(name): name for name in names}
-        self._met: set[str] = set()
+        self._target, self._skip = target, list(dict.fromkeys(names))
+        self._met: set[Label] = set()
         self._unlabelled, self._first_unlabelled = 0, ""
 
     def __add__(self, other: Skipper) -> Skipper:
@@ -30,9 +29,11 @@ class Skipper:
 
     def filter(self, rows: Labelled) -> tuple[Labelled, Array]:
         """The rows to learn from, and the indexes of the others."""
-        identities = {name: _identity(name) for name in names_in(rows.labels)} if self._skip else {}
-        skipped = {name for name, identity in identities.items() if identity in self._skip}
-        self._met.update(map(identities.__getitem__, skipped))
+        skipped: set[Label] = set()
+        for name in self._skip:
+            if found := {label for label in names_in(rows.labels) if are_same(_tidy(name), _tidy(label))}:
+                skipped |= found
+                self._met.add(name)
         # The last entry is for the code -1, which is that of no label.
         unlabelled = np.array([*(label == "" for label in rows.labels), True])[rows.codes]
         if unlabelled.any():
@@ -51,16 +52,12 @@ class Skipper:
                 f"Skipped {count:,} row{'s' * (count > 1)} with no label in column {quote(self._target)}, "
                 f"first at {self._first_unlabelled}."
             )
-        if unmet := [name for identity, name in self._skip.items() if identity not in self._met]:
+        if unmet := [name for name in self._skip if name not in self._met]:
             notify(
                 f"No row has the label {listing(unmet)}, which was to be skipped. "
                 f"The labels are {listing(sorted(labels, key=str))}."
             )
 
 
-def _identity(label: Label) -> str:
-    """The same for a label as typed on the command line and as stored: "-1", -1 and -1.0."""
-    if not isinstance(label, str):
-        return spell(label)
-    value = parse(text := composed(label.strip()))
-    return text if isinstance(value, float) else spell(value)  # 1.1 and 1.10 may be two classes.
+def _tidy(label: Label) -> Label:
+    return composed(label.strip()) if isinstance(label, str) else label

@@ -108,8 +108,11 @@ def removable(weights: Array) -> Array:
 def whole_removal(counts: Array) -> Array:
     """For leaving rows out, where too much does no harm. A trace that `removable` left behind would keep a
     row's own words known."""
-    nearest = counts.round()
-    return np.where(np.abs(counts - nearest) <= ROUNDING * counts, nearest, counts * (1 + ROUNDING))
+    return np.where(are_whole(counts), counts.round(), counts * (1 + ROUNDING))
+
+
+def are_whole(counts: Array) -> Array:
+    return np.abs(counts - counts.round()) <= ROUNDING * counts
 
 
 def _merged(runs: tuple[_Run, ...]) -> _Run:

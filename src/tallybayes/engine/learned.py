@@ -11,7 +11,8 @@ import numpy as np
 from ..data.labels import Labelled, only
 from ..errors import InputError, NotLearned, quote
 from ..kernels import Array
-from .fingerprints import ROUNDING, Fingerprints, removable
+from ..lazy import cached_property
+from .fingerprints import ROUNDING, Fingerprints, are_whole, removable
 from .ledger import Ledger, fingerprints
 from .scale import Scale
 from .schema import Schema
@@ -57,7 +58,14 @@ class Listing:
         factors = np.minimum(ratios, most)
         if (np.abs(factors - 1) <= ROUNDING).all():
             return rows
-        return replace(rows, weights=removable(factors * (1 if rows.weights is None else rows.weights)))
+        weights, unit = factors * (1 if rows.weights is None else rows.weights), self.scale.unit
+        if self._has_whole_counts and are_whole(weights / unit).all():
+            return replace(rows, weights=(weights / unit).round() * unit)  # These leave no trace behind.
+        return replace(rows, weights=removable(weights))
+
+    @cached_property
+    def _has_whole_counts(self) -> bool:
+        return bool(are_whole(self.held.arrays().weights / self.scale.unit).all())
 
     def unlisted(self, rows: Labelled) -> Array:
         hashes = fingerprints(rows, self.schema)

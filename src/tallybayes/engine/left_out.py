@@ -18,7 +18,7 @@ from ..errors import InputError, notify
 from ..features.held_out import HeldOut
 from ..kernels import Array, _arrays, _core
 from .corrections import Corrections
-from .fingerprints import ROUNDING, whole_removal
+from .fingerprints import whole_removal
 from .holdout import Link
 from .learned import Listing, as_learned
 from .predictor import Predictor
@@ -36,7 +36,6 @@ _MOST_SCORES = 1 << 23  # parts x rows x classes at a time
 # A small data set then has a fold for each row or group.
 _MOST_COUNTS = 1 << 23
 _COUNTS_PER_FIELD = 4000  # What a field's upkeep costs as much as.
-_TRACE = 100 * ROUNDING  # Of a row. Subtracting `removable` weights may leave this much of a count.
 _TIME_CUTOFFS = np.arange(1, ROUNDS) / ROUNDS
 
 Scorer: TypeAlias = Callable[[Labelled], Array]  # From rows to joint log scores, rows x classes.
@@ -241,5 +240,4 @@ def _less(tally: Tally, parts: list[Tally]) -> Tally:
             "Leaving out one row or group leaves the model with no rows. Give at least two rows, in two "
             "groups."
         )
-    # The copy sheds the words and values of which no more than a trace is left.
-    return rest.copy(min_count=_TRACE)
+    return rest.copy()  # Which sheds the words and values that only the parts had.

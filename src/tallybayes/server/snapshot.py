@@ -83,7 +83,8 @@ def _quick_rows(tally: Tally) -> int:
     """How many small rows the model surely answers in about a millisecond. For some models that is none."""
     schema = tally.schema
     # A few bytes of an image or a message can unpack to a great many, and some kinds are slow on any row.
-    if {"image", "bytes"} & set(schema.columns.values()) or any(f.kind.rows_per_piece for f in schema.fields):
+    has_slow_kind = any(field.kind.rows_per_piece for field in schema.without_derived().fields)
+    if has_slow_kind or {"image", "bytes"} & set(schema.columns.values()):
         return 0
     terms = max(len(tally.classes), _TERMS_PER_COLUMN) * (schema.width or len(schema.columns))
     return min(_QUICK_TERMS // terms, _QUICK_ROWS)

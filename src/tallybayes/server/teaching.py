@@ -52,6 +52,7 @@ def _undo_from_page(
     if not all(isinstance(labels, list) and len(labels) <= 1 for labels in (was, pinned)):
         raise InputError("This lesson cannot be undone. Correct the row instead.")
     sketch = engine.trained().corrections.sketches.get(_pin_key(engine.trained(), X, y)) if near else None
+    pin = engine.trained().labelled(X, pinned).labels if pinned else []  # Refused before anything changes.
     if was:
         _correct(engine, X, was)
     else:
@@ -60,9 +61,8 @@ def _undo_from_page(
     state = engine.trained()
     key, corrections = _pin_key(state, X, y), state.corrections
     corrections = corrections.without([(key, corrections.labels.get(key))])
-    if pinned:
-        (label,) = state.labelled(X, pinned).labels
-        corrections += Corrections({key: label}, {} if sketch is None else {key: sketch})
+    if pin:
+        corrections += Corrections({key: pin[0]}, {} if sketch is None else {key: sketch})
     engine.begin(replace(state, corrections=corrections.of_classes(state.tally.classes)))
     return {}
 

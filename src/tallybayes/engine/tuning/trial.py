@@ -15,7 +15,6 @@ from ...features.base import Feature
 from ...features.held_out import Classes, HeldOut, Parts, remainder
 from ...kernels import Array, _tuning
 from ...threads import each
-from ..fingerprints import whole_removal
 from ..tally import Tally
 from .rounds import Rounds
 
@@ -57,7 +56,7 @@ class Trial:
         sample, places = sample.thinned(_affordable_rows(tally, n_parts, sample.size))
         rows, hidden, scored, observations = sample.rows, hidden[places], scored[places], observations[places]
         codes, copies = positions(rows.labels, tally.classes)[rows.codes], sample.weights / observations
-        copies = whole_removal(copies / tally.scale.unit)
+        copies = copies / tally.scale.unit
         weights = _weights(sample.weights, observations, codes, tally.class_weights)
 
         unit = max(float(np.median(sample.copies / observations)), 1.0)
@@ -97,7 +96,7 @@ class Trial:
         codes = positions(rows.labels, tally.classes)[rows.codes[both]]
         totals, observations, own = self.whole.weights[both], self.observations[both], slice(len(more))
         weights = _weights(totals, observations, codes, tally.class_weights)
-        copies = self.learned * whole_removal(totals[own] / observations[own] / tally.scale.unit)
+        copies = self.learned * totals[own] / observations[own] / tally.scale.unit
         held = replace(
             self.held, batch=rows.batch[more], codes=codes[own], copies=copies, weights=weights[own]
         )

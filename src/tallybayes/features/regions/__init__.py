@@ -1,4 +1,4 @@
-"""Regions: what the columns of a table shares together. Only tuning adds them.
+"""Regions: what the columns of a table say together. Only tuning adds them.
 
 A partition cuts the table's rows into regions by random tests on its columns, and a row's region is
 counted like a category. The part's score for a class C is the mean over the partitions of
@@ -25,7 +25,7 @@ from ...kernels._core import Table
 from ...kernels._regions import LeafCounts, Partitions
 from ...lazy import cached_property
 from ..base import Arrays, Feature, FieldSettings, Step, merged_totals
-from ..held_out import ROUNDING, Classes, HeldOut, Parts, is_short
+from ..held_out import Classes, HeldOut, Parts, is_short
 from ..kind import Field, Kind, is_whole
 from ..shared.cuts import Cut
 from ..shared.keyed import KeyedFeature
@@ -37,6 +37,8 @@ _CREDIT_ROWS, _CREDIT_CLASSES, _CREDIT_PARTITIONS = 100, 8, 16
 # What a row counts for with 0, 1, 2, 3 or more gaps that the trees never met. Each test sends all such gaps
 # one way, so rows that share several would meet in the same few regions, where one would speak for them all.
 _SHARE_BY_GAPS = np.array([1, 1, 1 / 4, 1 / 16, 0])
+# The weight of a row that is left out may differ from what was counted by the rounding of a model's file.
+_SLACK = 1e-5
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -249,7 +251,7 @@ class RegionsFeature(KeyedFeature):
         for label in np.unique(classes).tolist():
             counts = self.partitions.node_counts(self.counts_of_all_nodes(), label)
             least[classes == label] = counts[leaves[:, classes == label]].min(axis=0)
-        return least >= copies * (1 - ROUNDING)
+        return least >= copies * (1 - _SLACK)
 
     def _column_shares(self, held: HeldOut, codes: Array, counts: LeafCounts, scales: Array) -> Array | None:
         """Each column's share of how much the part's left-out scores vary."""
