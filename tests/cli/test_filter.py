@@ -4,6 +4,7 @@ import io
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -43,6 +44,21 @@ def test_filter_adds_the_models_answer(piped):
     )
     assert piped("filter mail.tally", SPAM) == expected
     assert piped("filter mail.tally", expected) == expected
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot suspend a process by a signal")
+def test_a_filter_that_is_suspended_while_it_writes_loses_nothing():
+    Path("long.eml").write_bytes(message := HAM + b"team meeting\n" * 100_000)
+    command = [sys.executable, "-u", "-m", "tallybayes", "filter", "mail.tally"]
+    with (
+        open("long.eml") as source,
+        subprocess.Popen(command, 0, stdin=source, stdout=subprocess.PIPE) as run,
+    ):
+        start = run.stdout.read(1)
+        run.send_signal(signal.SIGSTOP)
+        os.waitpid(run.pid, os.WUNTRACED)
+        run.send_signal(signal.SIGCONT)
+        assert (start + run.stdout.read()).partition(b"\n")[2] == message.partition(b"\n")[2]
 
 
 def test_filter_takes_options_for_doubt_and_costs(piped):

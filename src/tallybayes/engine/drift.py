@@ -18,6 +18,7 @@ from .predictor import Predictor
 FEWEST_ROWS = 16
 # This many rows of a batch give a share to within a few points, at a cost that does not grow with it.
 _ROWS_LOOKED_AT = 256
+_LONG_ROWS_LOOKED_AT = 64  # At least, where that many would be more than one thread's piece of work.
 # At least this share of the cells that should be ordinary must be odd. Mild drift is no fault.
 _LEAST_EXCESS = 0.35
 # Chernoff's bound puts the chance of a false alarm under e^-20 for each column, however wide the table.
@@ -37,11 +38,7 @@ class Drift:
         # A pruned model has dropped its rare values, and with them its sense of how many are usual.
         if batch.rows < FEWEST_ROWS or self._predictor.state.pruned:
             return
-        looked_at = batch
-        # Scoring converts the batch's own columns anyway, so a smallish one is cheaper whole than in part.
-        if batch.rows > 5 * _ROWS_LOOKED_AT:
-            # Steps of the golden ratio spread evenly, and fall in with no period that the rows may have.
-            looked_at = batch[np.sort(np.arange(_ROWS_LOOKED_AT) * 0.6180339887 % 1 * batch.rows).astype(int)]
+        looked_at = _rows_to_look_at(batch)
         self._rows, self._rows_looked_at = self._rows + batch.rows, self._rows_looked_at + looked_at.rows
         stands_for = batch.rows / looked_at.rows
         weightless = self._predictor.state.weightless
@@ -90,6 +87,17 @@ class Drift:
         divergence = q * np.log(q / usual) + (1 - q) * np.log((1 - q) / (1 - usual))
         surprise = divergence * among * self._rows_looked_at / self._rows
         return share, (share - usual >= _LEAST_EXCESS * (1 - usual)) & (surprise > _LEAST_SURPRISE)
+
+
+def _rows_to_look_at(batch: Batch) -> Batch:
+    piece_rows = next(batch.cuts()).stop
+    count = min(max(piece_rows, _LONG_ROWS_LOOKED_AT), _ROWS_LOOKED_AT)
+    # A batch of one piece shares its converted columns with scoring, so it is cheaper whole than in part.
+    if batch.rows <= max(count, min(piece_rows, 5 * _ROWS_LOOKED_AT)):
+        return batch
+    # Steps of the golden ratio spread evenly, and fall in with no period that the rows may have.
+    places = (np.arange(count) * 0.6180339887 % 1 * batch.rows).astype(int)
+    return batch[np.unique(places)]
 
 
 def notice_drift(predictor: Predictor, batch: Batch) -> None:

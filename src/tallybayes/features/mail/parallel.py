@@ -113,13 +113,13 @@ if sys.platform != "win32":  # A forked child has neither the other threads nor 
 
 def _serve() -> None:
     """Until the requests stop, or their sender ends."""
-    requests, answers = sys.stdin.buffer, sys.stdout.buffer
-    with suppress(EOFError):
+    # Under PYTHONUNBUFFERED, `sys.stdout.buffer` drops the rest of a write that Ctrl-Z has cut short.
+    with suppress(EOFError), open(sys.stdout.fileno(), "wb", closefd=False) as answers:
         while True:
             idle = Timer(_IDLE_SECONDS, os._exit, [0])
             idle.daemon = True
             idle.start()
-            job = pickle.load(requests)
+            job = pickle.load(sys.stdin.buffer)
             idle.cancel()
             pickle.dump(_decoded(job), answers)
             answers.flush()
