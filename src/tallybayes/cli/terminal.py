@@ -18,9 +18,9 @@ def prepare_streams() -> None:
     """Let any character be written. Windows would give redirected output a code page that lacks most."""
     is_ours_to_choose = sys.platform == "win32" and "PYTHONIOENCODING" not in os.environ
     # Under PYTHONUNBUFFERED, the rest of a write that Ctrl-Z or a signal cuts short would be lost.
-    if isinstance(getattr(sys.stdout, "buffer", None), io.FileIO) and sys.stdout is sys.__stdout__:
-        buffered = io.BufferedWriter(io.FileIO(sys.stdout.fileno(), "w", closefd=False))
-        sys.stdout = io.TextIOWrapper(buffered, sys.stdout.encoding, line_buffering=True)
+    if (own := sys.__stdout__) and own is sys.stdout and isinstance(own.buffer, io.FileIO):
+        buffered = io.BufferedWriter(io.FileIO(own.fileno(), "w", closefd=False))
+        sys.stdout = io.TextIOWrapper(buffered, own.encoding, line_buffering=True)
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8" if is_ours_to_choose else None, errors="backslashreplace")
