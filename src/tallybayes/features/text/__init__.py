@@ -394,11 +394,7 @@ class TextFeature(Feature):
             (first,) = self.kernel.encode(texts[:COMPARED_ROWS], words_only=True)
             return bags[0].compare(self.kind.alpha, bool(self.kind.binary), Rows(*first), present, held)
 
-        n_jobs = (
-            min(held.threads, texts.nbytes // _BYTES_FOR_A_JOB + 1)
-            if texts.nbytes < _HUGE * len(texts)
-            else 1
-        )
+        n_jobs = min(held.threads, texts.nbytes // _BYTES_FOR_A_JOB + 1) if texts.longest < _HUGE else 1
         jobs: list[Callable[[], dict[str, Array] | None]]
         jobs = [partial(score, order) for order in np.array_split(visiting_order(held), n_jobs)]
         *_, alone = each(lambda job: job(), [*jobs, compare if held.compare else dict], n_jobs)
