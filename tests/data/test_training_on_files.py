@@ -55,6 +55,11 @@ def test_section_numbers_that_differ_by_a_final_zero_are_two_classes(tmp_path):
     assert later.classes_.tolist() == ["1.1", "1.10", "1.2"]
 
 
+def test_skipping_the_label_0_keeps_the_label_false(tmp_path):
+    path = write(tmp_path / "data.csv", "text,label\n" + "unrated,0\nlie,false\nunsure,maybe\n" * 3)
+    assert tb.train(path, skip_labels=["0"]).classes_.tolist() == ["false", "maybe"]
+
+
 def test_unlabelled_rows_and_labels_alike_but_for_case_are_reported(tmp_path):
     path = write(tmp_path / "data.csv", "text,label\na,spam\nb,\nc,Spam\nd, \ne,ham\n")
     with pytest.warns(tb.Notice) as caught:

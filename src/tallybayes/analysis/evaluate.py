@@ -156,7 +156,7 @@ class Evaluator:
 
     def _mean_absolute_error(self, rows: float) -> float | None:
         labels = {*self._classes, *(truth for truth, _ in self._outcomes)}
-        numbers = {label: parse(label) if isinstance(label, str) else label for label in labels}
+        numbers = {label: parse(label) for label in labels}
         if len(self._classes) < 3 or any(type(n) is not int or abs(n) > 2**53 for n in numbers.values()):
             return None
         misses = (n * abs(numbers[truth] - numbers[answer]) for (truth, answer), n in self._outcomes.items())

@@ -256,8 +256,10 @@ def composed(label: Label) -> Label:
     return unicodedata.normalize("NFC", label).replace("\xa0", " ") if isinstance(label, str) else label
 
 
-def parse(text: str) -> Label:
-    """The integer, number or boolean that a label from a text file spells, or else the text."""
+def parse(text: Label) -> Label:
+    """The integer, number or boolean that a label from a text file spells, or else the label as it is."""
+    if not isinstance(text, str):
+        return text
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     try:
@@ -271,23 +273,21 @@ def parse(text: str) -> Label:
     return plain_label(number, "") if same else text
 
 
-def are_same(label: Label, other: Label) -> bool:
-    """1, 1.0 and "1" are one label, and so are 1.1 and "1.10". But "1.1" and "1.10" may be two versions."""
-    value, other_value = (parse(each) if isinstance(each, str) else each for each in (label, other))
-    if isinstance(value, float) and isinstance(label, str) and isinstance(other, str):
-        return label == other
-    return value == other_value
+def are_versions(label: Label, other: Label) -> bool:
+    """Of two labels that `parse` alike: whether they stay apart even so, as "1.1" and "1.10" do."""
+    are_texts = isinstance(label, str) and isinstance(other, str)
+    return are_texts and label != other and isinstance(parse(label), float)
 
 
 def matcher(classes: Sequence[Label]) -> Callable[[Label], Label]:
-    """Names a label as a model does, by `are_same`. Others keep their name."""
+    """Names a label as a model does: 1, 1.0 and "1" are one class. Others keep their name."""
     if not classes:
         return lambda label: label
     if isinstance(classes[0], TagSet):
         return by_name(matcher(names_in(classes)))
     if not isinstance(classes[0], str):
         known = {label: label for label in classes}
-        return lambda label: known.get(value := parse(label) if isinstance(label, str) else label, value)
+        return lambda label: known.get(value := parse(label), value)
     exact = set(classes)
     alike: dict[Label, Label] = {}
 
@@ -296,8 +296,8 @@ def matcher(classes: Sequence[Label]) -> Callable[[Label], Label]:
             return label
         if not alike:
             alike.update((parse(name), name) for name in classes)
-        name = alike.get(parse(label) if isinstance(label, str) else label)
-        return name if name is not None and are_same(label, name) else spell(label)
+        name = alike.get(parse(label))
+        return spell(label) if name is None or are_versions(label, name) else name
 
     return rename
 
@@ -327,9 +327,7 @@ def refuse_continuous(rows: Labelled) -> None:
     labels = rows.labels
     if len(labels) > 5 and len(labels) > min(50, rows.rows / 2):
         labels = labels[:: len(labels) // 100 + 1]
-        fractions = [
-            label for label in labels if isinstance(parse(label) if isinstance(label, str) else label, float)
-        ]
+        fractions = [label for label in labels if isinstance(parse(label), float)]
         if 2 * len(fractions) > len(labels):
             raise InputError(
                 f"The target looks like a continuous number ({listing(fractions, 3)}), not a set of classes. "

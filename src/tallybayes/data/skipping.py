@@ -9,7 +9,8 @@ import numpy as np
 
 from ..errors import listing, notify, quote
 from ..kernels import Array
-from .labels import Label, Labelled, are_same, composed, names_in, only
+from .columns import spell
+from .labels import Label, Labelled, are_versions, composed, names_in, only, parse
 
 
 class Skipper:
@@ -31,7 +32,7 @@ class Skipper:
         """The rows to learn from, and the indexes of the others."""
         skipped: set[Label] = set()
         for name in self._skip:
-            if found := {label for label in names_in(rows.labels) if are_same(_tidy(name), _tidy(label))}:
+            if found := {label for label in names_in(rows.labels) if _is_meant(name, label)}:
                 skipped |= found
                 self._met.add(name)
         # The last entry is for the code -1, which is that of no label.
@@ -59,5 +60,7 @@ class Skipper:
             )
 
 
-def _tidy(label: Label) -> Label:
-    return composed(label.strip()) if isinstance(label, str) else label
+def _is_meant(name: Label, label: Label) -> bool:
+    """A name as typed on the command line means the label as stored: "-1", -1 and -1.0."""
+    name, label = (composed(each.strip()) if isinstance(each, str) else each for each in (name, label))
+    return spell(parse(name)) == spell(parse(label)) and not are_versions(name, label)

@@ -152,5 +152,5 @@ def check_groups(groups: Any, target: str | None) -> None:
 
 def _without_zero_decimals(label: Label) -> Label:
     """1 and 1.0 are one label. 1.1 and 1.10 are two, since they may number sections or be codes."""
-    value = parse(label) if isinstance(label, str) else label
+    value = parse(label)
     return spell(value) if type(value) is int else label

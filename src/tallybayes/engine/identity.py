@@ -43,7 +43,7 @@ def label_hashes(labels: Iterable[Label]) -> Array:
     """A file's "1" and the 1 that it becomes have one hash. "1.1" and "1.10" may be two classes."""
 
     def spelled(label: Label) -> str:
-        typed = parse(label) if isinstance(label, str) else label
+        typed = parse(label)
         return spell(label if isinstance(typed, float) else typed)
 
     return strings(list(map(spelled, labels))).hashes(True)
