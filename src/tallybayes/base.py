@@ -244,11 +244,8 @@ class Model(Estimator):
         return model_repr(self._constructor_call(), self._engine.state)
 
     def __str__(self) -> str:
-        return (
-            self._constructor_call()
-            if self._engine.state is None
-            else f"{self._constructor_call()}\n\n{self.summary()}"
-        )
+        call = self._constructor_call()
+        return call if self._engine.state is None else f"{call}\n\n{self.summary()}"
 
     def _repr_html_(self) -> str:
         from .analysis.summary import model_html

@@ -25,10 +25,8 @@ class Cutter:
 
     def __init__(self, data: Input, parser: RowParser, skipped_bytes: int, first_row: int) -> None:
         self.done = data.done  # Of this pass. Another that runs meanwhile changes the input's own.
-        self._data, self._input = (
-            data,
-            data.blocks(first=reader.BLOCK_BYTES // 4),
-        )  # Small: it is parsed alone.
+        self._data = data
+        self._input = data.blocks(first=reader.BLOCK_BYTES // 4)  # The first is small: it is parsed alone.
         self._parser, self._skip = parser, skipped_bytes
         self._row = self._first_row = first_row
         self._uncut, self._ended = b"", False

@@ -76,17 +76,14 @@ class Folder(Reader):
     def __init__(self, path: str, request: Request, files: list[Entry] | None = None) -> None:
         self.name, self._request = display(path), request
         files = files or [Entry(path, None)]
-        are_images = [Path(file).suffix.lower() in images.SUFFIXES for file, _ in files]
-        holds_images = any(are_images) and (
-            "image" in request.columns.values() or 2 * sum(are_images) >= len(files)
-        )
-        self._content = "image" if holds_images else "text"
-        self._files = [
-            file for file, is_image in zip(files, are_images, strict=True) if is_image == holds_images
-        ]
-        if odd := [
-            file for (file, _), is_image in zip(files, are_images, strict=True) if is_image != holds_images
-        ]:
+        pictures, others = list[Entry](), list[Entry]()
+        for entry in files:
+            (pictures if Path(entry.path).suffix.lower() in images.SUFFIXES else others).append(entry)
+        if pictures and ("image" in request.columns.values() or len(pictures) >= len(others)):
+            self._content, self._files, left_out = "image", pictures, others
+        else:
+            self._content, self._files, left_out = "text", others, pictures
+        if odd := [entry.path for entry in left_out]:
             notify(f"{self.name}: files that are not {self._content}s are left out: {listing(odd, 3)}.")
         labelled = any(label for _, label in self._files)
         if request.target is not None and not labelled:

@@ -24,9 +24,8 @@ from .labels import Labels
 from .pool import Answer, Pool
 
 _RANDOM_EVERY = 5  # Every fifth row comes from the pool's random order, to measure the model on.
-_TYPICAL_AT_START = (
-    30  # So many rows are chosen by clustering alone, since a model of fewer knows too little.
-)
+# So many rows are chosen by clustering alone, since a model of fewer knows too little.
+_TYPICAL_AT_START = 30
 _CANDIDATES = 1500  # Rows are chosen among a random draw of this size, which bounds the time.
 _FEWEST_ENCODED = 300  # With an encoder, choosing waits for ten vectors for each of the first clusters.
 _CHOSEN_AT_ONCE = 10

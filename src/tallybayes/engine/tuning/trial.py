@@ -56,7 +56,7 @@ class Trial:
         sample, places = sample.thinned(_affordable_rows(tally, n_parts, sample.size))
         rows, hidden, scored, observations = sample.rows, hidden[places], scored[places], observations[places]
         codes, copies = positions(rows.labels, tally.classes)[rows.codes], sample.weights / observations
-        copies = copies / tally.scale.unit
+        copies /= tally.scale.unit
         weights = _weights(sample.weights, observations, codes, tally.class_weights)
 
         unit = max(float(np.median(sample.copies / observations)), 1.0)

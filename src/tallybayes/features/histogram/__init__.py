@@ -135,7 +135,8 @@ class HistogramFeature(Feature):
 
     def count(self, batch: Batch, codes: Array, weights: Array | None) -> None:
         numbers = batch.numbers(self.field.column(), self.field.view)
-        for rows in (slice(_FIRST_ROWS), slice(_FIRST_ROWS, None))[: 1 + (batch.rows > _FIRST_ROWS)]:
+        pieces = [slice(_FIRST_ROWS), slice(_FIRST_ROWS, None)] if batch.rows > _FIRST_ROWS else [slice(None)]
+        for rows in pieces:
             self._count(numbers[rows], codes[rows], None if weights is None else weights[rows])
 
     def _count(self, numbers: Array, codes: Array, weights: Array | None) -> None:

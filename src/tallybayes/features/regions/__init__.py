@@ -200,11 +200,10 @@ class RegionsFeature(KeyedFeature):
         if n >= len(self.partitions):
             return self
         kind = Regions.of(self.cuts, self.partitions.first(n), self.kind.gapless)
-        some, cells = (
-            RegionsFeature(replace(self.field, kind=kind), self.tuned, self.n_classes),
-            self.all_cells(),
-        )
-        some._add_cells(_Cells(*(array[cells.leaves < kind.partitions.n_nodes] for array in cells)))
+        some = RegionsFeature(replace(self.field, kind=kind), self.tuned, self.n_classes)
+        cells = self.all_cells()
+        is_kept = cells.leaves < kind.partitions.n_nodes
+        some._add_cells(_Cells(*(array[is_kept] for array in cells)))
         some.uncounted = self.uncounted
         return some
 
